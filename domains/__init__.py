@@ -1,0 +1,1 @@
+"""The bundled domains, shipped as `oomdp_lang.domains`."""

@@ -1,0 +1,1 @@
+"""The commands `oomdp` and `oomdp-run`."""

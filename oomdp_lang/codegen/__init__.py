@@ -1,0 +1,1 @@
+"""From a typed model to LLVM IR."""

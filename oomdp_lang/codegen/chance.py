@@ -1,0 +1,177 @@
+"""The one hook behind every draw. With a generator behind it code samples; with a tape it can list its outcomes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from oomdp_lang.codegen.code import Value, word
+from oomdp_lang.codegen.emitter import Emitter
+from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS
+from oomdp_lang.model import types
+from oomdp_lang.native import abi, random
+from oomdp_lang.syntax.source import Span
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A table of weights in the context, and the cell of their total."""
+
+    offset: int
+    table: Value
+    total: Value
+
+    @staticmethod
+    def reserve(capacity: int, code: Emitter) -> "Weights":
+        offset = code.unit.reserve(capacity)
+        return Weights(offset, code.bitcast(code.at(code.context, offset), DOUBLE.as_pointer()), code.cell(DOUBLE(0.0)))
+
+    def add(self, position: Value | int, weight: Value, code: Emitter) -> None:
+        code.put(self.table, position, weight)
+        code.increase(self.total, weight)
+
+
+Tabulate = Callable[[], tuple[Weights, Value, Value]]
+"""Emits the filling of a table, and gives it with its length and the number that its first entry stands for."""
+
+
+class Chance(ABC):
+    negligible: float
+    """The weight, relative to the largest, below which the tail of a distribution is left out."""
+
+    def __init__(self, code: Emitter) -> None:
+        self.code = code
+
+    @abstractmethod
+    def below(self, count: Value, span: Span) -> Value:
+        """One of the numbers from 0 up to the count, all equally likely."""
+
+    @abstractmethod
+    def among(self, weights: Sequence[Value], total: Value, span: Span) -> Value:
+        """The position of one of a few weights."""
+
+    @abstractmethod
+    def weighted(self, tabulate: Tabulate, span: Span) -> Value:
+        """One of the numbers of a table."""
+
+    @abstractmethod
+    def unit(self, span: Span) -> Value:
+        """A real from 0 up to 1."""
+
+    @abstractmethod
+    def checkpoint(self) -> None:
+        """Marks a point between statements at which paths with equal futures can merge."""
+
+
+class Generator(Chance):
+    negligible = 1e-20
+
+    def below(self, count: Value, span: Span) -> Value:
+        return random.random_below(self.code, self.code.at(self.code.context, abi.RANDOM), count)
+
+    def among(self, weights: Sequence[Value], total: Value, span: Span) -> Value:
+        code = self.code
+        point, passed, position = code.fmul(self.unit(span), total), DOUBLE(0.0), WORD(0)
+        for weight in weights[:-1]:
+            passed = code.fadd(passed, weight)
+            position = code.add(position, code.zext(code.compare(passed, "<=", point), WORD))
+        return position
+
+    def weighted(self, tabulate: Tabulate, span: Span) -> Value:
+        code = self.code
+        weights, count, first = tabulate()
+        rest, chosen = code.cell(code.fmul(self.unit(span), code.load(weights.total))), code.cell(0)
+        with code.span(0, code.plus(count, -1)) as (position, leave_if):
+            weight = code.get(weights.table, position)
+            # Should rounding carry the point past the end, the last possible option takes it.
+            code.store(code.select(code.compare(weight, ">", DOUBLE(0.0)), position, code.load(chosen)), chosen)
+            code.increase(rest, code.fneg(weight))
+            leave_if(code.compare(code.load(rest), "<", DOUBLE(0.0)))
+        return code.add(first, code.load(chosen))
+
+    def unit(self, span: Span) -> Value:
+        return random.random_unit(self.code, self.code.at(self.code.context, abi.RANDOM))
+
+    def checkpoint(self) -> None:
+        pass
+
+
+class Tape(Chance):
+    """Takes each choice from the tape. At the first draw past its end, it describes the options and returns."""
+
+    negligible = 1e-300
+
+    def __init__(self, code: Emitter) -> None:
+        super().__init__(code)
+        self._cursor = code.cell(0)
+        self._checkpoints = 0
+        code.put(code.context, abi.HAS_DIGEST, 0)
+
+    def below(self, count: Value, span: Span) -> Value:
+        is_choice = self.code.compare(count, ">", 1)
+        return self.code.either(is_choice, lambda: self._choice(lambda: (0, count, WORD(0)), span), lambda: WORD(0))
+
+    def among(self, weights: Sequence[Value], total: Value, span: Span) -> Value:
+        def tabulate() -> tuple[Weights, Value, Value]:
+            table = Weights.reserve(len(weights), self.code)
+            for position, weight in enumerate(weights):
+                table.add(position, weight, self.code)
+            return table, WORD(len(weights)), WORD(0)
+
+        return self.weighted(tabulate, span)
+
+    def weighted(self, tabulate: Tabulate, span: Span) -> Value:
+        def describe() -> tuple[int, Value, Value]:
+            weights, count, first = tabulate()
+            return weights.offset, count, first
+
+        return self._choice(describe, span)
+
+    def unit(self, span: Span) -> Value:
+        self.code.fault_if(BIT(1), span, f"{span.quoted} is a continuous draw, so its outcomes cannot be listed")
+        return DOUBLE(0.0)
+
+    def checkpoint(self) -> None:
+        code = self.code
+        self._checkpoints += 1
+        with code.if_then(self._is_at_end()):
+            digest = code.cell(self._checkpoints), code.cell(0)
+            state = code.struct([code.state, word(code.layout.size)]), types.List(types.INT, 0, 0)
+            for value, type_ in [state, *(pair for values in code.live for pair in values())]:
+                self._absorb(value, type_, digest)
+            for position, half in enumerate(digest):
+                code.put(code.context, abi.DIGEST + position, code.load(half))
+            code.put(code.context, abi.HAS_DIGEST, 1)
+
+    def _absorb(self, value: Value, type_: types.Type, digest: tuple[Value, Value]) -> None:
+        code = self.code
+        if isinstance(type_, types.List):
+            items, length = code.parts(value)
+            self._absorb(length, types.INT, digest)
+            with code.count(length) as position:
+                self._absorb(code.get(items, position), type_.item, digest)
+            return
+        for part in code.parts(value):
+            plain = code.bitcast(part, WORD) if part.type == DOUBLE else part
+            plain = code.ptrtoint(plain, WORD) if plain.type == WORDS else code.zext(plain, WORD)
+            first = random.mix(code, code.add(code.xor(code.load(digest[0]), plain), WORD(0x2545F4914F6CDD1D)))
+            code.store(first, digest[0])
+            code.store(random.mix(code, code.add(code.load(digest[1]), first)), digest[1])
+
+    def _is_at_end(self) -> Value:
+        code = self.code
+        return code.compare(code.load(self._cursor), "==", code.get(code.context, abi.TAPE_LENGTH))
+
+    def _choice(self, describe: Callable[[], tuple[int, Value, Value]], span: Span) -> Value:
+        code = self.code
+        with code.if_then(self._is_at_end()):
+            offset, count, first = describe()
+            site = code.unit.site(span, "")
+            for slot, value in [
+                (abi.OPTION_WEIGHTS, offset), (abi.OPTION_COUNT, count), (abi.FIRST_OPTION, first),
+                (abi.DRAW_SITE, site), (abi.REWARD, code.to_word(code.load(code.reward))),
+            ]:  # fmt: skip
+                code.put(code.context, slot, value)
+            code.ret(WORD(abi.NEEDS_DRAW))
+        choice = code.get(code.inttoptr(code.get(code.context, abi.TAPE), WORDS), code.load(self._cursor))
+        code.increase(self._cursor)
+        return choice

@@ -1,0 +1,97 @@
+"""Emits the built-in distributions on top of the hook for chance."""
+
+import math
+from collections.abc import Callable
+
+from oomdp_lang import limits
+from oomdp_lang.codegen.arithmetic import maths
+from oomdp_lang.codegen.chance import Weights
+from oomdp_lang.codegen.code import Value
+from oomdp_lang.codegen.emitter import Emitter, emit
+from oomdp_lang.codegen.unit import DOUBLE, WORD
+from oomdp_lang.model import faults, ir, types
+
+_ZERO, _ONE = DOUBLE(0.0), DOUBLE(1.0)
+
+
+def probability(value: Value, code: Emitter) -> Value:
+    """The value without the slack that the checks allow."""
+    return code.extreme("min", code.extreme("max", value, _ZERO), _ONE)
+
+
+@emit.register
+def _draw(node: ir.Draw, code: Emitter) -> Value:
+    first, *rest = (code.value(argument) for argument in node.arguments)
+    match node.name:
+        case "bernoulli":
+            p = probability(first, code)
+            return code.compare(code.chance.among([p, code.fsub(_ONE, p)], _ONE, node.span), "==", 0)
+        case "binomial":
+            return _binomial(node, first, probability(rest[0], code), code)
+        case "poisson":
+            return _poisson(node, first, rest[0], code)
+        case "uniform":
+            code.fault_if(code.compare(first, ">", rest[0]), node.span, faults.crossed_bounds(node))
+            offset = code.fmul(code.fsub(rest[0], first), code.chance.unit(node.span))
+            value = code.finite(code.fadd(first, offset), node.span, faults.not_finite(node))
+            return code.extreme("min", value, rest[0])
+    # Box and Muller's transform.
+    logarithm = maths("log", [code.fsub(_ONE, code.chance.unit(node.span))], code)
+    radius = code.intrinsic("sqrt", code.fmul(DOUBLE(-2.0), logarithm))
+    standard = code.fmul(radius, maths("cos", [code.fmul(DOUBLE(math.tau), code.chance.unit(node.span))], code))
+    return code.finite(code.fadd(first, code.fmul(rest[0], standard)), node.span, faults.not_finite(node))
+
+
+def _binomial(node: ir.Draw, trials: Value, p: Value, code: Emitter) -> Value:
+    def ratio(k: Value) -> tuple[Value, Value]:
+        remaining, following = code.sitofp(code.sub(trials, k), DOUBLE), code.sitofp(code.plus(k, 1), DOUBLE)
+        return code.fmul(remaining, p), code.fmul(following, code.fsub(_ONE, p))
+
+    mode = code.fmul(code.fadd(code.sitofp(trials, DOUBLE), _ONE), p)
+    return _unimodal(node, mode, trials, trials, ratio, code)
+
+
+def _poisson(node: ir.Draw, rate: Value, cap: Value, code: Emitter) -> Value:
+    return _unimodal(node, rate, WORD(types.INT_MAX), cap, lambda k: (rate, code.sitofp(code.plus(k, 1), DOUBLE)), code)
+
+
+def _unimodal(
+    node: ir.Draw, mode: Value, last: Value, cap: Value, ratio: Callable[[Value], tuple[Value, Value]], code: Emitter
+) -> Value:
+    """A draw from 0..last, capped, where P(k + 1) / P(k) is the fraction `ratio(k)`.
+
+    Weights are taken relative to the mode's, since P(0) may be too small for a double.
+    """
+    too_wide = f"{node.span.quoted} has more than the limit of {limits.CANDIDATES:,} likely values"
+    negligible = DOUBLE(code.chance.negligible)
+
+    def tabulate() -> tuple[Weights, Value, Value]:
+        code.require(code.compare(mode, "<", DOUBLE(2.0**52)), node.span, too_wide)
+        peak = code.extreme("min", code.fptosi(mode, WORD), last)
+        k, weight = code.cell(peak), code.cell(_ONE)
+        with code.forever() as leave_if:
+            leave_if(code.compare(code.load(k), "==", 0))
+            above, below = ratio(code.plus(code.load(k), -1))
+            lower = code.fmul(code.load(weight), code.fdiv(below, above))
+            leave_if(code.compare(lower, "<", negligible))
+            code.store(lower, weight)
+            code.increase(k, -1)
+            code.require(code.compare(code.sub(peak, code.load(k)), "<", limits.CANDIDATES), node.span, too_wide)
+        lowest = code.load(k)
+        first = code.extreme("min", lowest, cap)
+        weights, tail = Weights.reserve(limits.CANDIDATES, code), code.cell(_ZERO)
+        with code.forever() as leave_if:
+            value, mass = code.load(k), code.load(weight)
+            code.require(code.compare(code.sub(value, lowest), "<", limits.CANDIDATES), node.span, too_wide)
+            code.increase(tail, code.select(code.compare(value, ">=", cap), mass, _ZERO))
+            position = code.sub(code.extreme("min", value, cap), first)
+            weights.add(position, mass, code)
+            code.put(weights.table, position, code.extreme("max", mass, code.load(tail)))
+            leave_if(code.compare(value, "==", last))
+            code.store(code.fmul(mass, code.fdiv(*ratio(value))), weight)
+            least = code.extreme("max", negligible, code.fmul(code.load(tail), DOUBLE(1e-20)))
+            leave_if(code.and_(code.compare(value, ">=", peak), code.compare(code.load(weight), "<", least)))
+            code.increase(k)
+        return weights, code.plus(position, 1), first
+
+    return code.chance.weighted(tabulate, node.span)

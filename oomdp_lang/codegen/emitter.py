@@ -1,0 +1,125 @@
+"""The builder of one function of a task: which state it reads, its locals, and its loops over domains."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import TYPE_CHECKING
+
+from oomdp_lang import limits
+from oomdp_lang.codegen.code import Code, Value, word
+from oomdp_lang.codegen.layout import UNSET, Layout, word_range
+from oomdp_lang.codegen.unit import DOUBLE, WORD, Unit
+from oomdp_lang.model import ir, types
+from oomdp_lang.syntax.source import Span
+
+if TYPE_CHECKING:
+    from oomdp_lang.codegen.chance import Chance
+
+_UNCOUNTED_PASSES = 100_000
+
+
+@singledispatch
+def emit(node: ir.Node, code: "Emitter") -> Value:
+    raise NotImplementedError(type(node))
+
+
+@dataclass(frozen=True)
+class Members:
+    """An evaluated domain: its members lie at the positions from low to high."""
+
+    low: Value
+    high: Value
+    at: Callable[[Value], Value]
+    most: int | None
+    """The most members there can be, if the text says."""
+    live: tuple[tuple[Value, types.Type], ...]
+
+
+class Emitter(Code):
+    def __init__(self, unit: Unit, name: str, layout: Layout, chance: "type[Chance]", is_private: bool = False) -> None:
+        super().__init__(unit, name, is_private)
+        self.layout, self.model = layout, layout.model
+        self.state = self.input
+        self.is_starting = False
+        self.locals: dict[ir.Local, Value] = {}
+        self.known: dict[tuple[ir.Function, int], Value] = {}
+        """Calls without arguments whose value is at hand, by function and the id of the state's pointer."""
+        self.live: list[Callable[[], Sequence[tuple[Value, types.Type]]]] = []
+        """What the code still to run depends on besides the state."""
+        self.reward = self.cell(DOUBLE(0.0))
+        self.fuel = self.cell(limits.LOOP_PASSES)
+        self.uncounted_passes = 1
+        self._passes = 1
+        self.chance = chance(self)
+        self.reject: Callable[[Span], None] = lambda span: None
+
+    def value(self, node: ir.Expr) -> Value:
+        return emit(node, self)
+
+    def bind(self, parameters: Sequence[ir.Local], arguments: Sequence[ir.Expr]) -> None:
+        self.locals.update(zip(parameters, [self.value(argument) for argument in arguments], strict=True))
+
+    @contextmanager
+    def keeping(self, values: Callable[[], Sequence[tuple[Value, types.Type]]]) -> Iterator[None]:
+        self.live.append(values)
+        yield
+        self.live.pop()
+
+    def members(self, domain: ir.Domain) -> Members:
+        known = ir.constant_range(domain)
+        most = None if known is None else max(0, known.stop - known.start)
+        if isinstance(domain, ir.Interval):
+            low, high = self.value(domain.low), self.value(domain.high)
+            return Members(low, high, lambda at: self.from_word(at, domain.item_type), most, ((high, types.INT),))
+        assert isinstance(domain, ir.Items) and isinstance(domain.items.type, types.List)
+        whole = self.value(domain.items)
+        items, length = self.parts(whole)
+        live = ((whole, domain.items.type),) if known is None else ()
+        return Members(WORD(0), self.plus(length, -1), lambda at: self.get(items, at), domain.items.type.longest, live)
+
+    @contextmanager
+    def each(self, local: ir.Local, members: Members, span: Span) -> Iterator[tuple[Value, Callable[[Value], None]]]:
+        """A loop over a domain: the position of the member that the local holds, and the function that leaves."""
+        with self.span(members.low, members.high) as (position, leave_if), self.metered(members.most, span):
+            self.locals[local] = members.at(position)
+            yield position, leave_if
+
+    @contextmanager
+    def metered(self, most: int | None, span: Span) -> Iterator[None]:
+        """One pass of a loop. It burns fuel unless the text shows that there are few, so no step runs for hours."""
+        outer = self._passes
+        self._passes *= _UNCOUNTED_PASSES + 1 if most is None else most
+        if self._passes > _UNCOUNTED_PASSES:
+            self.increase(self.fuel, -1)
+            message = f"the loops of one step took more than the limit of {limits.LOOP_PASSES:,} passes"
+            self.fault_if(self.compare(self.load(self.fuel), "<", 0), span, message)
+        else:
+            self.uncounted_passes += self._passes
+        yield
+        self._passes = outer
+
+    def locate(self, place: ir.Place) -> tuple[Value, Value]:
+        """The place's object, and the offset of its first word in a state."""
+        start, factors = self.layout.formula(place.attribute)
+        owner = self.value(place.owner)
+        indexes = [self.to_word(self.value(index)) for index in place.indexes]
+        indexes = indexes or [word(axis.values.start) for axis in place.attribute.axes]
+        offset = word(start + (place.item or 0))
+        for index, factor in zip([owner, *indexes], factors, strict=True):
+            offset = self.add(offset, self.mul(index, word(factor)))
+        return owner, offset
+
+    def read(self, place: ir.Place) -> Value:
+        _, offset = self.locate(place)
+        parts = []
+        for position, type_ in enumerate(types.scalars(place.type)):
+            loaded = self.get(self.state, self.plus(offset, position))
+            low, high = word_range(type_, self.model)
+            if self.is_starting and place.attribute in self.model.unset:
+                message = f"{place.span.quoted} is read before it is given a value"
+                self.fault_if(self.compare(loaded, "==", UNSET), place.span, message)
+            elif high < types.INT_MAX:
+                loaded.set_metadata("range", self.module.add_metadata([WORD(low), WORD(high + 1)]))
+            parts.append(self.from_word(loaded, type_))
+        return self.struct(parts) if isinstance(place.type, types.Tuple) else parts[0]

@@ -1,0 +1,210 @@
+"""Emits quantifiers, aggregates and choices. None of them lets a program see the order of objects."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir as ll
+
+from oomdp_lang import limits
+from oomdp_lang.codegen.arithmetic import combine
+from oomdp_lang.codegen.chance import Weights
+from oomdp_lang.codegen.code import Value
+from oomdp_lang.codegen.emitter import Emitter, Members, emit
+from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, llvm_type
+from oomdp_lang.model import faults, ir, types
+from oomdp_lang.model.domains import is_over_objects
+
+_WIDE = ll.IntType(128)
+
+
+@emit.register
+def _fold(node: ir.Fold, code: Emitter) -> Value:
+    return _KINDS[node.kind](node, code.members(node.domain), code)
+
+
+@contextmanager
+def _matches(node: ir.Fold, members: Members, code: Emitter) -> Iterator[tuple[Value, Callable[[Value], None]]]:
+    with (
+        code.each(node.local, members, node.span) as this_pass,
+        code.if_then(code.value(node.condition) if node.condition else BIT(1)),
+    ):
+        yield this_pass
+
+
+class _List:
+    """Values gathered over the passes of a fold."""
+
+    def __init__(self, item_type: ll.Type, node: ir.Fold, members: Members, code: Emitter) -> None:
+        self._node, self._code = node, code
+        self._is_bounded = members.most is not None and members.most <= limits.CANDIDATES
+        self.capacity = (members.most or 1) if self._is_bounded else limits.CANDIDATES
+        self.items, self._length = code.buffer(item_type, self.capacity), code.cell(0)
+
+    def length(self) -> Value:
+        return self._code.load(self._length)
+
+    def append(self, value: Value) -> None:
+        code = self._code
+        if not self._is_bounded:
+            message = f"`{self._node.kind}` has more than the limit of {limits.CANDIDATES:,} values to go through"
+            code.require(code.compare(self.length(), "<", self.capacity), self._node.span, message)
+        code.put(self.items, self.length(), value)
+        code.increase(self._length)
+
+
+def _quantify(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    found = code.cell(BIT(0))
+    with _matches(node, members, code) as (_, leave_if):
+        holds = code.value(node.element)
+        code.store(code.or_(code.load(found), holds if node.kind == "exists" else code.not_(holds)), found)
+        # Over objects every pass runs, unless skipping some cannot show and would save much.
+        is_harmless = not code.is_starting and not _can_fault(node.element)
+        if not is_over_objects(node.domain) or (is_harmless and (members.most or 0) > 8):
+            leave_if(code.load(found))
+    return code.load(found) if node.kind == "exists" else code.not_(code.load(found))
+
+
+def _can_fault(node: ir.Expr) -> bool:
+    """False only where it is plain that evaluating the expression changes nothing."""
+    harmless = ("==", "!=", "<", "<=", ">", ">=", "not", "between", "tuple", "item", "widen", "in_list", "in_grid")
+    return not all(
+        isinstance(part, ir.Const | ir.Var | ir.Select | ir.Bind | ir.Call | ir.Function | ir.Domain | ir.Old | ir.Place)
+        or (isinstance(part, ir.Op) and part.name in harmless)
+        or (isinstance(part, ir.Fold) and part.kind in ("forall", "exists", "count"))
+        for part in ir.walk(node)
+    )
+
+
+def _count(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    if node.condition is None:
+        return _size(node, members, code)
+    count = code.cell(0)
+    with _matches(node, members, code):
+        code.increase(count)
+    return code.load(count)
+
+
+def _size(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    def size() -> Value:
+        return combine("+", combine("-", members.high, members.low, node, code), WORD(1), node, code)
+
+    return code.either(code.compare(members.low, "<=", members.high), size, lambda: WORD(0))
+
+
+def _accumulate(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    operator, type_ = "+" if node.kind == "sum" else "*", llvm_type(node.type)
+    is_unordered = is_over_objects(node.domain)
+    if is_unordered and operator == "+" and type_ == WORD:
+        return _wide_sum(node, members, code)
+    total = code.cell(type_(0 if operator == "+" else 1))
+
+    def include(term: Value) -> None:
+        code.store(combine(operator, code.load(total), term, node, code), total)
+
+    if not is_unordered:
+        with _matches(node, members, code):
+            include(code.value(node.element))
+        return code.load(total)
+    terms = _List(type_, node, members, code)
+    with _matches(node, members, code):
+        terms.append(code.value(node.element))
+
+    def less(first: Value, second: Value) -> Value:
+        # Ints go by size, so that a zero comes before factors that would overflow without it.
+        return code.compare(first, "<", second) if type_ == DOUBLE else code.icmp_unsigned("<", first, second)
+
+    code.sort(lambda position: code.at(terms.items, position), terms.length(), less, terms.capacity)
+    with code.count(terms.length()) as position:
+        include(code.get(terms.items, position))
+    return code.load(total)
+
+
+def _wide_sum(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    """Only the whole sum can overflow, whatever the order of its terms."""
+    total = code.cell(_WIDE(0))
+    with _matches(node, members, code):
+        code.increase(total, code.sext(code.value(node.element), _WIDE))
+    result = code.trunc(code.load(total), WORD)
+    code.require(code.compare(code.sext(result, _WIDE), "==", code.load(total)), node.span, faults.overflow(node))
+    return result
+
+
+def _extreme(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    best, found = code.cell(llvm_type(node.type)(0)), code.cell(BIT(0))
+    with _matches(node, members, code):
+        value = code.value(node.element)
+        code.store(code.select(code.load(found), code.extreme(node.kind, code.load(best), value), value), best)
+        code.store(BIT(1), found)
+    code.require(code.load(found), node.span, faults.no_values(node))
+    # Which of 0.0 and -0.0 wins would depend on the order.
+    return code.from_word(code.to_word(code.load(best)), node.type)
+
+
+def _distinct(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    seen, repeated = _List(llvm_type(node.element.type), node, members, code), code.cell(BIT(0))
+    with _matches(node, members, code):
+        value = code.value(node.element)
+        with code.if_then(code.not_(code.load(repeated))):
+            with code.count(seen.length()) as position, code.metered(members.most, node.span):
+                code.store(code.or_(code.load(repeated), code.equal(value, code.get(seen.items, position))), repeated)
+            seen.append(value)
+    return code.not_(code.load(repeated))
+
+
+def _the(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    match, count = code.cell(0), code.cell(0)
+    with _matches(node, members, code) as (position, _):
+        code.store(position, match)
+        code.increase(count)
+    code.fault_if(code.compare(code.load(count), ">", 1), node.span, faults.several_matches(node))
+    return _element_at(node, members, code.load(count), lambda: code.load(match), code)
+
+
+def _choose(node: ir.Fold, members: Members, code: Emitter) -> Value:
+    if node.condition is None and node.weight is None:
+        size = _size(node, members, code)
+        return _element_at(node, members, size, lambda: code.add(members.low, code.chance.below(size, node.span)), code)
+    candidates = _List(WORD, node, members, code)
+    weights = Weights.reserve(candidates.capacity if node.weight else 0, code)
+    with _matches(node, members, code) as (position, _):
+        weight = node.weight and code.value(node.weight)
+        candidates.append(position)
+        if weight:
+            weights.add(code.plus(candidates.length(), -1), weight, code)
+
+    def pick() -> Value:
+        count = candidates.length()
+        if node.weight is None:
+            return code.get(candidates.items, code.chance.below(count, node.span))
+        total = code.finite(code.load(weights.total), node.span, "the sum of the weights is not a finite number")
+        code.require(code.compare(total, ">", DOUBLE(0.0)), node.span, "every weight in `choose` is 0")
+        return code.get(candidates.items, code.chance.weighted(lambda: (weights, count, WORD(0)), node.span))
+
+    return _element_at(node, members, candidates.length(), pick, code)
+
+
+def _element_at(node: ir.Fold, members: Members, count: Value, position: Callable[[], Value], code: Emitter) -> Value:
+    """The element for the member at a position, if there were any to pick from."""
+
+    def element() -> Value:
+        code.locals[node.local] = members.at(position())
+        return code.value(node.element)
+
+    if isinstance(node.type, types.Ref):
+        return code.either(code.compare(count, ">", 0), element, lambda: WORD(types.NO_OBJECT))
+    code.require(code.compare(count, ">", 0), node.span, faults.no_values(node))
+    return element()
+
+
+_KINDS: dict[str, Callable[[ir.Fold, Members, Emitter], Value]] = {
+    "forall": _quantify,
+    "exists": _quantify,
+    "count": _count,
+    "sum": _accumulate,
+    "product": _accumulate,
+    "min": _extreme,
+    "max": _extreme,
+    "distinct": _distinct,
+    "the": _the,
+    "choose": _choose,
+}

@@ -1,0 +1,156 @@
+"""Emits the functions of a task: `reset`, `step`, `status`, `legal`, and formulas."""
+
+from collections.abc import Sequence
+
+from oomdp_lang import limits
+from oomdp_lang.codegen import expressions, folds  # noqa: F401 (they register their emitters)
+from oomdp_lang.codegen.chance import Generator, Tape
+from oomdp_lang.codegen.code import Value
+from oomdp_lang.codegen.emitter import Emitter
+from oomdp_lang.codegen.layout import UNSET, Layout
+from oomdp_lang.codegen.statements import emit_block
+from oomdp_lang.codegen.unit import BIT, BYTE, WORD, Unit
+from oomdp_lang.model import ir, types
+from oomdp_lang.native import abi
+from oomdp_lang.syntax.source import Span
+
+DEAD_END = (
+    "the episode is stuck: this state is not terminal, but no action applies. "
+    "If dead ends are meant, write `terminal stuck` and price them in `reward`"
+)
+
+
+def simulator_unit(layout: Layout) -> Unit:
+    unit = Unit()
+    _reset(Emitter(unit, "reset", layout, Generator))
+    _step(Emitter(unit, "step", layout, Generator))
+    _legal(Emitter(unit, "legal", layout, Generator))
+    code = Emitter(unit, "status", layout, Generator)
+    code.ret(_status(code))
+    return unit
+
+
+def tape_unit(layout: Layout) -> Unit:
+    """`reset` and `step` again, taking their choices from a tape."""
+    unit = Unit()
+    _reset(Emitter(unit, "reset", layout, Tape))
+    _step(Emitter(unit, "step", layout, Tape))
+    return unit
+
+
+def formula_unit(layout: Layout, formula: ir.Expr) -> Unit:
+    """`formula(context, state, _, words)` writes the words of a scalar or tuple."""
+    code = Emitter(Unit(), "formula", layout, Generator)
+    for position, part in enumerate(code.parts(code.value(formula))):
+        code.put(code.output, position, code.to_word(part))
+    code.ret(WORD(0))
+    return code.unit
+
+
+def _status(code: Emitter) -> Value:
+    """`status(context, state, _, _)` says whether the episode goes on."""
+    model = code.model
+    at_goal = code.known[model.goal, id(code.state)] = code.value(model.goal.body)
+    return code.either(at_goal, lambda: WORD(abi.GOAL), lambda: code.zext(code.value(model.terminal.body), WORD))
+
+
+def _reset(code: Emitter) -> None:
+    """`reset(context, _, _, state)` writes a start state and gives its status."""
+    model, layout = code.model, code.layout
+    code.state, code.is_starting = code.output, True
+    tries, attempt = code.cell(0), code.append_basic_block()
+    rejections: list[tuple[object, Span]] = []
+    code.reject = lambda span: rejections.append((code.block, span)) or code.unreachable()
+    code.branch(attempt)
+    code.position_at_end(attempt)
+    with code.count(layout.size) as offset:
+        code.put(code.state, offset, UNSET)
+    emit_block((*model.object_lines, *model.init), code)
+    for attribute in (attribute for attribute in model.attributes if attribute in model.unset and attribute.width):
+        words, message = layout.words(attribute), f"`{attribute.name}` of `{ir.VALUE}` is never given a value"
+        with code.count(len(words)) as offset:
+            owner = code.plus(code.sdiv(offset, WORD(attribute.width)), model.owners(attribute).start)
+            is_unset = code.compare(code.get(code.state, code.plus(offset, words.start)), "==", UNSET)
+            code.fault_if(is_unset, attribute.span, message, owner, types.Ref(attribute.owner))
+    code.is_starting = False
+    code.put(code.context, abi.REWARD, 0)
+    code.ret(_status(code))
+
+    most_tries = max(100, min(limits.START_TRIES, limits.LOOP_PASSES // (code.uncounted_passes + layout.size)))
+    for block, span in rejections:
+        code.position_at_end(block)
+        code.remove(code.block.terminator)
+        if isinstance(code.chance, Tape):
+            code.put(code.context, abi.DRAW_SITE, code.unit.site(span, "no start state meets this `require`"))
+            code.ret(WORD(abi.REJECTED))
+            continue
+        code.increase(tries)
+        is_spent = code.compare(code.load(code.fuel), "<", limits.LOOP_PASSES // 2)
+        gives_up = code.or_(is_spent, code.compare(code.load(tries), ">=", most_tries))
+        code.fault_if(gives_up, span, f"this `require` did not hold in {ir.VALUE} tries", code.load(tries))
+        code.branch(attempt)
+
+
+def _step(code: Emitter) -> None:
+    """`step(context, state, action, next state)` gives the next state's status. The action must be legal."""
+    model = code.model
+    code.copy(code.output, code.input, code.layout.size)
+    code.state = code.output
+    others, after = code.append_basic_block(), code.append_basic_block()
+    switch = code.switch(code.number, others)
+    for action, start in zip(model.actions, model.action_starts, strict=False):
+        if not action.ground_count:
+            continue
+        body = code.append_basic_block()
+        if action.ground_count == 1:
+            switch.add_case(WORD(start), body)
+        else:
+            code.position_at_end(others)
+            others = code.append_basic_block()
+            code.cbranch(code.compare(code.number, "<", start + action.ground_count), body, others)
+        code.position_at_end(body)
+        _bind_arguments(action, code.plus(code.number, -start), code)
+        emit_block(action.body, code)
+        code.branch(after)
+    code.position_at_end(others)
+    code.branch(after)
+
+    code.position_at_end(after)
+    emit_block(model.after, code)
+    status = _status(code)
+    emit_block((ir.Reward(model.reward.span, model.reward),), code)
+    code.put(code.context, abi.REWARD, code.to_word(code.load(code.reward)))
+    code.ret(status)
+
+
+def _bind_arguments(action: ir.Action, number: Value, code: Emitter) -> None:
+    for position, (local, axis) in reversed(list(enumerate(zip(action.parameters, action.axes, strict=True)))):
+        size = WORD(len(axis.values))
+        choice = code.urem(number, size) if position else number
+        number = code.udiv(number, size)
+        code.locals[local] = code.from_word(_chosen(code.model.choices(axis), choice, code), axis.type)
+
+
+def _chosen(values: Sequence[int], position: Value, code: Emitter) -> Value:
+    if all(value == values[0] + offset for offset, value in enumerate(values)):
+        return code.plus(position, values[0])
+    return code.get(code.unit.table(WORD, list(values)), position)
+
+
+def _legal(code: Emitter) -> None:
+    """`legal(context, state, _, mask)` writes a byte for each ground action, and gives how many are legal.
+
+    The state must not be terminal.
+    """
+    model, mask, count = code.model, code.bitcast(code.output, BYTE.as_pointer()), code.cell(0)
+    for action, start in zip(model.actions, model.action_starts, strict=False):
+        if not action.ground_count:
+            continue
+        with code.count(action.ground_count) as number, code.metered(action.ground_count, action.span):
+            _bind_arguments(action, number, code)
+            is_legal = code.value(action.requires) if action.requires else BIT(1)
+            code.put(mask, code.plus(number, start), code.zext(is_legal, BYTE))
+            code.increase(count, code.zext(is_legal, WORD))
+    guards = (action.requires.span for action in model.actions if action.requires)
+    code.fault_if(code.compare(code.load(count), "==", 0), next(guards, model.world.origin), DEAD_END)
+    code.ret(code.load(count))

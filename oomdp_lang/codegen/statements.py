@@ -1,0 +1,173 @@
+"""Emits statements."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+
+from oomdp_lang.codegen.code import Value, word
+from oomdp_lang.codegen.distributions import probability
+from oomdp_lang.codegen.emitter import Emitter, emit
+from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD
+from oomdp_lang.model import faults, ir, types
+from oomdp_lang.model.domains import is_over_objects
+from oomdp_lang.model.statements import PROBABILITY_SLACK, fixed_message, variable_of
+
+_ROUNDING_NOISE = 1e-15
+
+
+def emit_block(block: ir.Block, code: Emitter, parameters: Sequence[ir.Local] = ()) -> None:
+    bound, current = list(parameters), 0
+    last_use: dict[ir.Local, int] = {}
+
+    def live() -> list[tuple[Value, types.Type]]:
+        if bound and not last_use:
+            last_use.update({v.local: n for n, s in enumerate(block) for v in ir.walk(s) if isinstance(v, ir.Var)})
+        return [(code.locals[local], local.type) for local in bound if last_use.get(local, -1) >= current]
+
+    with code.keeping(live):
+        for statement in block:
+            if isinstance(statement, ir.Random) or _draws(statement):
+                code.chance.checkpoint()
+            emit(statement, code)
+            bound += [statement.local] if isinstance(statement, ir.Let) else []
+            current += 1
+
+
+def _draws(statement: ir.Statement) -> bool:
+    """Whether the statement's own expressions, apart from its blocks, can draw."""
+    own = tuple(child for child in ir.children(statement) if isinstance(child, ir.Expr | ir.Domain))
+    return any(isinstance(n, ir.Draw) or (isinstance(n, ir.Fold) and n.kind == "choose") for n in ir.walk(own))
+
+
+@emit.register
+def _let(node: ir.Let, code: Emitter) -> None:
+    code.bind([node.local], [node.value])
+
+
+@emit.register
+def _assign(node: ir.Assign, code: Emitter) -> None:
+    located = [code.locate(place) for place in node.places]
+    values = [code.value(value) for value in node.values]
+    for place, (owner, offset), value in zip(node.places, located, values, strict=True):
+        if not node.is_initial:
+            _refuse_task_objects(place, owner, code)
+        parts = [code.to_word(part) for part in code.parts(value)]
+        with _cells(place, offset, len(parts), code) as first:
+            for position, part in enumerate(parts):
+                code.put(code.state, code.plus(first, position), part)
+
+
+@contextmanager
+def _cells(place: ir.Place, offset: Value, width: int, code: Emitter) -> Iterator[Value]:
+    if place.indexes or not place.attribute.axes:
+        yield offset
+        return
+    with code.count(place.attribute.cell_count) as cell:
+        yield code.add(offset, code.mul(cell, WORD(width)))
+
+
+def _refuse_task_objects(place: ir.Place, owner: Value, code: Emitter) -> None:
+    population, type_ = code.model.population, place.owner.type
+    if isinstance(type_, types.Ref) and any(population.classes[i].is_task for i in population.extents[type_.cls.name]):
+        flags = code.unit.table(BYTE, bytearray(cls.is_task for cls in population.classes))
+        message = fixed_message(place.attribute, f"`{ir.VALUE}`")
+        code.fault_if(code.trunc(code.get(flags, owner), BIT), place.span, message, owner, type_)
+
+
+@emit.register
+def _if(node: ir.If, code: Emitter) -> None:
+    if isinstance(node.condition, ir.Const):
+        emit_block(node.then if node.condition.value else node.otherwise, code)
+        return
+    with code.if_else(code.value(node.condition)) as (then, otherwise):
+        with then:
+            emit_block(node.then, code)
+        with otherwise:
+            emit_block(node.otherwise, code)
+
+
+@emit.register
+def _for(node: ir.For, code: Emitter) -> None:
+    members = code.members(node.domain)
+    # Each pass over objects works in place, then trades its writes for the old values in a copy.
+    copies = {}
+    for attribute in _read_across_passes(node) if is_over_objects(node.domain) else ():
+        words = code.layout.words(attribute)
+        copies[attribute] = code.buffer(WORD, len(words)), code.at(code.state, words.start), len(words)
+        code.copy(*copies[attribute])
+    pending = [(code.struct([copy, word(size)]), types.List(types.INT, 0, 0)) for copy, _, size in copies.values()]
+    with code.each(node.local, members, node.span) as (position, _):
+        with code.keeping(lambda: [(position, types.INT), *members.live, *pending]):
+            emit_block(node.body, code)
+        for attribute, (copy, original, _) in copies.items():
+            first = code.mul(code.plus(position, -code.model.owners(attribute).start), WORD(attribute.width))
+            with code.count(attribute.width) as cell:
+                offset = code.add(first, cell)
+                old, new = code.get(copy, offset), code.get(original, offset)
+                code.put(original, offset, old)
+                code.put(copy, offset, new)
+    for copy, original, size in copies.values():
+        code.copy(original, copy, size)
+
+
+def _read_across_passes(node: ir.For) -> list[ir.Attribute]:
+    """The attributes that one pass writes and another might read."""
+    nodes = list(ir.walk(node.body))
+    targets = [place for part in nodes if isinstance(part, ir.Assign) for place in part.places]
+    read = {p.attribute for p in nodes if isinstance(p, ir.Place) and variable_of(p.owner) is not node.local}
+    return [attribute for attribute in dict.fromkeys(place.attribute for place in targets) if attribute in read]
+
+
+@emit.register
+def _while(node: ir.While, code: Emitter) -> None:
+    limit, passes = code.value(node.limit), code.cell(0)
+    most = node.limit.value if isinstance(node.limit, ir.Const) else None
+    with code.forever() as leave_if, code.keeping(lambda: [(code.load(passes), types.INT), (limit, types.INT)]):
+        if _draws(node):
+            code.chance.checkpoint()
+        leave_if(code.not_(code.value(node.condition)))
+        message = f"this `while` needs more than its {ir.VALUE} passes"
+        code.require(code.compare(code.load(passes), "<", limit), node.span, message, limit)
+        with code.metered(most, node.span):
+            emit_block(node.body, code)
+        code.increase(passes)
+
+
+@emit.register
+def _random(node: ir.Random, code: Emitter) -> None:
+    weights = [probability(code.value(given), code) for given in node.probabilities]
+    total = reduce(code.fadd, weights, DOUBLE(0.0))
+    has_else = len(node.branches) > len(weights)
+    is_sound = code.between(total, DOUBLE(0.0 if has_else else 1 - PROBABILITY_SLACK), DOUBLE(1 + PROBABILITY_SLACK))
+    code.require(is_sound, node.span, f"the probabilities sum to {ir.VALUE}, not 1", total, types.REAL)
+    if has_else:
+        rest = code.fsub(DOUBLE(1.0), total)
+        weights.append(code.select(code.compare(rest, ">", DOUBLE(_ROUNDING_NOISE)), rest, DOUBLE(0.0)))
+        total = code.fadd(total, weights[-1])
+    chosen = code.chance.among(weights, total, node.span)
+    end = code.append_basic_block()
+    switch = code.switch(chosen, end)
+    for position, branch in enumerate(node.branches):
+        code.position_at_end(code.append_basic_block())
+        switch.add_case(WORD(position), code.block)
+        emit_block(branch, code)
+        code.branch(end)
+    code.position_at_end(end)
+
+
+@emit.register
+def _reward(node: ir.Reward, code: Emitter) -> None:
+    code.increase(code.reward, code.value(node.amount))
+    code.finite(code.load(code.reward), node.span, faults.not_finite(node))
+
+
+@emit.register
+def _require(node: ir.Require, code: Emitter) -> None:
+    with code.if_then(code.not_(code.value(node.condition))):
+        code.reject(node.span)
+
+
+@emit.register
+def _run(node: ir.Run, code: Emitter) -> None:
+    code.bind(node.effect.parameters, node.arguments)
+    emit_block(node.effect.body, code, node.effect.parameters)

@@ -1,0 +1,1 @@
+"""Trials of several methods on one target, and their statistics."""

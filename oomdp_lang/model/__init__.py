@@ -1,0 +1,1 @@
+"""From a syntax tree to the checked, typed model of one task."""

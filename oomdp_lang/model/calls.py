@@ -1,0 +1,182 @@
+"""Checks calls of the program's functions and of the built-in ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from oomdp_lang.model import ir, types
+from oomdp_lang.model.domains import bare, check_binder, check_domain, is_over_objects, list_domain, named_domain
+from oomdp_lang.model.reserved import AGGREGATES, BUILT_IN_FUNCTIONS, DRAWS, INT_FUNCTIONS, REAL_FUNCTIONS
+from oomdp_lang.model.scope import Abandon, Reach, Scope, check_expression
+from oomdp_lang.model.usage import Use
+from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.diagnostics import Diagnostic, counted, suggestion
+
+_PROBABILITY = types.Number(True, (-1e-9, 1 + 1e-9))
+_NATURAL = types.Number(False, (0, types.INT_MAX))
+_POSITIVE = types.Number(True, (0.0, float("inf")))
+_DRAW_PARAMETERS = {"p": _PROBABILITY, "n": _NATURAL, "cap": _NATURAL, "rate": _POSITIVE, "sd": _POSITIVE}
+_DRAW_RESULTS = {"bernoulli": types.BOOL, "binomial": types.INT, "poisson": types.INT}
+
+
+@check_expression.register
+def _call(node: tree.Call, scope: Scope) -> ir.Expr:
+    name, world = node.function.text, scope.world
+    if name in BUILT_IN_FUNCTIONS:
+        return _built_in(node, name, scope)
+    given = [scope.expr(argument) for argument in node.arguments]
+    match world.declared.get(name):
+        case tree.Function():
+            function, usage = world.function(node.function)
+            arguments = check_arguments(node, given, function.parameters, scope)
+            scope.calls(usage, node.span)
+            return ir.Call(node.span, function.body.type, function, arguments)
+        case tree.Effect():
+            scope.fail(node.span, f"`{name}` is an effect and gives no value; run it as a statement")
+        case tree.Declaration():
+            scope.fail(node.function.span, f"`{name}` is not a function")
+    world.unknown(node.function, "function", [*world.names_of(tree.Function), *BUILT_IN_FUNCTIONS])
+
+
+def check_arguments(
+    node: tree.Call, given: Sequence[ir.Expr], parameters: Sequence[ir.Local], scope: Scope
+) -> tuple[ir.Expr, ...]:
+    _expect_arguments(node, len(parameters), scope)
+    return tuple(
+        scope.coerce(value, parameter.type, f"`{parameter.name}` of `{node.function.text}`")
+        for value, parameter in zip(given, parameters, strict=True)
+    )
+
+
+def check_probability(node: tree.Expr, scope: Scope) -> ir.Expr:
+    message = f"a probability must lie in 0..1, but {node.span.quoted} is {ir.VALUE}"
+    return scope.narrow(scope.real(node, "a probability"), _PROBABILITY, message)
+
+
+def _expect_arguments(node: tree.Call, count: int, scope: Scope) -> None:
+    if len(node.arguments) != count:
+        scope.fail(node.span, f"`{node.function.text}` takes {counted(count, 'argument')}, not {len(node.arguments)}")
+
+
+def _built_in(node: tree.Call, name: str, scope: Scope) -> ir.Expr:
+    if name in DRAWS:
+        return _draw(node, name, scope)
+    if name == "cells":
+        return _cells(node, scope)
+    if name in ("min", "max") and len(node.arguments) > 1:
+        return _numeric(node, name, scope)
+    _expect_arguments(node, 3 if name == "clamp" else REAL_FUNCTIONS.get(name, 1), scope)
+    if name == "old":
+        scope.use(Use.OLD, node.span)
+        value = scope.operand(node.arguments[0])
+        return ir.Old(node.span, value.type, value)
+    if name == "len":
+        return _length(node, scope)
+    if name not in AGGREGATES:
+        return _numeric(node, name, scope)
+    domain = check_domain(node.arguments[0], scope)
+    local = ir.Local("member", domain.item_type)
+    element = ir.Var(domain.span, local.type, local)
+    return _aggregate(ir.Fold(node.span, types.NEVER, name, local, domain, None, element), scope)
+
+
+def _numeric(node: tree.Call, name: str, scope: Scope) -> ir.Expr:
+    arguments = scope.join([scope.number(value, f"`{name}`") for value in scope.operands(node.arguments)], name)
+    if name in REAL_FUNCTIONS:
+        arguments = [scope.widen(argument, types.REAL) for argument in arguments]
+    result = types.INT if name in INT_FUNCTIONS else types.unbounded(arguments[0].type)
+    return scope.op(node.span, result, name, *arguments)
+
+
+def _draw(node: tree.Call, name: str, scope: Scope) -> ir.Expr:
+    _expect_arguments(node, len(DRAWS[name]), scope)
+    scope.use(Use.CHANCE, node.span)
+    arguments = []
+    for parameter, argument in zip(DRAWS[name], node.arguments, strict=True):
+        what, wanted = f"`{parameter}` of `{name}`", _DRAW_PARAMETERS.get(parameter, types.REAL)
+        if parameter == "p":
+            arguments.append(check_probability(argument, scope))
+            continue
+        value = scope.coerce(scope.expr(argument), types.unbounded(wanted), what)
+        message = f"{what} cannot be negative, but is {ir.VALUE}"
+        arguments.append(scope.narrow(value, wanted, message) if wanted.bounds else value)
+    return ir.Draw(node.span, _DRAW_RESULTS.get(name, types.REAL), name, tuple(arguments))
+
+
+def _cells(node: tree.Call, scope: Scope) -> ir.Expr:
+    _expect_arguments(node, 2, scope)
+    what = "the first argument of `cells`"
+    grid = scope.constant(scope.coerce(scope.operand(node.arguments[0]), types.GRID, what), what).value
+    if isinstance(wanted := bare(node.arguments[1]), tree.Text):
+        characters = wanted.value
+    else:
+        what = "the second argument of `cells`"
+        characters = chr(scope.constant(scope.coerce(scope.operand(wanted), types.CHAR, what), what).value)
+    cells = grid.cells(characters)
+    return ir.Const(node.span, types.List(types.Tuple((types.INT, types.INT)), len(cells), len(cells)), cells)
+
+
+def _length(node: tree.Call, scope: Scope) -> ir.Expr:
+    argument = bare(node.arguments[0])
+    if isinstance(argument, tree.Range) or named_domain(argument, scope):
+        return _built_in(node, "count", scope)
+    value = scope.operand(argument)
+    if isinstance(value.type, types.Tuple):
+        length = ir.Const(node.span, types.INT, len(value.type.items))
+        return ir.Bind(node.span, types.INT, ir.Local("tuple", value.type), value, length)
+    return scope.op(node.span, types.INT, "len", list_domain(value, scope).items)
+
+
+@check_expression.register
+def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
+    name = node.function.text
+    local, domain, inner = check_binder(node.binder, scope)
+    condition = node.condition and inner.condition(node.condition)
+    inner = inner.where(condition)
+    weight = node.weight and inner.real(node.weight, "a weight")
+    element = inner.expr(node.element)
+    if name not in AGGREGATES:
+        scope.fail(node.function.span, f"`{name}` cannot range over a domain{suggestion(name, AGGREGATES)}")
+    if weight:
+        if name != "choose":
+            scope.fail(weight.span, "only `choose` takes weights")
+        weight = inner.narrow(weight, _POSITIVE, f"a weight cannot be negative, but {weight.span.quoted} is {ir.VALUE}")
+    if name == "count" and not _is_bound_variable(node.element, node.binder):
+        pattern = node.binder.span.text.partition(" in")[0]
+        example = f"count({pattern} for {node.binder.span.text} if {node.element.span.text})"
+        scope.fail(element.span, f"`count` counts its bound variable, and a condition goes last: `{example}`")
+    return _aggregate(ir.Fold(node.span, types.NEVER, name, local, domain, condition, element, weight), scope)
+
+
+def _is_bound_variable(element: tree.Expr, binder: tree.Binder) -> bool:
+    element = bare(element)
+    items = element.items if isinstance(element, tree.TupleOf) else (element,)
+    return [item.span.text for item in items] == [name.text for name in binder.names]
+
+
+def _aggregate(fold: ir.Fold, scope: Scope) -> ir.Expr:
+    """The fold with its result's type."""
+    kind, element, members = fold.kind, fold.element, ir.constant_range(fold.domain)
+    if kind == "count":
+        if members is not None and fold.condition is None and members.stop - members.start <= types.INT_MAX:
+            return ir.Const(fold.span, types.INT, len(members))
+        return replace(fold, type=types.INT)
+    if element.type == types.NEVER and kind in ("sum", "product", "distinct") and not scope.world.diagnostics:
+        fold = replace(fold, element=(element := scope.widen(element, types.INT)))
+    if kind == "choose":
+        scope.use(Use.CHANCE, fold.span)
+    if element.type == types.NEVER:
+        raise Abandon
+    result = types.unbounded(element.type)
+    if kind == "distinct":
+        if not all(map(types.is_scalar, types.scalars(result))):
+            scope.fail(element.span, "lists and grids cannot be compared")
+        return replace(fold, type=types.BOOL)
+    if kind not in ("the", "choose"):
+        scope.number(element, f"`{kind}`")
+    elif isinstance(result, types.Ref):
+        always_finds = kind == "choose" and bool(members) and fold.condition is None
+        return replace(fold, type=types.Ref(result.cls, result.optional or not always_finds))
+    may_be_empty = kind in ("sum", "product") or is_over_objects(fold.domain)
+    if members is not None and not members and not may_be_empty and scope.reach == Reach.ALWAYS:
+        scope.certain_fault(Diagnostic(fold.span, f"`{kind}` has no values to pick from"))
+    return replace(fold, type=result)

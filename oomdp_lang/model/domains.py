@@ -1,0 +1,90 @@
+"""Checks what loops, quantifiers and `in` range over."""
+
+from collections.abc import Sequence
+
+from oomdp_lang.model import ir, types
+from oomdp_lang.model.scope import FROM_EMPTY_LIST, Reach, Scope
+from oomdp_lang.model.usage import Use
+from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.source import Span
+
+
+def bare(node: tree.Expr) -> tree.Expr:
+    return bare(node.inner) if isinstance(node, tree.Paren) else node
+
+
+def interval(span: Span, item_type: types.Type, values: range) -> ir.Interval:
+    low, high = ir.Const(span, types.INT, values.start), ir.Const(span, types.INT, values.stop - 1)
+    return ir.Interval(span, item_type, low, high)
+
+
+def is_over_objects(domain: ir.Domain) -> bool:
+    return isinstance(domain, ir.Interval) and isinstance(domain.item_type, types.Ref)
+
+
+def named_domain(node: tree.Expr, scope: Scope) -> ir.Interval | None:
+    """The class, group or enum that the expression names, if it names one."""
+    node = bare(node)
+    if not isinstance(node, tree.Name) or node.text in scope.locals:
+        return None
+    world = scope.world
+    match world.declared.get(node.text):
+        case tree.Enum():
+            enum = world.enum(node.text)
+            return interval(node.span, enum, range(len(enum.members)))
+        case tree.Class():
+            scope.use(Use.OBJECTS, node.span)
+            cls = world.cls(node)
+            return interval(node.span, types.Ref(cls), world.population(node.span).extents[cls.name])
+        case tree.Object(members=members) if members is not None:
+            scope.use(Use.OBJECTS, node.span)
+            scope.usage.named.add(node.text)
+            group = world.group(node)
+            return interval(node.span, types.Ref(group.cls), group.ids)
+    return None
+
+
+def check_domain(node: tree.Expr, scope: Scope) -> ir.Domain:
+    node = bare(node)
+    if isinstance(node, tree.Range):
+        ends = scope.operands([node.low, node.high])
+        return ir.Interval(node.span, types.INT, *(scope.coerce(end, types.INT, "the end of a range") for end in ends))
+    return named_domain(node, scope) or list_domain(scope.operand(node), scope)
+
+
+def list_domain(items: ir.Expr, scope: Scope) -> ir.Items:
+    if not isinstance(items.type, types.List):
+        message = f"expected a class, a group, an enum, a range or a list, but {items.span.quoted} is {items.type}"
+        scope.fail(items.span, message)
+    return ir.Items(items.span, items.type.item, items)
+
+
+def check_binder(binder: tree.Binder, scope: Scope) -> tuple[ir.Local, ir.Domain, Scope]:
+    """The variable, its domain, and the scope of one pass."""
+    domain: ir.Domain = ir.Items(binder.domain.span, types.NEVER, ir.Fail(binder.domain.span, types.NEVER, ""))
+    with scope.nested(binder.span):
+        domain = check_domain(binder.domain, scope)
+    if isinstance(domain, ir.Items) and domain.items.type == types.NEVER:
+        failure = ir.Fail(domain.span, types.List(types.NEVER, 0, 0), FROM_EMPTY_LIST)
+        domain = ir.Items(domain.span, types.NEVER, failure)
+    local = ir.Local(binder.names[0].text, domain.item_type)
+    members = ir.constant_range(domain)
+    reach = Reach.SOMETIMES if members is None else Reach.ALWAYS if members else Reach.NEVER
+    values = unpack(ir.Var(binder.span, local.type, local), len(binder.names), scope)
+    return local, domain, scope.reached(reach).binding(binder.names, values)
+
+
+def unpack(value: ir.Expr, count: int, scope: Scope) -> Sequence[ir.Expr]:
+    """The items of a variable or constant that is a tuple of that many."""
+    if count == 1:
+        return [value]
+    if isinstance(value.type, types.Tuple) and len(value.type.items) == count:
+        return [tuple_item(value, position, value.span, scope) for position in range(count)]
+    if value.type != types.NEVER:
+        scope.world.report(value.span, f"expected a tuple of {count}, but {value.span.quoted} gives {value.type}")
+    return [ir.Fail(value.span, types.NEVER, FROM_EMPTY_LIST)] * count
+
+
+def tuple_item(value: ir.Expr, position: int, span: Span, scope: Scope) -> ir.Expr:
+    item_type = types.scalars(value.type)[position]
+    return scope.op(span, item_type, "item", value, ir.Const(span, types.INT, position))

@@ -1,0 +1,168 @@
+"""Evaluates constant expressions while checking."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from typing import Any
+
+from oomdp_lang import limits
+from oomdp_lang.model import faults, ir, types
+from oomdp_lang.syntax.diagnostics import Diagnostic
+
+Bindings = Mapping[ir.Local, Any]
+
+
+class NotConstant(Exception):
+    pass
+
+
+class ConstantFault(Exception):
+    def __init__(self, node: ir.Node, message: str, value: object = "") -> None:
+        self.diagnostic = Diagnostic(node.span, message.replace(ir.VALUE, str(value)))
+
+
+class Evaluator:
+    def __init__(self) -> None:
+        self._steps = 0
+
+    def value(self, node: ir.Expr, bindings: Bindings) -> Any:
+        self._spend(node, 1)
+        match node:
+            case ir.Const():
+                return node.value
+            case ir.Var() if node.local in bindings:
+                return bindings[node.local]
+            case ir.Op():
+                arguments = [self.value(argument, bindings) for argument in node.arguments]
+                self._spend(node, len(arguments[1]) // 50 if node.name == "in_list" else 0)
+                return _apply(node, arguments)
+            case ir.Select():
+                return self.value(node.then if self.value(node.condition, bindings) else node.otherwise, bindings)
+            case ir.Bind():
+                return self.value(node.body, {**bindings, node.local: self.value(node.value, bindings)})
+            case ir.Narrow():
+                value = self.value(node.value, bindings)
+                if not types.contains(node.type, value):
+                    raise ConstantFault(node, node.message, types.show(value, node.type))
+                return value
+            case ir.Call():
+                values = (self.value(argument, bindings) for argument in node.arguments)
+                return self.value(node.function.body, dict(zip(node.function.parameters, values, strict=True)))
+            case ir.Fold() if node.kind != "choose":
+                return self._fold(node, bindings)
+            case ir.Fail():
+                raise ConstantFault(node, node.message)
+        raise NotConstant
+
+    def members(self, domain: ir.Domain, bindings: Bindings) -> Iterator[Any]:
+        match domain:
+            case ir.Interval():
+                members = range(self.value(domain.low, bindings), self.value(domain.high, bindings) + 1)
+            case ir.Items():
+                members = self.value(domain.items, bindings)
+        for member in members:
+            self._spend(domain, 1)
+            yield member
+
+    def _spend(self, node: ir.Node, steps: int) -> None:
+        self._steps += steps
+        if self._steps > limits.CONSTANT_STEPS:
+            raise ConstantFault(node, f"this constant takes more than {limits.CONSTANT_STEPS:,} steps to evaluate")
+
+    def _fold(self, node: ir.Fold, bindings: Bindings) -> Any:
+        passes = ({**bindings, node.local: member} for member in self.members(node.domain, bindings))
+        kept = (inner for inner in passes if node.condition is None or self.value(node.condition, inner))
+        lazily = (self.value(node.element, inner) for inner in kept)
+        if node.kind in ("forall", "exists"):
+            return (all if node.kind == "forall" else any)(lazily)
+        values = list(lazily)
+        match node.kind:
+            case "count":
+                return len(values)
+            case "distinct":
+                return len(set(values)) == len(values)
+            case "sum" | "product":
+                combine, start = (operator.add, 0) if node.kind == "sum" else (operator.mul, 1)
+                return reduce(lambda a, b: _checked(node, combine(a, b)), values, _widen(start, node.type))
+            case "the" if len(values) > 1:
+                raise ConstantFault(node, faults.several_matches(node))
+            case "the" if values or isinstance(node.type, types.Ref):
+                return values[0] if values else types.NO_OBJECT
+        if not values:
+            raise ConstantFault(node, faults.no_values(node))
+        return (min if node.kind == "min" else max)(values)
+
+
+def _apply(node: ir.Op, arguments: list[Any]) -> Any:
+    match node.name, arguments:
+        case "widen", [value]:
+            return _widen(value, node.type)
+        case "+" | "-", [tuple() as left, right]:
+            return tuple(_checked(node, item) for item in map(_OPERATIONS[node.name], left, right))
+        case "/" | "//" | "%", [_, 0]:
+            raise ConstantFault(node, faults.division_by_zero(node))
+        case "**", [int() as base, int() as exponent]:
+            if exponent < 0:
+                raise ConstantFault(node, faults.negative_power(node), exponent)
+            return _checked(node, base ** (exponent if abs(base) < 2 else min(exponent, 64)))
+        case "index", [items, index] if not 0 <= index < len(items):
+            raise ConstantFault(node, faults.outside_list(node), index)
+        case "cell", [grid, place] if not grid.contains(*place):
+            raise ConstantFault(node, faults.outside_grid(node), place)
+        case "clamp", [_, low, high] if low > high:
+            raise ConstantFault(node, faults.crossed_bounds(node))
+    try:
+        return _checked(node, _OPERATIONS[node.name](*arguments))
+    except (ValueError, OverflowError):
+        raise ConstantFault(node, faults.not_finite(node)) from None
+
+
+def _checked(node: ir.Expr, value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ConstantFault(node, faults.not_finite(node))
+    if isinstance(value, int) and not types.INT_MIN <= value <= types.INT_MAX:
+        raise ConstantFault(node, faults.overflow(node))
+    return value
+
+
+def _widen(value: Any, type_: types.Type) -> Any:
+    if isinstance(type_, types.List):
+        return tuple(_widen(item, type_.item) for item in value)
+    if isinstance(type_, types.Tuple):
+        return tuple(map(_widen, value, type_.items))
+    return float(value) if types.is_real(type_) else value
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": math.pow,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "negate": operator.neg,
+    "not": operator.not_,
+    "tuple": lambda *items: items,
+    "list": lambda *items: items,
+    "item": operator.getitem,
+    "index": operator.getitem,
+    "between": lambda value, low, high: low <= value <= high,
+    "in_list": lambda value, items: value in items,
+    "in_grid": lambda place, grid: grid.contains(*place),
+    "cell": lambda grid, place: ord(grid.rows[place[1]][place[0]]),
+    "width": lambda grid: grid.width,
+    "height": lambda grid: grid.height,
+    "clamp": lambda value, low, high: min(max(value, low), high),
+    "sign": lambda value: (value > 0) - (value < 0),
+    **{function.__name__: function for function in (abs, min, max, round, int, len)},
+    **{name: getattr(math, name) for name in ("floor", "ceil", "sqrt", "hypot", "exp", "log")},
+    **{name: getattr(math, name) for name in ("sin", "cos", "tan", "atan2")},
+}

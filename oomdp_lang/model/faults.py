@@ -1,0 +1,39 @@
+"""The words for faults that both the evaluator of constants and the compiled code can meet."""
+
+from oomdp_lang.model import ir
+
+
+def overflow(node: ir.Expr) -> str:
+    return f"overflow: {node.span.quoted} does not fit in a 64-bit int"
+
+
+def not_finite(node: ir.Node) -> str:
+    return f"{node.span.quoted} is not a finite number"
+
+
+def division_by_zero(node: ir.Op) -> str:
+    return f"division by zero: {node.arguments[1].span.quoted} is 0"
+
+
+def negative_power(node: ir.Op) -> str:
+    return f"an int cannot be raised to the negative power {ir.VALUE}; make the base real"
+
+
+def outside_list(node: ir.Op) -> str:
+    return f"the index {ir.VALUE} is outside the list {node.arguments[0].span.quoted}"
+
+
+def outside_grid(node: ir.Op) -> str:
+    return f"the place {ir.VALUE} is outside the grid {node.arguments[0].span.quoted}"
+
+
+def crossed_bounds(node: ir.Expr) -> str:
+    return f"the lower bound is above the upper one in {node.span.quoted}"
+
+
+def no_values(node: ir.Fold) -> str:
+    return f"`{node.kind}` has no values to pick from"
+
+
+def several_matches(node: ir.Fold) -> str:
+    return f"`the` found several matches in {node.domain.span.quoted}"

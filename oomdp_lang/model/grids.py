@@ -1,0 +1,54 @@
+"""Grids of characters."""
+
+from dataclasses import dataclass
+from textwrap import dedent
+
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
+from oomdp_lang.syntax.source import Span
+
+
+@dataclass(frozen=True)
+class Grid:
+    rows: tuple[str, ...]
+    """The bottom row first."""
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0])
+
+    @property
+    def height(self) -> int:
+        return len(self.rows)
+
+    def contains(self, x: int, y: int) -> bool:
+        return 0 <= x < self.width and 0 <= y < self.height
+
+    def cells(self, characters: str) -> tuple[tuple[int, int], ...]:
+        return tuple((x, y) for y, row in enumerate(self.rows) for x, char in enumerate(row) if char in characters)
+
+    def __str__(self) -> str:
+        return "\n".join(['grid """', *reversed(self.rows), '"""'])
+
+
+def read_grid(span: Span) -> Grid:
+    start = span.start + span.text.index('"""') + 3
+    lines = span.source.text[start : span.end - 3].split("\n")
+    rows = []
+    for line, row in zip(lines, dedent("\n".join(lines)).split("\n"), strict=True):
+        row, end = row.rstrip(), start + len(line.rstrip())
+        rows.append((row, Span(span.source, end - len(row), end)))
+        start += len(line) + 1
+    filled = [number for number, (row, _) in enumerate(rows) if row]
+    if not filled:
+        raise CheckError([Diagnostic(span, "this grid has no rows")])
+    rows = rows[filled[0] : filled[-1] + 1]
+    widths = [len(row) for row, _ in rows]
+    usual = max(dict.fromkeys(widths), key=widths.count)
+    for row, place in rows:
+        if "\t" in row:
+            raise CheckError([Diagnostic(place, "a grid cannot hold a tab; indent all its rows alike")])
+    for row, place in rows:
+        if len(row) != usual:
+            message = f"this row of the grid has {len(row)} cells, but the others have {usual}"
+            raise CheckError([Diagnostic(place, message)])
+    return Grid(tuple(row for row, _ in reversed(rows)))

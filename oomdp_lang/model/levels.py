@@ -1,0 +1,108 @@
+"""Finds the declarations that hold in one task: the nearest of `--set`, the task, its parents and the top level."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from oomdp_lang.model.program import Program
+from oomdp_lang.model.reserved import RESERVED
+from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.diagnostics import Diagnostic, OomdpError, suggestion, unknown
+from oomdp_lang.syntax.parser import parse_formula
+from oomdp_lang.syntax.source import Source
+
+DEFAULT_TASK = "main"
+SETTINGS = ("goal", "terminal", "reward", "discount", "horizon")
+
+
+@dataclass
+class Declarations:
+    names: dict[str, tree.Declaration] = field(default_factory=dict)
+    """The shared namespace. An enum's members lead to the enum."""
+    actions: dict[str, tree.Action] = field(default_factory=dict)
+    settings: dict[str, tree.Setting] = field(default_factory=dict)
+    inits: list[tree.Init] = field(default_factory=list)
+    after: tree.After | None = None
+    own: set[str] = field(default_factory=set)
+    """The names and settings that the task or a parent gives."""
+    errors: list[Diagnostic] = field(default_factory=list)
+
+
+def tasks_of(program: Program) -> dict[str, tree.Task | None]:
+    """The tasks by name, the default one first."""
+    tasks: dict[str, tree.Task | None] = {}
+    for node in program.declarations:
+        if isinstance(node, tree.Task):
+            tasks.setdefault(node.name.text, node)
+    return tasks or {DEFAULT_TASK: None}
+
+
+def declarations_of(program: Program, task: str, overrides: Mapping[str, str]) -> Declarations:
+    found = Declarations()
+    _add_level(found, program.declarations, is_top=True)
+    for ancestor in reversed(_lineage(program, task, found.errors)):
+        _add_level(found, ancestor.settings, is_top=False)
+        found.own.update(setting.name.text for setting in ancestor.settings)
+    constants = [name for name, node in found.names.items() if isinstance(node, tree.Const)]
+    for name, text in overrides.items():
+        if name not in constants and name not in SETTINGS:
+            raise OomdpError(unknown("constant or setting", name, [*constants, *SETTINGS]))
+        value = parse_formula(Source.of(f"<{name}>", text))
+        if name in SETTINGS:
+            found.settings[name] = tree.Setting(value.span, tree.Name(value.span, name), value)
+        else:
+            found.names[name] = tree.Const(value.span, tree.Name(value.span, name), value)
+    return found
+
+
+def twice(name: tree.Name, first: tree.Name) -> Diagnostic:
+    place = f"line {first.span.line}" if first.span.source is name.span.source else first.span
+    return Diagnostic(name.span, f"`{name.text}` is declared twice; the first is at {place}")
+
+
+def _lineage(program: Program, name: str, errors: list[Diagnostic]) -> list[tree.Task]:
+    tasks = tasks_of(program)
+    lineage = list(filter(None, [tasks[name]]))
+    while lineage and (parent := lineage[-1].parent):
+        task = tasks.get(parent.text)
+        if task is None:
+            errors.append(Diagnostic(parent.span, f"there is no task `{parent.text}`{suggestion(parent.text, tasks)}"))
+            break
+        if task in lineage:
+            errors.append(Diagnostic(parent.span, f"the task `{parent.text}` extends itself"))
+            break
+        lineage.append(task)
+    return lineage
+
+
+def _add_level(found: Declarations, nodes: Iterable[tree.Declaration], is_top: bool) -> None:
+    seen: dict[tuple[type, str], tree.Name] = {}
+    for node in nodes:
+        is_shared = isinstance(node, tree.Const | tree.Enum | tree.Class | tree.Function | tree.Effect | tree.Object)
+        for name in (node.name, *(node.members if isinstance(node, tree.Enum) else ())):
+            first = seen.setdefault((tree.Declaration if is_shared else type(node), name.text), name)
+            if first is not name and not isinstance(node, tree.DomainLine):
+                found.errors.append(twice(name, first))
+            elif is_shared:
+                _add_name(found, name, node, is_top)
+            elif isinstance(node, tree.Action):
+                found.actions[name.text] = node
+            elif isinstance(node, tree.Setting):
+                found.settings[name.text] = node
+            elif isinstance(node, tree.Init):
+                found.inits.append(node)
+            elif isinstance(node, tree.After):
+                found.after = node
+
+
+def _add_name(found: Declarations, name: tree.Name, node: tree.Declaration, is_top: bool) -> None:
+    replaced = found.names.get(name.text)
+    if name.text in RESERVED:
+        found.errors.append(Diagnostic(name.span, f"`{name.text}` is a reserved word; pick another name"))
+    elif replaced and type(replaced) is not type(node):
+        found.errors.append(twice(name, replaced.name))
+        return
+    elif not is_top and isinstance(node, tree.Const) and not replaced:
+        constants = [known for known, other in found.names.items() if isinstance(other, tree.Const)]
+        message = f"there is no top-level constant `{name.text}` to replace{suggestion(name.text, constants)}"
+        found.errors.append(Diagnostic(name.span, message))
+    found.names[name.text] = node

@@ -1,0 +1,106 @@
+"""A file and its imports, read and parsed into one list of declarations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from oomdp_lang import limits
+from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, OomdpError, suggestion
+from oomdp_lang.syntax.parser import ParsedFile, parse_file
+from oomdp_lang.syntax.source import Source, Span
+
+SUFFIX = ".oomdp"
+
+
+@dataclass(frozen=True)
+class Program:
+    files: tuple[ParsedFile, ...]
+    """The loaded file first."""
+
+    @staticmethod
+    def of(sources: Sequence[Source]) -> "Program":
+        """The program of texts whose imports are among them."""
+        return Program(tuple(map(parse_file, sources)))
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return tuple(file.source for file in self.files)
+
+    @property
+    def declarations(self) -> list[tree.Declaration]:
+        return [node for file in self.files for node in file.declarations if isinstance(node, tree.Declaration)]
+
+    def header_errors(self) -> list[Diagnostic]:
+        errors = []
+        for file in self.files:
+            first = file.declarations[0] if file.declarations else None
+            if not file.errors and not isinstance(first, tree.DomainLine | tree.Import):
+                span = first.span if first else Span(file.source, 0, 0)
+                errors.append(Diagnostic(span, 'a file starts with `domain Name` or `import "other.oomdp"`'))
+        lines = [node for node in self.declarations if isinstance(node, tree.DomainLine)]
+        errors += [Diagnostic(line.span, f"the domain is already named at {lines[0].span}") for line in lines[1:]]
+        if not lines and not errors and not any(file.errors for file in self.files):
+            errors.append(Diagnostic(Span(self.files[0].source, 0, 0), "no file here has a `domain` line"))
+        return errors
+
+
+def bundled_domains() -> dict[str, Path]:
+    folder = Path(str(files("oomdp_lang.domains")))
+    return {path.stem: path for path in sorted(folder.glob(f"*{SUFFIX}"))}
+
+
+def locate(name: str | Path) -> Path:
+    """The file of that path, or else the bundled domain of that name."""
+    path, bundled = Path(name), bundled_domains()
+    if not _is_file(path) and str(name) in bundled:
+        return bundled[str(name)]
+    if not _is_file(path):
+        near = suggestion(str(name), [*bundled, *(str(file) for file in path.parent.glob(f"*{SUFFIX}"))])
+        listing = f" ({', '.join(bundled)})"
+        raise OomdpError(f"`{name}` is neither a file nor a bundled domain{near or listing}")
+    return path
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except (OSError, ValueError):
+        return False
+
+
+def read_source(path: Path) -> Source:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise OomdpError(f"cannot read `{path}`: {error.strerror}") from None
+    if len(data) > limits.FILE_BYTES:
+        raise OomdpError(f"`{path}` is larger than the limit of {limits.FILE_BYTES:,} bytes")
+    try:
+        return Source.of(str(path), data.decode("utf-8"))
+    except UnicodeDecodeError as error:
+        source = Source.of(str(path), data.decode("utf-8", "replace"))
+        start = len(Source.of("", data[: error.start].decode("utf-8")).text)
+        raise CheckError([Diagnostic(Span(source, start, start + 1), "this is not UTF-8; save the file as UTF-8")]) from None
+
+
+def load_program(source: Source, path: Path | None = None) -> Program:
+    """The program of a text and all that it imports. Without a path, imports are relative to the working folder."""
+    parsed = [(parse_file(source), path.parent if path else Path())]
+    seen = {path.resolve()} if path else set()
+    for file, folder in parsed:
+        for node in file.declarations:
+            if not isinstance(node, tree.Import):
+                continue
+            imported = folder / node.path.value
+            if not _is_file(imported):
+                raise CheckError([Diagnostic(node.path.span, f"there is no file `{imported}` to import")])
+            if imported.resolve() in seen:
+                continue
+            if len(parsed) > limits.IMPORTED_FILES:
+                raise CheckError([Diagnostic(node.span, f"more than {limits.IMPORTED_FILES} files are imported")])
+            seen.add(imported.resolve())
+            parsed.append((parse_file(read_source(imported)), imported.parent))
+    return Program(tuple(file for file, _ in parsed))

@@ -1,0 +1,22 @@
+"""Names that programs cannot declare."""
+
+from oomdp_lang.syntax.explain import DECLARATION_KEYWORDS, STATEMENT_KEYWORDS
+
+KEYWORDS = frozenset(
+    (*DECLARATION_KEYWORDS, *STATEMENT_KEYWORDS, "extends", "requires", "then", "in", "implies", "or", "and", "not")
+    + ("forall", "exists", "weighted", "true", "false", "none", "pi", "stuck")
+)
+REAL_FUNCTIONS = {"sqrt": 1, "exp": 1, "log": 1, "sin": 1, "cos": 1, "tan": 1, "hypot": 2, "atan2": 2}
+INT_FUNCTIONS = ("sign", "floor", "ceil", "round", "int")
+DRAWS = {
+    "bernoulli": ("p",),
+    "binomial": ("n", "p"),
+    "poisson": ("rate", "cap"),
+    "uniform": ("a", "b"),
+    "normal": ("mean", "sd"),
+}
+AGGREGATES = ("sum", "product", "min", "max", "distinct", "count", "the", "choose")
+BUILT_IN_FUNCTIONS = frozenset(
+    (*REAL_FUNCTIONS, *INT_FUNCTIONS, *DRAWS, *AGGREGATES, "abs", "clamp", "len", "cells", "old")
+)
+RESERVED = KEYWORDS | BUILT_IN_FUNCTIONS | {"bool", "real", "grid"}

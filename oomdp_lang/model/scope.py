@@ -1,0 +1,212 @@
+"""The place where an expression or statement is checked: its locals, its conditions, and the ways to complain."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import singledispatch
+from typing import TYPE_CHECKING, NoReturn
+
+from oomdp_lang import limits
+from oomdp_lang.model import ir, types
+from oomdp_lang.model.evaluate import ConstantFault, Evaluator, NotConstant
+from oomdp_lang.model.reserved import KEYWORDS
+from oomdp_lang.model.usage import Usage, Use
+from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.source import Span
+
+if TYPE_CHECKING:
+    from oomdp_lang.model.world import World
+
+FROM_EMPTY_LIST = "this takes an item from a list that is empty"
+
+
+class Abandon(Exception):
+    """Stops checking a construct whose error is reported, or which needs a value that cannot exist."""
+
+
+class Reach(IntEnum):
+    ALWAYS = 0
+    SOMETIMES = 1
+    NEVER = 2
+
+
+@singledispatch
+def check_expression(node: tree.Expr, scope: "Scope") -> ir.Expr:
+    raise NotImplementedError(type(node))
+
+
+@dataclass(frozen=True)
+class Scope:
+    world: "World"
+    usage: Usage = field(default_factory=Usage)
+    locals: Mapping[str, ir.Expr] = field(default_factory=dict)
+    reach: Reach = Reach.ALWAYS
+
+    def fail(self, span: Span, message: str) -> NoReturn:
+        self.world.report(span, message)
+        raise Abandon
+
+    def use(self, use: Use, span: Span) -> None:
+        self.usage.uses.setdefault(use, span)
+
+    def binding(self, names: Sequence[tree.Name], values: Sequence[ir.Expr]) -> "Scope":
+        for position, name in enumerate(names):
+            if name.text in KEYWORDS:
+                self.world.report(name.span, f"`{name.text}` is a keyword; pick another name")
+            elif name.text != "_" and any(name.text == earlier.text for earlier in names[:position]):
+                self.world.report(name.span, f"`{name.text}` is declared twice")
+        return replace(self, locals={**self.locals, **{n.text: v for n, v in zip(names, values, strict=True)}})
+
+    def where(self, condition: ir.Expr | None, holds: bool = True) -> "Scope":
+        """The scope of code that runs only where a condition holds, or only where it does not."""
+        if condition is None:
+            return self
+        if isinstance(condition, ir.Const):
+            return self if condition.value == holds else self.reached(Reach.NEVER)
+        return self.reached(Reach.SOMETIMES)
+
+    def reached(self, reach: Reach) -> "Scope":
+        return replace(self, reach=max(self.reach, reach))
+
+    @contextmanager
+    def nested(self, span: Span) -> Iterator[None]:
+        """Counts one node, and catches its abandonment."""
+        self.usage.size += 1
+        self.world.depth += 1
+        try:
+            self.reaches_depth(self.world.depth, span)
+            with suppress(Abandon):
+                yield
+        finally:
+            self.world.depth -= 1
+
+    def reaches_depth(self, depth: int, span: Span) -> None:
+        if depth > limits.NESTING:
+            self.world.refuse(span, f"with what it uses, this is nested more than {limits.NESTING} levels deep")
+        self.usage.depth = max(self.usage.depth, depth)
+
+    def calls(self, callee: Usage, span: Span) -> None:
+        """Takes on what a function or effect does, but for its writes, which depend on the arguments."""
+        for use in callee.uses:
+            self.use(use, span)
+        self.usage.size += callee.size
+        self.reaches_depth(self.world.depth + callee.depth, span)
+        if self.usage.size > limits.INLINED_NODES:
+            self.world.refuse(span, f"with its calls written out, this has more than {limits.INLINED_NODES:,} parts")
+        if self.reach == Reach.ALWAYS:
+            known = self.usage.certain_faults
+            known += [fault for fault in callee.certain_faults if fault not in known]
+
+    def expr(self, node: tree.Expr) -> ir.Expr:
+        with self.nested(node.span):
+            return check_expression(node, self)
+        return ir.Fail(node.span, types.NEVER, FROM_EMPTY_LIST)
+
+    def operands(self, nodes: Sequence[tree.Expr]) -> list[ir.Expr]:
+        """Checks them all, so that each error is reported, and abandons if one has no value."""
+        values = [self.expr(node) for node in nodes]
+        if any(value.type == types.NEVER for value in values):
+            raise Abandon
+        return values
+
+    def operand(self, node: tree.Expr) -> ir.Expr:
+        return self.operands([node])[0]
+
+    def condition(self, node: tree.Expr) -> ir.Expr:
+        return self.coerce(self.expr(node), types.BOOL, "a condition")
+
+    def real(self, node: tree.Expr, what: str) -> ir.Expr:
+        return self.coerce(self.expr(node), types.REAL, what)
+
+    def number(self, value: ir.Expr, what: str) -> ir.Expr:
+        if not isinstance(value.type, types.Number):
+            hint = "; write `if … then 1 else 0`" if value.type == types.BOOL else ""
+            self.fail(value.span, f"{what} needs a number, but {value.span.quoted} is {value.type}{hint}")
+        return value
+
+    def coerce(self, value: ir.Expr, wanted: types.Type, what: str) -> ir.Expr:
+        """The value as the wanted type, checked against its bounds."""
+        if not types.fits(value.type, wanted):
+            self.world.report(value.span, f"{what} must be {wanted}, but {value.span.quoted} is {value.type}")
+            return ir.Fail(value.span, wanted, "")
+        must_check = types.may_fall_outside(value.type, wanted)
+        value = self.widen(value, types.unbounded(wanted))
+        return self.narrow(value, wanted, f"{what} must be {wanted}, but is {ir.VALUE}") if must_check else value
+
+    def narrow(self, value: ir.Expr, type_: types.Type, message: str) -> ir.Expr:
+        return self._fold(ir.Narrow(value.span, type_, value, message), (value,))
+
+    def widen(self, value: ir.Expr, type_: types.Type) -> ir.Expr:
+        """The value as a type that it fits."""
+        match value, type_:
+            case _ if types.unbounded(value.type) == type_:
+                return value
+            case _ if value.type == types.NEVER:
+                return ir.Fail(value.span, type_, FROM_EMPTY_LIST)
+            case ir.Op(name="list"), types.List():
+                items = tuple(self.widen(item, type_.item) for item in value.arguments)
+                return replace(value, type=type_, arguments=items)
+            case _, types.List() if not isinstance(value, ir.Const) and _layout(value.type) != _layout(type_):
+                self.fail(value.span, f"{value.span.quoted} is a {value.type} and cannot serve as a {type_}")
+        return self.op(value.span, type_, "widen", value)
+
+    def join(self, values: Sequence[ir.Expr], what: str) -> list[ir.Expr]:
+        """The values as one type."""
+        shared: types.Type = types.NEVER
+        for value in values:
+            wider = types.join(shared, value.type)
+            if wider is None:
+                self.fail(value.span, f"{what} must be of one type, but {value.span.quoted} is {value.type}, "
+                          f"not {shared}")
+            shared = wider
+        return [self.widen(value, shared) for value in values]
+
+    def op(self, span: Span, type_: types.Type, name: str, *arguments: ir.Expr) -> ir.Expr:
+        return self._fold(ir.Op(span, type_, name, arguments), arguments)
+
+    def select(self, span: Span, condition: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
+        if isinstance(condition, ir.Const):
+            return replace(then if condition.value else otherwise, span=span)
+        return ir.Select(span, types.unbounded(then.type), condition, then, otherwise)
+
+    def constant(self, value: ir.Expr, what: str) -> ir.Const:
+        if isinstance(value, ir.Fail) and self.world.diagnostics:
+            raise Abandon
+        try:
+            return ir.Const(value.span, value.type, Evaluator().value(value, {}))
+        except NotConstant:
+            self.fail(value.span, f"{what} must be constant, but {value.span.quoted} is not")
+        except ConstantFault as fault:
+            self.world.report_fault(fault.diagnostic)
+            raise Abandon from None
+
+    def certain_fault(self, diagnostic: Diagnostic) -> None:
+        if self.reach == Reach.ALWAYS:
+            self.usage.certain_faults.append(diagnostic)
+
+    def _fold(self, node: ir.Expr, arguments: Sequence[ir.Expr]) -> ir.Expr:
+        if not all(isinstance(argument, ir.Const) for argument in arguments):
+            return node
+        is_literal = bool(arguments) and isinstance(arguments[-1], ir.Const) and arguments[-1].is_literal
+        try:
+            stays_literal = is_literal and len(arguments) == 1
+            return ir.Const(node.span, node.type, Evaluator().value(node, {}), stays_literal)
+        except ConstantFault as fault:
+            # A guard may protect a constant that tasks vary, but none makes a written `1 / 0` right.
+            if is_literal and self.reach != Reach.NEVER:
+                self.world.report_fault(fault.diagnostic)
+            else:
+                self.certain_fault(fault.diagnostic)
+            return ir.Fail(fault.diagnostic.span, node.type, fault.diagnostic.message)
+
+
+def _layout(type_: types.Type) -> object:
+    """Equal for types whose values are stored alike."""
+    match type_:
+        case types.List():
+            return [_layout(type_.item)]
+        case types.Tuple():
+            return tuple(map(_layout, type_.items))
+    return types.NONE if isinstance(type_, types.Ref) else types.unbounded(type_)

@@ -1,0 +1,33 @@
+"""Object signatures and their order."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+
+class Signature(Mapping[str, int]):
+    """How many objects a task has of each exact class, task classes left out."""
+
+    def __init__(self, class_names: Iterable[str]) -> None:
+        self._counts = dict(sorted(Counter(class_names).items()))
+
+    def dominates(self, other: "Signature", strictly: bool = False) -> bool:
+        """Whether this has at least as many objects of every class; strictly, also more of one."""
+        return all(self.get(name, 0) >= count for name, count in other.items()) and not (strictly and self == other)
+
+    def strictly_dominates(self, other: "Signature") -> bool:
+        return self.dominates(other, strictly=True)
+
+    def __getitem__(self, class_name: str) -> int:
+        return self._counts[class_name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._counts)
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._counts.items()))
+
+    def __repr__(self) -> str:
+        return f"<{', '.join(f'{name}({count})' for name, count in self.items())}>"

@@ -1,0 +1,178 @@
+"""The language's types, and how they convert.
+
+In the model a character is its code point, an enum member its position, and a reference its object's id.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+NO_OBJECT = -1
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Class:
+    name: str
+    base: "Class | None"
+    is_task: bool
+
+    def lineage(self) -> Iterator["Class"]:
+        ancestor: Class | None = self
+        while ancestor:
+            yield ancestor
+            ancestor = ancestor.base
+
+    def extends(self, other: "Class") -> bool:
+        return any(ancestor.name == other.name for ancestor in self.lineage())
+
+
+class Type:
+    pass
+
+
+@dataclass(frozen=True)
+class Simple(Type):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Number(Type):
+    is_real: bool
+    bounds: tuple[Any, Any] | None = None
+
+    def __str__(self) -> str:
+        return ("real" if self.is_real else "int") + (f"[{self.bounds[0]}..{self.bounds[1]}]" if self.bounds else "")
+
+
+@dataclass(frozen=True)
+class Enum(Type):
+    name: str
+    members: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Ref(Type):
+    cls: Class
+    optional: bool = False
+
+    def __str__(self) -> str:
+        return self.cls.name + "?" * self.optional
+
+
+@dataclass(frozen=True)
+class Tuple(Type):
+    items: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.items))})"
+
+
+@dataclass(frozen=True)
+class List(Type):
+    item: Type
+    shortest: int
+    longest: int
+
+    def __str__(self) -> str:
+        return f"list of {self.item}"
+
+
+BOOL, CHAR, GRID, NONE = Simple("bool"), Simple("character"), Simple("grid"), Simple("none")
+INT, REAL = Number(is_real=False), Number(is_real=True)
+NEVER = Simple("nothing")
+"""The type of what has no value: an item of an empty list, or an expression with an error. It fits anywhere."""
+
+
+def is_real(type_: Type) -> bool:
+    return isinstance(type_, Number) and type_.is_real
+
+
+def is_scalar(type_: Type) -> bool:
+    return not isinstance(type_, Tuple | List) and type_ != GRID
+
+
+def scalars(type_: Type) -> tuple[Type, ...]:
+    return type_.items if isinstance(type_, Tuple) else (type_,)
+
+
+def unbounded(type_: Type) -> Type:
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(map(unbounded, type_.items)))
+    return replace(type_, bounds=None) if isinstance(type_, Number) else type_
+
+
+def join(first: Type, second: Type) -> Type | None:
+    """The narrowest type without bounds that both convert to."""
+    match first, second:
+        case _ if NEVER in (first, second):
+            return unbounded(second if first == NEVER else first)
+        case Number(), Number():
+            return Number(first.is_real or second.is_real)
+        case Ref(), Ref():
+            shared = next((cls for cls in first.cls.lineage() if second.cls.extends(cls)), None)
+            return shared and Ref(shared, first.optional or second.optional)
+        case (Ref(cls), _) | (_, Ref(cls)) if NONE in (first, second):
+            return Ref(cls, optional=True)
+        case Tuple(), Tuple() if len(first.items) == len(second.items):
+            items = [item for pair in zip(first.items, second.items, strict=True) if (item := join(*pair))]
+            return Tuple(tuple(items)) if len(items) == len(first.items) else None
+        case List(), List():
+            item = join(first.item, second.item)
+            return item and List(item, min(first.shortest, second.shortest), max(first.longest, second.longest))
+    return first if first == second else None
+
+
+def fits(given: Type, wanted: Type) -> bool:
+    """Whether a value may stand where the type is wanted, perhaps after a check of its bounds or for `none`."""
+    if isinstance(given, Ref) and isinstance(wanted, Ref):
+        return given.cls.extends(wanted.cls)
+    return join(given, wanted) == unbounded(wanted)
+
+
+def may_fall_outside(given: Type, wanted: Type) -> bool:
+    match given, wanted:
+        case Number(), Number(bounds=(low, high)):
+            return not (given.bounds and low <= given.bounds[0] and given.bounds[1] <= high)
+        case Ref(), Ref():
+            return given.optional and not wanted.optional
+        case Tuple(), Tuple():
+            return any(map(may_fall_outside, given.items, wanted.items))
+    return False
+
+
+def contains(type_: Type, value: Any) -> bool:
+    match type_:
+        case Number(bounds=(low, high)):
+            return bool(low <= value <= high)
+        case Ref():
+            return type_.optional or value != NO_OBJECT
+        case Tuple():
+            return all(map(contains, type_.items, value))
+    return True
+
+
+def show(value: Any, type_: Type, object_names: Sequence[str] = ()) -> str:
+    """The value as the language writes it."""
+    match type_:
+        case Enum():
+            return type_.members[value]
+        case Ref() if value != NO_OBJECT:
+            return object_names[value]
+        case Ref() | Simple("none"):
+            return "none"
+        case Tuple():
+            return f"({', '.join(show(*pair, object_names) for pair in zip(value, type_.items, strict=True))})"
+        case List():
+            return f"[{', '.join(show(item, type_.item, object_names) for item in value)}]"
+        case Simple("bool"):
+            return "true" if value else "false"
+        case Simple("character"):
+            return f'"{chr(value)}"'
+    return str(value)

@@ -1,0 +1,40 @@
+"""What a piece of a program does besides giving a value. The checker gathers it, and forbids it where it must."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+from oomdp_lang.model import ir
+from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.source import Span
+
+
+class Use(Enum):
+    CHANCE = "draws by chance"
+    OLD = "reads the state before a step"
+    STATE = "reads an attribute"
+    OBJECTS = "uses objects"
+    REWARD = "adds a reward"
+    REQUIRE = "uses `require`, which belongs in `init`"
+
+
+@dataclass(frozen=True)
+class Write:
+    span: Span
+    owner: ir.Expr
+    attribute: ir.Attribute
+    is_certain: bool
+    """No condition stands between the start of the body and this write."""
+
+
+@dataclass
+class Usage:
+    uses: dict[Use, Span] = field(default_factory=dict)
+    named: set[str] = field(default_factory=set)
+    indexed: set[str] = field(default_factory=set)
+    writes: list[Write] = field(default_factory=list)
+    certain_faults: list[Diagnostic] = field(default_factory=list)
+    """Faults that the body meets whenever it runs. A function's are reported only where it is surely called."""
+    size: int = 0
+    """The nodes of the body once its calls are inlined."""
+    depth: int = 0
+    """How deeply those nodes nest."""

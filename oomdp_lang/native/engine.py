@@ -1,0 +1,58 @@
+"""Turns LLVM IR into machine code, and keeps that code alive."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache
+from threading import Lock
+
+from llvmlite import binding
+
+MATHS_PREFIX = "oomdp_"
+"""Under a private name LLVM cannot rewrite a call, say `sin` and `cos` into a `sincos` that may not link."""
+
+_MATHS = ("exp", "log", "sin", "cos", "tan", "atan2", "hypot", "pow", "fmod")
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+_LOCK = Lock()
+
+
+class Engine:
+    """One compiled module. Its functions' addresses are valid as long as this object lives."""
+
+    def __init__(self, text: str) -> None:
+        with _LOCK:
+            _initialise()
+            # An engine takes its machine with it when it is freed, so none can be shared.
+            machine = binding.Target.from_default_triple().create_target_machine(
+                cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=2, jit=True
+            )
+            self._context = binding.create_context()
+            module = binding.parse_assembly(text, self._context)
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+            tuning = binding.create_pipeline_tuning_options(speed_level=2)
+            tuning.loop_vectorization = tuning.slp_vectorization = False
+            passes = binding.create_pass_builder(machine, tuning)
+            passes.getModulePassManager().run(module, passes)
+            self._engine = binding.create_mcjit_compiler(module, machine)
+            self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return self._engine.get_function_address(name)
+
+    def function(self, name: str) -> Callable[[int, int, int, int], int]:
+        return _SIGNATURE(self.address(name))
+
+    def __del__(self) -> None:
+        # The engine's module belongs to the context, so the engine must go first.
+        if engine := getattr(self, "_engine", None):
+            engine.close()
+
+
+@cache
+def _initialise() -> None:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    for name in _MATHS:
+        binding.add_symbol(MATHS_PREFIX + name, ctypes.cast(library[name], ctypes.c_void_p).value)

@@ -1,0 +1,319 @@
+"""Finds a canonical order for objects that refer to each other.
+
+It splits the objects into blocks by what they hold and whom they are tied to. Where a block will not split and its
+members are not twins, it tries each member first, splits again, and keeps the least outcome. Two outcomes with one
+key reveal a symmetry, which prunes the remaining tries. Hashes only guide the splits: keys are compared exactly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.codegen.keys import KeyPlan
+from oomdp_lang.model import types
+from oomdp_lang.native import abi
+from oomdp_lang.native.intrinsics import call, mix, table_at
+from oomdp_lang.native.kernel import callback, helper
+from oomdp_lang.runtime.compiled import address
+
+# The columns of a fact, which is one word of a state. Its objects follow, padded with _NONE.
+_WORD, _LABEL, _IS_REFERENCE, _OBJECTS = range(4)
+_NONE = types.NO_OBJECT
+_SIZES = 8
+_PER_OBJECT, _PER_LEVEL = 4, 8
+
+
+class Search:
+    """The facts of a task, as the search reads them."""
+
+    def __init__(self, plan: KeyPlan) -> None:
+        ranks = [id_ for cell in plan.linked_cells for id_ in cell]
+        starts = [ranks.index(cell[0]) for cell in plan.linked_cells for _ in cell]
+        facts = _facts(plan, set(ranks))
+        count, size = len(plan.model.population.names), len(ranks)
+        sizes = [count, size, *facts.shape, plan.words, plan.layout.size, plan.order, plan.first_twin]
+        self._graph = np.concatenate([sizes, ranks, starts, facts.ravel()]).astype(np.int64)
+        self._words = (_PER_OBJECT + 2 * size) * count + (_PER_LEVEL + size) * size + facts.size + 3 * plan.words
+        self._function = callback(_search)
+
+    def extend(self, context: np.ndarray) -> np.ndarray:
+        """A key function's context, with what it needs to call the search."""
+        extended = np.zeros(len(context) + self._words, np.int64)
+        extended[abi.SEARCH], extended[abi.SEARCH_GRAPH] = self._function.address, address(self._graph)
+        extended[abi.SEARCH_WORKSPACE] = address(extended[len(context) :])
+        return extended
+
+
+def _facts(plan: KeyPlan, linked: set[int]) -> np.ndarray:
+    labels: dict[object, int] = {}
+    rows = []
+    for attribute in plan.model.attributes:
+        is_object = [isinstance(axis.type, types.Ref) for axis in attribute.axes]
+        for owner in plan.keyed_owners(attribute):
+            for indexes, word in plan.layout.cells(owner, attribute):
+                objects = [owner, *(index for index, flag in zip(indexes, is_object, strict=True) if flag)]
+                plain = tuple(index for index, flag in zip(indexes, is_object, strict=True) if not flag)
+                if plan.moves(attribute.type) or not linked.isdisjoint(objects):
+                    for item in range(len(types.scalars(attribute.type))):
+                        label = labels.setdefault((attribute, plain, item), len(labels) + 1)
+                        rows.append([word + item, label, isinstance(attribute.type, types.Ref), *objects])
+    width = max(map(len, rows), default=_OBJECTS) + 2  # Room for the object referred to, and an end mark.
+    return np.array([row + [_NONE] * (width - len(row)) for row in rows], np.int64).reshape(-1, width)
+
+
+class _Work(NamedTuple):
+    """A level of the search is an order of the objects, in which each one's colour is where its block starts."""
+
+    ranks: np.ndarray
+    members: np.ndarray
+    colours: np.ndarray
+    orbits: np.ndarray
+    edges: np.ndarray
+    own_hash: np.ndarray
+    hashes: np.ndarray
+    degree: np.ndarray
+    twin_of: np.ndarray
+    order: np.ndarray
+    keys: np.ndarray
+    pack: int
+    context: int
+    state: int
+
+
+def _search(context: int, state: int, pack: int, _: int) -> int:
+    header = table_at(context, 1, abi.HEADER_WORDS)[0][0]
+    sizes = table_at(header[abi.SEARCH_GRAPH], 1, _SIZES)[0][0]
+    count, size = sizes[0], sizes[1]
+    layout, end = table_at(header[abi.SEARCH_GRAPH] + 8 * _SIZES, 2, size)
+    facts, end = table_at(end, sizes[2], sizes[3])
+    per_object, end = table_at(header[abi.SEARCH_WORKSPACE], _PER_OBJECT, count)
+    per_level, end = table_at(end, _PER_LEVEL, size)
+    keys, end = table_at(end, 3, sizes[4])
+    edges, end = table_at(end, sizes[2], sizes[3])
+    members, end = table_at(end, size, size)
+    colours, end = table_at(end, size, count)
+    orbits, end = table_at(end, size, count)
+    order = table_at(context + 8 * sizes[6], 1, count)[0][0]
+    work = _Work(layout[0], members, colours, orbits, edges, per_object[0], per_object[1], per_object[2],
+                 per_object[3], order, keys, pack, context, state)  # fmt: skip
+    for id_ in range(count):
+        colours[0, id_], work.own_hash[id_], work.degree[id_], work.twin_of[id_] = size + id_, 0, 0, id_
+    for position in range(size):
+        members[0, position] = work.ranks[position]
+        colours[0, work.ranks[position]] = layout[1, position]
+
+    _explore(work, _read_facts(work, facts, table_at(state, 1, sizes[5])[0][0]), per_level)
+    first_twin = table_at(context + 8 * sizes[7], 1, count)[0][0]
+    for position in range(size):
+        order[work.ranks[position]] = per_level[0, position]
+        first_twin[work.ranks[position]] = work.ranks[per_level[1, position]]
+    return 0
+
+
+@helper
+def _read_facts(work: _Work, facts: np.ndarray, state: np.ndarray) -> int:
+    """Hashes what each object holds by itself, and lists the ties between objects: a hash, then the objects."""
+    edge_count = 0
+    for fact in facts:
+        value, edge, arity = state[fact[_WORD]], work.edges[edge_count], 0
+        while fact[_OBJECTS + arity] != _NONE:
+            edge[1 + arity] = fact[_OBJECTS + arity]
+            arity += 1
+        if fact[_IS_REFERENCE] and value != _NONE:
+            edge[1 + arity] = value
+            arity, value = arity + 1, 1
+        if arity == 1:
+            work.own_hash[edge[1]] += mix(mix(fact[_LABEL]) ^ value)
+        elif value != 0:
+            edge[0], edge[1 + arity] = mix(mix(fact[_LABEL]) ^ value) + (edge[1] == edge[arity]), _NONE
+            for position in range(arity):
+                work.degree[edge[1 + position]] += 1
+            edge_count += 1
+    return edge_count
+
+
+@helper
+def _block_end(members: np.ndarray, colours: np.ndarray, start: int) -> int:
+    end = start + 1
+    while end < len(members) and colours[members[end]] == start:
+        end += 1
+    return end
+
+
+@helper
+def _refine(work: _Work, level: int, edge_count: int) -> int:
+    """Splits blocks until none will, and gives a hash of how they split."""
+    members, colours, hashes, trace = work.members[level], work.colours[level], work.hashes, 0
+    may_split = True
+    while may_split:
+        for member in members:
+            hashes[member] = work.own_hash[member]
+        for number in range(edge_count):
+            edge = work.edges[number]
+            hashed, end = edge[0], 1
+            while edge[end] != _NONE:
+                hashed = hashed * 0x100000001B3 + colours[edge[end]]
+                end += 1
+            for position in range(1, end):
+                hashes[edge[position]] += mix(hashed + (position << 56))
+        has_split, is_discrete, start = False, True, 0
+        while start < len(members):
+            end = _block_end(members, colours, start)
+            _sort(members[start:end], hashes)
+            trace = trace * 0x100000001B3 + hashes[members[start]]
+            for position in range(start + 1, end):
+                member, previous = members[position], members[position - 1]
+                differs = hashes[member] != hashes[previous]
+                colours[member] = position if differs else colours[previous]
+                has_split |= differs
+                is_discrete &= differs or work.degree[member] == 0
+            start = end
+        may_split = has_split and not is_discrete
+    return trace
+
+
+@helper
+def _sort(block: np.ndarray, hashes: np.ndarray) -> None:
+    gap = len(block)
+    while gap > 1:
+        gap = gap // 3 if gap > 12 else 1
+        for position in range(gap, len(block)):
+            moving, hole = block[position], position
+            while hole >= gap and hashes[block[hole - gap]] > hashes[moving]:
+                block[hole] = block[hole - gap]
+                hole -= gap
+            block[hole] = moving
+
+
+@helper
+def _pack(work: _Work, members: np.ndarray, into: int) -> None:
+    for position in range(len(members)):
+        work.order[work.ranks[position]] = members[position]
+    call(work.pack, work.context, work.state, 0, work.keys[into])
+
+
+@helper
+def _compare(first: np.ndarray, second: np.ndarray) -> int:
+    for word in range(len(first)):
+        if first[word] != second[word]:
+            return -1 if first[word] < second[word] else 1
+    return 0
+
+
+@helper
+def _are_twins(work: _Work, members: np.ndarray, start: int, end: int) -> bool:
+    """Whether every order of the block gives one key. A swap and a rotation generate all its orders."""
+    block, is_known = members[start:end], True
+    for member in block:
+        is_known &= work.twin_of[member] == work.twin_of[block[0]] or work.degree[member] == 0
+    if is_known:
+        return True
+    _pack(work, members, 0)
+    for length in (2, len(block)):
+        for position in range(length):
+            work.order[work.ranks[start + position]] = block[(position + 1) % length]
+        call(work.pack, work.context, work.state, 0, work.keys[1])
+        if _compare(work.keys[0], work.keys[1]):
+            return False
+    for member in block:
+        work.twin_of[member] = work.twin_of[block[0]]
+    return True
+
+
+@helper
+def _root(orbits: np.ndarray, member: int) -> int:
+    while orbits[member] != member:
+        orbits[member] = orbits[orbits[member]]
+        member = orbits[member]
+    return member
+
+
+@helper
+def _open_block(work: _Work, level: int) -> int:
+    """The start of the first block whose order matters, or else the number of objects."""
+    members, start = work.members[level], 0
+    while start < len(members):
+        end = _block_end(members, work.colours[level], start)
+        if end - start > 1 and not _are_twins(work, members, start, end):
+            break
+        start = end
+    return start
+
+
+@helper
+def _next_try(work: _Work, level: int, start: int, position: int) -> int:
+    """The next position in the block whose member no symmetry joins to one already tried, or -1."""
+    members, orbits = work.members[level], work.orbits[level]
+    for candidate in range(position, _block_end(members, work.colours[level], start)):
+        earlier = start
+        while _root(orbits, members[earlier]) != _root(orbits, members[candidate]):
+            earlier += 1
+        if earlier == candidate:
+            return candidate
+    return -1
+
+
+@helper
+def _single_out(work: _Work, level: int, start: int, position: int) -> None:
+    """Starts the next level with one member of a block ahead of the others."""
+    members, colours = work.members[level + 1], work.colours[level + 1]
+    for other in range(len(members)):
+        members[other] = work.members[level, other]
+    for id_ in range(len(colours)):
+        colours[id_] = work.colours[level, id_] + (work.colours[level, id_] == start)
+    members[start], members[position] = members[position], members[start]
+    colours[members[start]] = start
+
+
+@helper
+def _explore(work: _Work, edge_count: int, per_level: np.ndarray) -> None:
+    """Leaves the best order in the first row, and the colours of its members in the second."""
+    best, best_colours, best_trace, best_path = per_level[0], per_level[1], per_level[2], per_level[3]
+    path, starts, cursors = per_level[4], per_level[5], per_level[6]
+    size, level, is_new, traced, has_best = len(best), 0, True, 0, False
+    while level >= 0:
+        members = work.members[level]
+        if not is_new:
+            position = _next_try(work, level, starts[level], cursors[level])
+            if position >= 0:
+                cursors[level], path[level], is_new = position + 1, members[position], True
+                _single_out(work, level, starts[level], position)
+            level += 1 if is_new else -1
+            continue
+
+        is_new, trace = False, _refine(work, level, edge_count)
+        start = _open_block(work, level)
+        trace = mix(trace) + start
+        if level >= traced or trace < best_trace[level]:
+            best_trace[level], traced, has_best = trace, level + 1, False
+        if trace > best_trace[level]:
+            level -= 1
+        elif start < size:
+            starts[level] = cursors[level] = start
+            for member in members:
+                work.orbits[level, member] = member
+        else:
+            if level:
+                _pack(work, members, 0)
+            order = _compare(work.keys[0], work.keys[2]) if has_best else -1
+            if order < 0:
+                has_best = True
+                for word in range(work.keys.shape[1]):
+                    work.keys[2, word] = work.keys[0, word]
+                for position in range(size):
+                    best[position], best_path[position] = members[position], path[position]
+                    best_colours[position] = work.colours[level, members[position]]
+            level = level - 1 if order else _note_symmetry(work, best, members, best_path, path)
+
+
+@helper
+def _note_symmetry(work: _Work, best: np.ndarray, members: np.ndarray, best_path: np.ndarray, path: np.ndarray) -> int:
+    """Joins what two orders with one key swap, and gives the level at which their paths part."""
+    level = 0
+    while True:
+        orbits = work.orbits[level]
+        for position in range(len(best)):
+            orbits[_root(orbits, best[position])] = _root(orbits, members[position])
+        if best_path[level] != path[level]:
+            return level
+        level += 1

@@ -1,0 +1,85 @@
+"""A compiled unit, the contexts that it runs in, and its faults."""
+
+from collections.abc import Callable, Sequence
+from threading import local
+from typing import Any
+
+import numpy as np
+
+from oomdp_lang.codegen.layout import decode
+from oomdp_lang.codegen.unit import Unit
+from oomdp_lang.model import ir
+from oomdp_lang.model.task import TaskModel
+from oomdp_lang.native import abi
+from oomdp_lang.native.engine import Engine
+from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError, OomdpError
+
+Seed = int | np.random.SeedSequence | np.random.Generator | None
+
+
+class Fault(LocatedError):
+    """Something that the language forbids happened in a run."""
+
+
+def seed_word(seed: Seed) -> int:
+    """A generator's state. A NumPy generator advances; no seed gives a fresh state."""
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(-(2**63), 2**63))
+    return int(seed_sequence(seed).generate_state(1, np.uint64).view(np.int64)[0])
+
+
+def seed_sequence(seed: int | np.random.SeedSequence | None, *path: int) -> np.random.SeedSequence:
+    """An independent stream for each path."""
+    if isinstance(seed, np.random.SeedSequence):
+        return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *path))
+    if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise OomdpError(f"a seed is a whole number from 0 up, not {seed!r}")
+    return np.random.SeedSequence(seed, spawn_key=path)
+
+
+def address(array: np.ndarray) -> int:
+    return array.ctypes.data
+
+
+class Compiled:
+    def __init__(self, unit: Unit, model: TaskModel) -> None:
+        self._engine = Engine(str(unit.module))
+        self._functions: dict[str, Callable[..., int]] = {}
+        self._own = local()
+        self._model = model
+        self._context_words = unit.context_words
+        self.sites = unit.sites
+
+    def address(self, name: str) -> int:
+        return self._engine.address(name)
+
+    def function(self, name: str) -> Callable[..., int]:
+        if name not in self._functions:
+            self._functions[name] = self._engine.function(name)
+        return self._functions[name]
+
+    def new_context(self) -> np.ndarray:
+        return np.zeros(self._context_words, np.int64)
+
+    @property
+    def context(self) -> np.ndarray:
+        """The calling thread's own context."""
+        if not hasattr(self._own, "context"):
+            self._own.context = self.new_context()
+        return self._own.context
+
+    def run(self, name: str, input_: Any, number: int, output: np.ndarray | None, notes: Callable[[], Sequence[str]],
+            seed: int = 0) -> int:
+        """Calls a function in this thread's context, and raises its fault."""
+        context = self.context
+        context[abi.RANDOM] = seed
+        result = self.function(name)(address(context), input_, number, 0 if output is None else address(output))
+        if result < 0:
+            raise self.fault(result, context, notes())
+        return result
+
+    def fault(self, result: int, context: np.ndarray, notes: Sequence[str]) -> Fault:
+        site, shown = self.sites[~result], ""
+        if site.value_type:
+            shown = self._model.show(decode(context[site.value_offset :], site.value_type), site.value_type)
+        return Fault([Diagnostic(site.span, site.message.replace(ir.VALUE, shown), tuple(notes))])

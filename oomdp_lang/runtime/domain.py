@@ -1,0 +1,40 @@
+"""A checked program and its tasks."""
+
+from typing import Any
+
+from oomdp_lang.model.checker import check_program, check_task
+from oomdp_lang.model.program import Program
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.runtime.values import to_text
+
+
+class Domain:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._tasks = {name: Task(model) for name, model in check_program(program).items()}
+
+    @property
+    def name(self) -> str:
+        return self.task().model.domain_name
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """The names of the tasks, the default one first."""
+        return tuple(self._tasks)
+
+    def task(self, name: str | None = None, /, **overrides: Any) -> Task:
+        """A task, with constants or settings replaced by Python values or by the text of expressions."""
+        name = self.tasks[0] if name is None else name
+        if name in self._tasks and not overrides:
+            return self._tasks[name]
+        return Task(check_task(self.program, name, {key: to_text(value) for key, value in overrides.items()}))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_sources, (self.program.sources,)
+
+    def __repr__(self) -> str:
+        return f"Domain({self.name}, tasks: {', '.join(self.tasks)})"
+
+
+def _from_sources(sources: Any) -> Domain:
+    return Domain(Program.of(sources))

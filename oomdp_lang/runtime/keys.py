@@ -1,0 +1,62 @@
+"""A task's compiled key functions, and the buffers that each of their users needs."""
+
+from threading import local
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang import limits
+from oomdp_lang.codegen.keys import KeyPlan, key_unit
+from oomdp_lang.codegen.layout import Layout
+from oomdp_lang.runtime.compiled import Compiled, address
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
+
+
+class Keyer(NamedTuple):
+    """What a kernel needs to find keys. After a call, `order` gives each rank's object and `rank` each object's."""
+
+    function: int
+    context: np.ndarray
+    key: np.ndarray
+    order: np.ndarray
+    rank: np.ndarray
+    first_twin: np.ndarray
+
+
+class Keys:
+    def __init__(self, layout: Layout) -> None:
+        self.plan = plan = KeyPlan(layout)
+        if (linked := sum(map(len, plan.linked_cells))) > limits.LINKED_OBJECTS:
+            message = f"{linked:,} unnamed objects have references or relations; the limit is {limits.LINKED_OBJECTS:,}"
+            raise CheckError([Diagnostic(layout.model.world.origin, message)])
+        self.compiled = Compiled(key_unit(plan), layout.model)
+        self._own = local()
+        self._search = None
+        if plan.linked_cells:
+            from oomdp_lang.runtime.canonical import Search  # Only these tasks need Numba for their keys.
+
+            self._search = Search(plan)
+
+    def new_keyer(self) -> Keyer:
+        plan, count = self.plan, len(self.plan.model.population.names)
+        context = self.compiled.new_context()
+        if self._search:
+            context = self._search.extend(context)
+        views = [context[start : start + count] for start in (plan.order, plan.rank, plan.first_twin)]
+        for view in views:
+            view[:] = np.arange(count)
+        return Keyer(self.compiled.address("key"), context, np.zeros(plan.words, np.int64), *views)
+
+    def find(self, words: bytes) -> Keyer:
+        """The calling thread's keyer, with the key, order and twins of a state."""
+        if not hasattr(self._own, "keyer"):
+            self._own.keyer = self.new_keyer()
+        keyer = self._own.keyer
+        self.compiled.function("key")(address(keyer.context), words, 1, address(keyer.key))
+        return keyer
+
+    def unpack(self, key: np.ndarray, template: np.ndarray) -> np.ndarray:
+        """The words of a state with that key. The template has the values of task objects."""
+        words = template.copy()
+        self.compiled.function("unpack")(0, key.tobytes(), 0, address(words))
+        return words

@@ -1,0 +1,174 @@
+"""Lists the outcomes of a step or a start by running it once for each sequence of choices.
+
+The paths grow one draw at a time. Those that reach a statement with equal partial states merge into one.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang import limits
+from oomdp_lang.native import abi
+from oomdp_lang.native.index import Index, clear, enter, new_index
+from oomdp_lang.native.intrinsics import as_real, call
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.runtime.compiled import Compiled, Fault, address
+from oomdp_lang.runtime.keys import Keyer, Keys
+from oomdp_lang.syntax.diagnostics import Diagnostic
+
+NEEDS_ROOM = -(2**62)
+
+_PATH = np.dtype(
+    [("parent", "i8"), ("choice", "i8"), ("probability", "f8"), ("reward", "f8"), ("surplus", "f8")], align=True
+)
+"""`surplus` is the mean reward of the paths merged into this one, less its own."""
+_OUTCOME = np.dtype([("path", "i8"), ("status", "i8"), ("probability", "f8"), ("reward", "f8")], align=True)
+
+
+class Lister(NamedTuple):
+    """What a kernel needs to list outcomes. Several outcomes may have the same key."""
+
+    context: np.ndarray
+    keyer: Keyer
+    tape: np.ndarray
+    state: np.ndarray
+    paths: np.ndarray
+    digest: np.ndarray
+    digests: Index
+    digest_paths: np.ndarray
+    outcomes: np.ndarray
+    keys: np.ndarray
+
+
+def new_lister(compiled: Compiled, keys: Keys, capacity: int = 256) -> Lister:
+    context, tape = compiled.new_context(), np.empty(capacity, np.int64)
+    context[abi.TAPE] = address(tape)
+    return Lister(
+        context, keys.new_keyer(), tape, np.zeros(keys.plan.layout.size, np.int64), np.empty(capacity, _PATH),
+        np.zeros(3, np.int64), new_index(3, capacity), np.empty(capacity, np.int64), np.empty(capacity, _OUTCOME),
+        np.empty((capacity, keys.plan.words), np.int64),
+    )  # fmt: skip
+
+
+def larger_lister(lister: Lister, compiled: Compiled, keys: Keys, notes: Callable[[], list[str]]) -> Lister:
+    """A lister with more room, or else the refusal that names the draw which filled this one."""
+    most = min(limits.PATHS, limits.TABLE_BYTES // (8 * keys.plan.words))
+    if len(lister.paths) >= most or lister.context[abi.OPTION_COUNT] > most:
+        span = compiled.sites[lister.context[abi.DRAW_SITE]].span
+        message = f"the draws up to {span.quoted} can fall in more than the limit of {most:,} ways"
+        hint = "draw in separate statements and keep only totals, so that equal partial states can merge"
+        raise Fault([Diagnostic(span, message, (*notes(), hint))])
+    return new_lister(compiled, keys, min(8 * len(lister.paths), most))
+
+
+@helper
+def run_path(lister: Lister, function: int, state: np.ndarray, action: int, path: int, depth: int) -> int:
+    lister.context[abi.TAPE_LENGTH] = depth
+    for position in range(depth - 1, -1, -1):
+        lister.tape[position] = lister.paths[path].choice
+        path = lister.paths[path].parent
+    return call(function, lister.context, state, action, lister.state)
+
+
+@helper
+def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int, keeps_rewards: bool) -> int:
+    """Gives the number of outcomes, a fault, or NEEDS_ROOM. Unless it keeps rewards apart, merged paths share a mean."""
+    paths, context = lister.paths, lister.context
+    paths[0].probability, paths[0].surplus = 1.0, 0.0
+    start, end, depth, count = 0, 1, 0, 0
+    while start < end:
+        clear(lister.digests)
+        total = end
+        for number in range(start, end):
+            path = paths[number]
+            if depth:
+                path.probability *= paths[path.parent].probability
+                path.surplus = paths[path.parent].surplus
+            status = run_path(lister, function, state, action, number, depth)
+            if status < 0:
+                return status
+            path.reward = as_real(context[abi.REWARD])
+            if status == abi.NEEDS_DRAW:
+                if context[abi.HAS_DIGEST] and end - start > 1 and _merged(lister, number, keeps_rewards):
+                    continue
+                if context[abi.OPTION_COUNT] > len(paths) - total:
+                    return NEEDS_ROOM
+                total = _branch(lister, number, total)
+            elif status != abi.REJECTED:
+                outcome = lister.outcomes[count]
+                outcome.path, outcome.status = number, status
+                outcome.probability, outcome.reward = path.probability, path.reward + path.surplus
+                call(lister.keyer.function, lister.keyer.context, lister.state, 0, lister.keys[count])
+                count += 1
+        start, end, depth = end, total, depth + 1
+    return count
+
+
+@helper
+def _merged(lister: Lister, number: int, keeps_rewards: bool) -> bool:
+    context, known = lister.context, lister.digests.size[0]
+    lister.digest[0], lister.digest[1] = context[abi.DIGEST], context[abi.DIGEST + 1]
+    lister.digest[2] = context[abi.REWARD] if keeps_rewards else 0
+    row = enter(lister.digests, lister.digest)
+    if row == known:
+        lister.digest_paths[row] = number
+        return False
+    path, first = lister.paths[number], lister.paths[lister.digest_paths[row]]
+    first.probability += path.probability
+    if path.probability > 0:
+        difference = (path.reward + path.surplus) - (first.reward + first.surplus)
+        first.surplus += difference * path.probability / first.probability
+    return True
+
+
+@helper
+def _branch(lister: Lister, parent: int, total: int) -> int:
+    """Adds a path for each possible option, with its probability given the parent."""
+    context = lister.context
+    count, weights = context[abi.OPTION_COUNT], context[abi.OPTION_WEIGHTS]
+    whole = 0.0
+    for option in range(count):
+        whole += as_real(context[weights + option]) if weights else 1.0
+    for option in range(count):
+        weight = as_real(context[weights + option]) if weights else 1.0
+        if weight > 0:
+            path = lister.paths[total]
+            path.parent, path.choice, path.probability = parent, context[abi.FIRST_OPTION] + option, weight / whole
+            total += 1
+    return total
+
+
+@kernel
+def _list_all(lister: Lister, function: int, state: np.ndarray, action: int) -> int:
+    return list_outcomes(lister, function, state, action, True)
+
+
+@kernel
+def _replay(lister: Lister, function: int, state: np.ndarray, action: int, paths: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(paths)):
+        depth, ancestor = 0, paths[row]
+        while ancestor:
+            depth, ancestor = depth + 1, lister.paths[ancestor].parent
+        run_path(lister, function, state, action, paths[row], depth)
+        for word in range(len(lister.state)):
+            out[row, word] = lister.state[word]
+
+
+def distinct_outcomes(
+    compiled: Compiled, keys: Keys, name: str, state: np.ndarray, action: int, notes: Callable[[], list[str]]
+) -> list[tuple[float, np.ndarray, float]]:
+    """The probability, words and reward of each outcome of `step` or `reset` that differs in key or reward."""
+    lister, function = new_lister(compiled, keys), compiled.address(name)
+    while (count := _list_all(lister, function, state, action)) == NEEDS_ROOM:
+        lister = larger_lister(lister, compiled, keys, notes)
+    if count <= 0:
+        raise compiled.fault(count or ~int(lister.context[abi.DRAW_SITE]), lister.context, notes())
+    outcomes = lister.outcomes[:count]
+    identities = np.column_stack([lister.keys[:count], outcomes["reward"].copy().view(np.int64)])
+    _, firsts, groups = np.unique(identities, axis=0, return_index=True, return_inverse=True)
+    weights = np.bincount(groups.ravel(), outcomes["probability"])[np.argsort(firsts)]
+    firsts = outcomes[np.sort(firsts)]
+    states = np.empty((len(firsts), len(state)), np.int64)
+    _replay(lister, function, state, action, firsts["path"].copy(), states)
+    return list(zip((weights / weights.sum()).tolist(), states, firsts["reward"].tolist(), strict=True))

@@ -1,0 +1,144 @@
+"""States, the objects in them, and actions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oomdp_lang.codegen.layout import decode
+from oomdp_lang.model import ir
+from oomdp_lang.runtime.values import to_python, to_text
+from oomdp_lang.syntax.diagnostics import unknown
+
+if TYPE_CHECKING:
+    from oomdp_lang.runtime.task import Task
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    arguments: tuple[Any, ...]
+    index: int = field(compare=False)
+    """Its place among the task's ground actions."""
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(map(to_text, self.arguments))})" if self.arguments else self.name
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A set of objects: `state.agent` or `state["agent"]` is one, and a group is a tuple of them.
+
+    Two states are equal when one is the other with objects renamed.
+    """
+
+    task: "Task"
+    words: bytes
+
+    @cached_property
+    def key(self) -> bytes:
+        """The same for two states of a task exactly when they are equal."""
+        return self.task.keys.find(self.words).key.tobytes()
+
+    @property
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self.words, np.int64)
+
+    @property
+    def objects(self) -> tuple["Object", ...]:
+        return tuple(Object(self, id_) for id_ in self.task.model.population.ids.values())
+
+    def to_dict(self) -> dict[str, dict[str, Any]]:
+        return {str(thing): dict(thing) for thing in self.objects}
+
+    def replace(self, objects: Mapping[str, Any] | None = None, /, **more: Any) -> "State":
+        """This state with other values, as in `state.replace(agent={"x": 3})`."""
+        from oomdp_lang.runtime.building import build_state
+
+        return build_state(self.task, {**(objects or {}), **more}, self)
+
+    def __getitem__(self, name: str) -> Any:
+        population = self.task.model.population
+        if name in population.ids:
+            return Object(self, population.ids[name])
+        if name in population.groups:
+            return tuple(Object(self, id_) for id_ in population.groups[name].ids)
+        raise KeyError(unknown("object", str(name), population.groups))
+
+    def __getattr__(self, name: str) -> Any:
+        return _as_attribute(self, name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, State) and self.task == other.task and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return State, (self.task, self.words)
+
+    def __str__(self) -> str:
+        return ", ".join(map(repr, self.objects))
+
+    def __repr__(self) -> str:
+        return f"State({self})"
+
+
+@dataclass(frozen=True, eq=False)
+class Object(Mapping[str, Any]):
+    """An object in a state: `thing.x` or `thing["x"]` is a value, and `str(thing)` is its name.
+
+    An array is a dict from indexes to values.
+    """
+
+    _state: State
+    _id: int
+
+    def __getitem__(self, name: str) -> Any:
+        attribute = self._attributes().get(name)
+        if attribute is None:
+            raise KeyError(unknown("attribute", str(name), self))
+        task, words = self._state.task, self._state.array
+        cells = {}
+        for indexes, word in task.layout.cells(self._id, attribute):
+            key = tuple(to_python(i, axis.type, task.model) for i, axis in zip(indexes, attribute.axes, strict=True))
+            value = to_python(decode(words[word:], attribute.type), attribute.type, task.model)
+            cells[key[0] if len(key) == 1 else key] = value
+        return cells if attribute.axes else cells[()]
+
+    def __getattr__(self, name: str) -> Any:
+        return _as_attribute(self, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._attributes())
+
+    def __len__(self) -> int:
+        return len(self._attributes())
+
+    def __str__(self) -> str:
+        return self._state.task.model.population.names[self._id]
+
+    def __repr__(self) -> str:
+        return f"{self}({', '.join(f'{name}={_shown(value)}' for name, value in self.items())})"
+
+    def _attributes(self) -> dict[str, ir.Attribute]:
+        return {attribute.name: attribute for attribute in self._state.task.model.attributes_of(self._id)}
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, dict):
+        return to_text(value)
+    if all(isinstance(cell, bool) for cell in value.values()):
+        return "{" + ", ".join(to_text(index) for index, cell in value.items() if cell) + "}"
+    return "{" + ", ".join(f"{to_text(index)}: {to_text(cell)}" for index, cell in value.items()) + "}"
+
+
+def _as_attribute(holder: State | Object, name: str) -> Any:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    try:
+        return holder[name]
+    except KeyError as error:
+        raise AttributeError(*error.args) from None

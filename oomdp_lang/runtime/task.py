@@ -1,0 +1,228 @@
+"""A task: one OO-MDP, compiled when it is first used."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from oomdp_lang.codegen.functions import formula_unit, simulator_unit, tape_unit
+from oomdp_lang.codegen.layout import Layout, decode
+from oomdp_lang.model import ir, types
+from oomdp_lang.model.checker import check_formula, check_task
+from oomdp_lang.model.evaluate import ConstantFault
+from oomdp_lang.model.objects import declared_values
+from oomdp_lang.model.program import Program
+from oomdp_lang.model.signature import Signature
+from oomdp_lang.model.task import TaskModel
+from oomdp_lang.native import abi
+from oomdp_lang.runtime.building import build_state, words_with
+from oomdp_lang.runtime.compiled import Compiled, Seed, seed_word
+from oomdp_lang.runtime.keys import Keys
+from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.values import from_python, to_python
+from oomdp_lang.syntax.diagnostics import OomdpError, counted, unknown
+from oomdp_lang.syntax.source import Source
+
+AT_THE_START = "while making a start state"
+_KEPT_FORMULAS = 256
+_LONGEST_NOTE = 2000
+
+
+class Task:
+    def __init__(self, model: TaskModel) -> None:
+        self.model = model
+        self.layout = Layout(model)
+        self._formulas: dict[tuple[str, types.Type | None], tuple[Compiled, types.Type]] = {}
+        self._identity = (tuple(s.text for s in model.program.sources), model.name, *sorted(model.overrides.items()))
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def signature(self) -> Signature:
+        return self.model.signature
+
+    @property
+    def discount(self) -> float:
+        return self.model.discount
+
+    @property
+    def horizon(self) -> int:
+        return self.model.horizon
+
+    @property
+    def action_count(self) -> int:
+        return self.model.action_starts[-1]
+
+    @cached_property
+    def ground_actions(self) -> tuple[Action, ...]:
+        """Every action with every choice of arguments, legal or not."""
+        return tuple(map(self.action_at, range(self.action_count)))
+
+    def reset(self, seed: Seed = None) -> State:
+        words = np.empty(self.layout.size, np.int64)
+        self.simulator.run("reset", 0, 0, words, lambda: [AT_THE_START], seed_word(seed))
+        return State(self, words.tobytes())
+
+    def state(self, objects: Mapping[str, Any] | None = None, /, **more: Any) -> State:
+        """A state built by hand, as in `task.state(agent={"x": 3, "y": 0}, puddles=[{…}, {…}])`.
+
+        A value may be left out where the object's line or its class gives it without chance. `init` does not run.
+        """
+        return build_state(self, {**(objects or {}), **more}, None)
+
+    def action(self, name: str, *arguments: Any) -> Action:
+        """The ground action of that name and arguments; objects and enum members go by their names."""
+        model, names = self.model, [action.name for action in self.model.actions]
+        if name not in names:
+            raise OomdpError(unknown("action", name, names))
+        action, number = model.actions[names.index(name)], 0
+        if len(arguments) != len(action.axes):
+            raise OomdpError(f"`{name}` takes {counted(len(action.axes), 'argument')}, not {len(arguments)}")
+        for given, local, axis in zip(arguments, action.parameters, action.axes, strict=True):
+            value = from_python(given, axis.type, model, f"`{local.name}` of `{name}`")
+            number = number * len(axis.values) + model.choices(axis).index(value)
+        return self.action_at(model.action_starts[names.index(name)] + number)
+
+    def action_at(self, index: int) -> Action:
+        model = self.model
+        position = bisect_right(model.action_starts, index) - 1
+        action, number, arguments = model.actions[position], index - model.action_starts[position], []
+        for axis in reversed(action.axes):
+            number, choice = divmod(number, len(axis.values))
+            arguments.append(to_python(model.choices(axis)[choice], axis.type, model))
+        return Action(action.name, tuple(reversed(arguments)), index)
+
+    def is_goal(self, state: State) -> bool:
+        return self._status(state) == abi.GOAL
+
+    def is_terminal(self, state: State) -> bool:
+        """Whether `goal` or `terminal` holds."""
+        return self._status(state) != abi.RUNNING
+
+    def action_mask(self, state: State) -> np.ndarray:
+        """Which ground actions are legal. In a terminal state none is."""
+        mask = np.zeros(self.action_count, np.bool_)
+        if not self.is_terminal(state):
+            self.simulator.run("legal", state.words, 0, mask, lambda: self.notes(state))
+        return mask
+
+    def actions(self, state: State) -> list[Action]:
+        return [self.action_at(index) for index in np.flatnonzero(self.action_mask(state)).tolist()]
+
+    def step(self, state: State, action: Action | str | int, seed: Seed = None) -> tuple[State, float]:
+        """A sampled next state and reward."""
+        index, words = self._legal_index(state, action), np.empty(self.layout.size, np.int64)
+        self.simulator.run("step", state.words, index, words, lambda: self.notes(state, index), seed_word(seed))
+        return State(self, words.tobytes()), float(self.simulator.context.view(np.float64)[abi.REWARD])
+
+    def transitions(self, state: State, action: Action | str | int) -> list[tuple[float, State, float]]:
+        """Every outcome as (probability, next state, reward). Outcomes with equal states and rewards are one."""
+        index = self._legal_index(state, action)
+        return self._outcomes("step", state.array.copy(), index, lambda: self.notes(state, index))
+
+    def starts(self) -> list[tuple[float, State]]:
+        """Every start state with its probability."""
+        outcomes = self._outcomes("reset", np.zeros(self.layout.size, np.int64), 0, lambda: [AT_THE_START])
+        return [(probability, state) for probability, state, _ in outcomes]
+
+    def holds(self, formula: str, state: State) -> bool:
+        return self._evaluate(formula, state, types.BOOL)
+
+    def evaluate(self, expression: str, state: State) -> Any:
+        """The value of an expression without chance: a number, a bool, a name or a tuple."""
+        return self._evaluate(expression, state, None)
+
+    @cached_property
+    def simulator(self) -> Compiled:
+        return Compiled(simulator_unit(self.layout), self.model)
+
+    @cached_property
+    def tape(self) -> Compiled:
+        return Compiled(tape_unit(self.layout), self.model)
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.layout)
+
+    @cached_property
+    def declared_words(self) -> np.ndarray:
+        """A state's words as far as the `object` lines settle them."""
+        values = dict(self.model.fixed_values)
+        for line in self.model.object_lines:
+            with suppress(ConstantFault):
+                values.update(declared_values(line))
+        return words_with(values, self.layout)
+
+    def state_of_key(self, key: np.ndarray) -> State:
+        return State(self, self.keys.unpack(key, self.declared_words).tobytes())
+
+    def notes(self, state: State, action: int | None = None) -> list[str]:
+        """What a fault's message says of where the run was."""
+        shown = str(state)
+        shown = shown if len(shown) <= _LONGEST_NOTE else shown[:_LONGEST_NOTE] + " ..."
+        return [f"state: {shown}", *([] if action is None else [f"action: {self.action_at(action)}"])]
+
+    def own(self, state: State) -> State:
+        if not isinstance(state, State) or state.task != self or len(state.words) != 8 * self.layout.size:
+            given = f"a state of {state.task}" if isinstance(state, State) else repr(state)
+            raise OomdpError(f"expected a state of {self}, but got {given}")
+        return state
+
+    def _status(self, state: State) -> int:
+        return self.simulator.run("status", self.own(state).words, 0, None, lambda: self.notes(state))
+
+    def _legal_index(self, state: State, action: Action | str | int) -> int:
+        mask = self.action_mask(state)
+        if isinstance(action, str):
+            known = {str(ground).replace(" ", ""): ground for ground in self.ground_actions}
+            action = known.get(action.replace(" ", "")) or self.action(action)
+        if isinstance(action, Action):
+            is_ours = action.index < self.action_count and self.action_at(action.index) == action
+            action = action.index if is_ours else self.action(action.name, *action.arguments).index
+        if not isinstance(action, int | np.integer) or not 0 <= action < self.action_count:
+            raise OomdpError(f"expected an action, its name, or a number below {self.action_count}, but got {action!r}")
+        if not mask[action]:
+            reason = "its `requires` does not hold" if mask.any() else "the state is terminal"
+            raise OomdpError(f"`{self.action_at(int(action))}` is not legal: {reason}\n  {self.notes(state)[0]}")
+        return int(action)
+
+    def _outcomes(self, name: str, words: np.ndarray, action: int, notes: Any) -> list[tuple[float, State, float]]:
+        from oomdp_lang.runtime.outcomes import distinct_outcomes  # Sampling must start without Numba.
+
+        outcomes = distinct_outcomes(self.tape, self.keys, name, words, action, notes)
+        return [(probability, State(self, words.tobytes()), reward) for probability, words, reward in outcomes]
+
+    def _evaluate(self, text: str, state: State, wanted: types.Type | None) -> Any:
+        if (known := self._formulas.get((text, wanted))) is None:
+            formula: ir.Expr = check_formula(self.model, text, wanted)
+            if not all(map(types.is_scalar, types.scalars(formula.type))):
+                raise OomdpError(f"`{text}` is a {formula.type}; evaluate its items one by one")
+            if len(self._formulas) >= _KEPT_FORMULAS:
+                self._formulas.clear()
+            known = self._formulas[text, wanted] = Compiled(formula_unit(self.layout, formula), self.model), formula.type
+        compiled, type_ = known
+        words = np.empty(len(types.scalars(type_)), np.int64)
+        compiled.run("formula", self.own(state).words, 0, words, lambda: self.notes(state))
+        return to_python(decode(words, type_), type_, self.model)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Task) and self._identity == other._identity)
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return task_from_sources, (self.model.program.sources, self.name, dict(self.model.overrides))
+
+    def __repr__(self) -> str:
+        overrides = "".join(f", {name}={' '.join(text.split())}" for name, text in self.model.overrides.items())
+        return f"Task({self.model.domain_name}.{self.name}{overrides})"
+
+
+def task_from_sources(sources: tuple[Source, ...], name: str, overrides: Mapping[str, str]) -> Task:
+    return Task(check_task(Program.of(sources), name, overrides))

@@ -1,0 +1,77 @@
+"""The language's values as Python shows and takes them: enum members and objects by name, `none` as None."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from oomdp_lang.model import types
+from oomdp_lang.model.task import TaskModel
+from oomdp_lang.syntax.diagnostics import OomdpError
+
+
+def to_python(value: Any, type_: types.Type, model: TaskModel) -> Any:
+    match type_:
+        case types.Tuple():
+            return tuple(to_python(*pair, model) for pair in zip(value, type_.items, strict=True))
+        case types.List():
+            return [to_python(item, type_.item, model) for item in value]
+        case types.Ref() | types.NONE if value == types.NO_OBJECT:
+            return None
+        case types.Ref() | types.Enum():
+            return model.show(value, type_)
+        case types.CHAR:
+            return chr(value)
+    return value
+
+
+def from_python(value: Any, type_: types.Type, model: TaskModel, what: str) -> Any:
+    converted = _convert(value, type_, model)
+    if converted is None or not types.contains(type_, converted):
+        members = f" ({', '.join(type_.members)})" if isinstance(type_, types.Enum) else ""
+        raise OomdpError(f"{what} must be {type_}{members}, not {value!r}")
+    return converted
+
+
+def _convert(value: Any, type_: types.Type, model: TaskModel) -> Any:
+    is_bool = isinstance(value, bool | np.bool_)
+    match type_:
+        case types.Tuple() if isinstance(value, Sequence | np.ndarray) and len(value) == len(type_.items):
+            items = tuple(_convert(*pair, model) for pair in zip(value, type_.items, strict=True))
+            return None if None in items else items
+        case types.Number(is_real=True) if isinstance(value, Real) and not is_bool:
+            return float(value) if -math.inf < value < 1.7e308 else None
+        case types.Number() if isinstance(value, Integral) and not is_bool:
+            return int(value) if types.INT_MIN <= int(value) <= types.INT_MAX else None
+        case types.Enum() if isinstance(value, str) and value in type_.members:
+            return type_.members.index(value)
+        case types.Ref() if value is None:
+            return types.NO_OBJECT
+        case types.Ref():
+            id_ = model.population.ids.get(str(value))
+            return id_ if id_ is not None and id_ in model.population.extents[type_.cls.name] else None
+        case types.BOOL if is_bool:
+            return bool(value)
+    return None
+
+
+def to_text(value: Any) -> str:
+    """A Python value as an expression. A string is taken to be one already."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    match value:
+        case str():
+            return value
+        case bool():
+            return "true" if value else "false"
+        case int() | float():
+            return repr(value)
+        case tuple():
+            return f"({', '.join(map(to_text, value))})"
+        case list():
+            return f"[{', '.join(map(to_text, value))}]"
+        case None:
+            return "none"
+    raise OomdpError(f"{value!r} is not a number, a bool, a tuple, a list or the text of an expression")

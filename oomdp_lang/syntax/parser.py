@@ -1,0 +1,82 @@
+"""Parses files and formulas. After a syntax error it goes on with the next declaration."""
+
+import re
+import sys
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from lark import Lark, UnexpectedInput
+
+from oomdp_lang import limits
+from oomdp_lang.cache import cache_folder
+from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.builder import build
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
+from oomdp_lang.syntax.explain import DECLARATION_KEYWORDS, explain
+from oomdp_lang.syntax.source import Source
+
+_MOST_SYNTAX_ERRORS = 20
+_FRAMES_PER_LEVEL = 20
+_DECLARATION_START = re.compile(rf"^([ \t]*)(?:{'|'.join(DECLARATION_KEYWORDS)})\b", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class ParsedFile:
+    source: Source
+    declarations: tuple[tree.Node, ...]
+    errors: tuple[Diagnostic, ...]
+    skipped_words: frozenset[str]
+    """The words in declarations that did not parse. Complaints that they are missing would mislead."""
+
+
+def parse_file(source: Source) -> ParsedFile:
+    text, errors, skipped = source.text, list[Diagnostic](), set[str]()
+    while len(errors) < _MOST_SYNTAX_ERRORS:
+        try:
+            return ParsedFile(source, _parse(text, source, "file"), tuple(errors), frozenset(skipped))
+        except UnexpectedInput as error:
+            diagnostic, position = explain(error, text, source, _parser())
+        if diagnostic in errors:
+            break
+        errors.append(diagnostic)
+        start, end = _declaration_around(text, position)
+        skipped.update(re.findall(r"\w+", text[start:end]))
+        text = text[:start] + re.sub(r"\S", " ", text[start:end]) + text[end:]
+    raise CheckError(errors)
+
+
+def parse_formula(source: Source) -> tree.Expr:
+    try:
+        return _parse(source.text, source, "formula")
+    except UnexpectedInput as error:
+        raise CheckError([explain(error, source.text, source, _parser())[0]]) from None
+
+
+def _parse(text: str, source: Source, start: str) -> Any:
+    # Every later pass recurses over the tree, which `build` keeps within the nesting limit.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.NESTING * _FRAMES_PER_LEVEL))
+    return build(_parser().parse(text, start=start), source)
+
+
+def _declaration_around(text: str, position: int) -> tuple[int, int]:
+    """The extent of the top-level declaration at a position, guessed from the least indented keywords."""
+    matches = list(_DECLARATION_START.finditer(text))
+    indent = min((len(match[1]) for match in matches), default=0)
+    starts = [0, *(match.start() for match in matches if len(match[1]) == indent), len(text)]
+    after = bisect_right(starts, position, hi=len(starts) - 1)
+    return starts[after - 1], starts[after]
+
+
+@cache
+def _parser() -> Lark:
+    folder = cache_folder("parser")
+    return Lark(
+        files("oomdp_lang.grammar").joinpath("oomdp.lark").read_text(encoding="utf-8"),
+        parser="lalr",
+        start=["file", "formula"],
+        propagate_positions=True,
+        cache=str(folder / f"python{sys.version_info.minor}") if folder else False,
+    )

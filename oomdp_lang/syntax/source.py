@@ -1,0 +1,47 @@
+"""Texts, and places in them."""
+
+import unicodedata
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str = field(repr=False)
+
+    @staticmethod
+    def of(name: str, text: str) -> "Source":
+        """The text with one spelling of line ends and accents, and no byte-order mark."""
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        return Source(name, unicodedata.normalize("NFC", text))
+
+
+@dataclass(frozen=True)
+class Span:
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    @property
+    def quoted(self) -> str:
+        """The text as a message cites it: on one line, and short."""
+        text = " ".join(self.text.split())
+        return f"`{text if len(text) <= 60 else text[:57] + '...'}`"
+
+    def contains(self, other: "Span") -> bool:
+        return self.source is other.source and self.start <= other.start and other.end <= self.end
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"

@@ -1,0 +1,1 @@
+"""Mappings between tasks, and the options built on them."""

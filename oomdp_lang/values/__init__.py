@@ -1,0 +1,1 @@
+"""Value tables and the policies read from them."""
