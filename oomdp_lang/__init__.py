@@ -9,7 +9,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "api": ("load", "compile", "learn"),
+    "api": ("load", "compile"),
+    "transfer.learn": ("learn",),
+    "transfer.mappings": ("mappings", "mapping", "Mapping"),
+    "planning.solution": ("solve", "evaluate", "Solution", "Evaluation"),
+    "planning.graph": ("explore", "StateGraph"),
+    "learning.run": ("Run",),
+    "values.policy": ("Policy",),
     "syntax.diagnostics": ("OomdpError", "CheckError"),
     "model.signature": ("Signature",),
     "runtime.compiled": ("Fault",),

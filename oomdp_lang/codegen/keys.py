@@ -65,7 +65,8 @@ def _key(plan: KeyPlan, pack: Value, code: Code) -> None:
         _sort_cell(plan, cell, code)
     if plan.linked_cells:
         search = code.inttoptr(code.get(code.context, abi.SEARCH), SIGNATURE.as_pointer())
-        code.call(search, [code.context, code.input, code.ptrtoint(pack, WORD), code.inttoptr(WORD(0), WORDS)])
+        context = code.inttoptr(code.get(code.context, abi.SEARCH_CONTEXT), WORDS)
+        code.call(search, [context, code.input, code.ptrtoint(pack, WORD), code.context])
     code.ret(code.call(pack, [code.context, code.input, WORD(0), code.output], attrs=["alwaysinline"]))
 
 

@@ -37,10 +37,16 @@ class TaskModel:
     horizon: int
     named: tuple[str | None, ...]
     """For each object, the name by which rules know it or its group."""
+    subgoal: str | None = None
+    """The option whose goal stands in for the task's."""
 
     @cached_property
     def signature(self) -> Signature:
         return Signature(cls.name for cls in self.population.classes if not cls.is_task)
+
+    @cached_property
+    def classes(self) -> dict[str, types.Class]:
+        return {cls.name: cls for cls in self.world.classes()}
 
     @cached_property
     def cells(self) -> tuple[tuple[int, ...], ...]:

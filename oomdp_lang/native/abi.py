@@ -20,9 +20,8 @@ HAS_DIGEST = 8
 DIGEST = 9
 """Two words of hash over all that the rest of the step depends on."""
 SEARCH = 11
-"""In a key function's context: the addresses of the search for a canonical order, its graph and its workspace."""
-SEARCH_GRAPH = 12
-SEARCH_WORKSPACE = 13
+"""In a key function's context: the addresses of the search for a canonical order, and of that one's context."""
+SEARCH_CONTEXT = 12
 HEADER_WORDS = 16
 
 # Results of `reset`, `step` and `status`.
@@ -31,3 +30,6 @@ TERMINAL = 1
 GOAL = 2
 NEEDS_DRAW = 3
 REJECTED = 4
+
+NEEDS_ROOM = -(2**62)
+"""What a kernel gives when its tables must grow before it can go on."""

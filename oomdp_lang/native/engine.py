@@ -12,7 +12,7 @@ MATHS_PREFIX = "oomdp_"
 """Under a private name LLVM cannot rewrite a call, say `sin` and `cos` into a `sincos` that may not link."""
 
 _MATHS = ("exp", "log", "sin", "cos", "tan", "atan2", "hypot", "pow", "fmod")
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 _LOCK = Lock()
 
 
@@ -41,7 +41,7 @@ class Engine:
         return self._engine.get_function_address(name)
 
     def function(self, name: str) -> Callable[[int, int, int, int], int]:
-        return _SIGNATURE(self.address(name))
+        return SIGNATURE(self.address(name))
 
     def __del__(self) -> None:
         # The engine's module belongs to the context, so the engine must go first.

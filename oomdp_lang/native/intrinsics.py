@@ -29,20 +29,33 @@ def call(_: Any, function: Any, context: Any, input_: Any, number: Any, output: 
 
 
 @intrinsic
-def table_at(_: Any, address: Any, rows: Any, columns: Any) -> Any:
-    """The words at an address as a table, and the address that follows them."""
-    table_type = types.int64[:, ::1]
+def array_at(_: Any, address: Any, like: Any) -> Any:
+    """The array at an address that has the type and shape of another."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        start, *shape = values
-        table, row_bytes = target.make_array(table_type)(target, builder), builder.mul(shape[1], _WORD(8))
-        data = builder.inttoptr(start, _WORD.as_pointer())
-        strides = [row_bytes, _WORD(8)]
-        target.populate_array(table, data=data, shape=shape, strides=strides, itemsize=_WORD(8), meminfo=None)
-        end = builder.add(start, builder.mul(shape[0], row_bytes))
-        return target.make_tuple(builder, signature.return_type, [table._getvalue(), end])
+        array = target.make_array(like)(target, builder, values[1])
+        array.data = builder.inttoptr(values[0], array.data.type)
+        return array._getvalue()
 
-    return types.Tuple([table_type, types.int64])(types.int64, types.int64, types.int64), emit
+    return like(types.int64, like), emit
+
+
+@intrinsic
+def store_into(_: Any, words: Any, value: Any) -> Any:
+    """Copies a value, such as a tuple of arrays, into an array as native code lays it out."""
+
+    def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        space = builder.inttoptr(_address(target, builder, words, values[0]), target.get_data_type(value).as_pointer())
+        target.pack_value(builder, value, values[1], space)
+        return target.get_dummy_value()
+
+    return types.none(words, value), emit
+
+
+@intrinsic
+def load(_: Any, pointer: Any) -> Any:
+    """The value that `store_into` left at a pointer."""
+    return pointer.dtype(pointer), lambda target, builder, s, values: target.unpack_value(builder, pointer.dtype, values[0])
 
 
 @intrinsic

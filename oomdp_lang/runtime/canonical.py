@@ -5,43 +5,58 @@ members are not twins, it tries each member first, splits again, and keeps the l
 key reveal a symmetry, which prunes the remaining tries. Hashes only guide the splits: keys are compared exactly.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oomdp_lang.codegen.keys import KeyPlan
 from oomdp_lang.model import types
-from oomdp_lang.native import abi
-from oomdp_lang.native.intrinsics import call, mix, table_at
-from oomdp_lang.native.kernel import callback, helper
-from oomdp_lang.runtime.compiled import address
+from oomdp_lang.native.intrinsics import array_at, call, load, mix
+from oomdp_lang.native.kernel import Closure, helper
 
 # The columns of a fact, which is one word of a state. Its objects follow, padded with _NONE.
 _WORD, _LABEL, _IS_REFERENCE, _OBJECTS = range(4)
 _NONE = types.NO_OBJECT
-_SIZES = 8
-_PER_OBJECT, _PER_LEVEL = 4, 8
+
+
+class _Work(NamedTuple):
+    """A level of the search is an order of the objects, in which each one's colour is where its block starts."""
+
+    ranks: np.ndarray
+    first_colours: np.ndarray
+    facts: np.ndarray
+    edges: np.ndarray
+    members: np.ndarray
+    colours: np.ndarray
+    orbits: np.ndarray
+    per_level: np.ndarray
+    own_hash: np.ndarray
+    hashes: np.ndarray
+    degree: np.ndarray
+    twin_of: np.ndarray
+    keys: np.ndarray
+    state: np.ndarray
+    packing: np.ndarray
+    """The addresses of the task's `pack` function, its context and the state; where the order and twins lie there."""
 
 
 class Search:
     """The facts of a task, as the search reads them."""
 
     def __init__(self, plan: KeyPlan) -> None:
-        ranks = [id_ for cell in plan.linked_cells for id_ in cell]
-        starts = [ranks.index(cell[0]) for cell in plan.linked_cells for _ in cell]
-        facts = _facts(plan, set(ranks))
-        count, size = len(plan.model.population.names), len(ranks)
-        sizes = [count, size, *facts.shape, plan.words, plan.layout.size, plan.order, plan.first_twin]
-        self._graph = np.concatenate([sizes, ranks, starts, facts.ravel()]).astype(np.int64)
-        self._words = (_PER_OBJECT + 2 * size) * count + (_PER_LEVEL + size) * size + facts.size + 3 * plan.words
-        self._function = callback(_search)
+        self._plan = plan
+        self._ranks = ranks = [id_ for cell in plan.linked_cells for id_ in cell]
+        self._facts = _facts(plan, set(ranks))
+        self._colours = np.arange(len(plan.model.population.names)) + len(ranks)
+        for cell in plan.linked_cells:
+            self._colours[list(cell)] = ranks.index(cell[0])
 
-    def extend(self, context: np.ndarray) -> np.ndarray:
-        """A key function's context, with what it needs to call the search."""
-        extended = np.zeros(len(context) + self._words, np.int64)
-        extended[abi.SEARCH], extended[abi.SEARCH_GRAPH] = self._function.address, address(self._graph)
-        extended[abi.SEARCH_WORKSPACE] = address(extended[len(context) :])
-        return extended
+    def closure(self) -> Closure:
+        size, count = len(self._ranks), len(self._colours)
+        shapes = [self._facts.shape, (size, size), (size, count), (size, count), (7, size), count, count, count, count]
+        buffers = [np.zeros(shape, np.int64) for shape in [*shapes, (3, self._plan.words), self._plan.layout.size]]
+        packing = np.array([0, 0, 0, 8 * self._plan.order, 8 * self._plan.first_twin])
+        return Closure(_search, _Work(np.array(self._ranks), self._colours, self._facts, *buffers, packing))
 
 
 def _facts(plan: KeyPlan, linked: set[int]) -> np.ndarray:
@@ -61,52 +76,19 @@ def _facts(plan: KeyPlan, linked: set[int]) -> np.ndarray:
     return np.array([row + [_NONE] * (width - len(row)) for row in rows], np.int64).reshape(-1, width)
 
 
-class _Work(NamedTuple):
-    """A level of the search is an order of the objects, in which each one's colour is where its block starts."""
-
-    ranks: np.ndarray
-    members: np.ndarray
-    colours: np.ndarray
-    orbits: np.ndarray
-    edges: np.ndarray
-    own_hash: np.ndarray
-    hashes: np.ndarray
-    degree: np.ndarray
-    twin_of: np.ndarray
-    order: np.ndarray
-    keys: np.ndarray
-    pack: int
-    context: int
-    state: int
-
-
-def _search(context: int, state: int, pack: int, _: int) -> int:
-    header = table_at(context, 1, abi.HEADER_WORDS)[0][0]
-    sizes = table_at(header[abi.SEARCH_GRAPH], 1, _SIZES)[0][0]
-    count, size = sizes[0], sizes[1]
-    layout, end = table_at(header[abi.SEARCH_GRAPH] + 8 * _SIZES, 2, size)
-    facts, end = table_at(end, sizes[2], sizes[3])
-    per_object, end = table_at(header[abi.SEARCH_WORKSPACE], _PER_OBJECT, count)
-    per_level, end = table_at(end, _PER_LEVEL, size)
-    keys, end = table_at(end, 3, sizes[4])
-    edges, end = table_at(end, sizes[2], sizes[3])
-    members, end = table_at(end, size, size)
-    colours, end = table_at(end, size, count)
-    orbits, end = table_at(end, size, count)
-    order = table_at(context + 8 * sizes[6], 1, count)[0][0]
-    work = _Work(layout[0], members, colours, orbits, edges, per_object[0], per_object[1], per_object[2],
-                 per_object[3], order, keys, pack, context, state)  # fmt: skip
-    for id_ in range(count):
-        colours[0, id_], work.own_hash[id_], work.degree[id_], work.twin_of[id_] = size + id_, 0, 0, id_
-    for position in range(size):
-        members[0, position] = work.ranks[position]
-        colours[0, work.ranks[position]] = layout[1, position]
-
-    _explore(work, _read_facts(work, facts, table_at(state, 1, sizes[5])[0][0]), per_level)
-    first_twin = table_at(context + 8 * sizes[7], 1, count)[0][0]
-    for position in range(size):
-        order[work.ranks[position]] = per_level[0, position]
-        first_twin[work.ranks[position]] = work.ranks[per_level[1, position]]
+def _search(context: Any, state: int, pack: int, pack_context: int) -> int:
+    work = load(context)
+    work.packing[0], work.packing[1], work.packing[2] = pack, pack_context, state
+    for id_ in range(len(work.first_colours)):
+        work.colours[0, id_], work.own_hash[id_], work.degree[id_], work.twin_of[id_] = work.first_colours[id_], 0, 0, id_
+    for position in range(len(work.ranks)):
+        work.members[0, position] = work.ranks[position]
+    _explore(work, _read_facts(work, work.facts, array_at(state, work.state)), work.per_level)
+    order, first_twin = (array_at(pack_context + work.packing[3], work.hashes),
+                         array_at(pack_context + work.packing[4], work.hashes))
+    for position in range(len(work.ranks)):
+        order[work.ranks[position]] = work.per_level[0, position]
+        first_twin[work.ranks[position]] = work.ranks[work.per_level[1, position]]
     return 0
 
 
@@ -186,10 +168,14 @@ def _sort(block: np.ndarray, hashes: np.ndarray) -> None:
 
 
 @helper
-def _pack(work: _Work, members: np.ndarray, into: int) -> None:
+def _pack(work: _Work, members: np.ndarray, into: int, start: int, rotated: int) -> None:
+    """The key of an order, with some members from a start on moved round by one."""
+    order = array_at(work.packing[1] + work.packing[3], work.hashes)
     for position in range(len(members)):
-        work.order[work.ranks[position]] = members[position]
-    call(work.pack, work.context, work.state, 0, work.keys[into])
+        order[work.ranks[position]] = members[position]
+    for offset in range(rotated):
+        order[work.ranks[start + offset]] = members[start + (offset + 1) % rotated]
+    call(work.packing[0], work.packing[1], work.packing[2], 0, work.keys[into])
 
 
 @helper
@@ -208,11 +194,9 @@ def _are_twins(work: _Work, members: np.ndarray, start: int, end: int) -> bool:
         is_known &= work.twin_of[member] == work.twin_of[block[0]] or work.degree[member] == 0
     if is_known:
         return True
-    _pack(work, members, 0)
+    _pack(work, members, 0, 0, 0)
     for length in (2, len(block)):
-        for position in range(length):
-            work.order[work.ranks[start + position]] = block[(position + 1) % length]
-        call(work.pack, work.context, work.state, 0, work.keys[1])
+        _pack(work, members, 1, start, length)
         if _compare(work.keys[0], work.keys[1]):
             return False
     for member in block:
@@ -294,7 +278,7 @@ def _explore(work: _Work, edge_count: int, per_level: np.ndarray) -> None:
                 work.orbits[level, member] = member
         else:
             if level:
-                _pack(work, members, 0)
+                _pack(work, members, 0, 0, 0)
             order = _compare(work.keys[0], work.keys[2]) if has_best else -1
             if order < 0:
                 has_best = True

@@ -1,8 +1,9 @@
 """A compiled unit, the contexts that it runs in, and its faults."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from threading import local
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from oomdp_lang.native import abi
 from oomdp_lang.native.engine import Engine
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError, OomdpError
 
+T = TypeVar("T")
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 
 
@@ -39,6 +41,15 @@ def seed_sequence(seed: int | np.random.SeedSequence | None, *path: int) -> np.r
 
 def address(array: np.ndarray) -> int:
     return array.ctypes.data
+
+
+def compiled_once(make: Callable[[Any], T]) -> "cached_property[T]":
+    """A cached property that threads cannot make twice: the loser's code would be freed while it runs."""
+
+    def first_made(owner: Any) -> T:
+        return owner.__dict__.setdefault(make.__name__, make(owner))
+
+    return cached_property(first_made)
 
 
 class Compiled:

@@ -2,12 +2,14 @@
 
 from threading import local
 from typing import NamedTuple
+from weakref import finalize
 
 import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.keys import KeyPlan, key_unit
 from oomdp_lang.codegen.layout import Layout
+from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 
@@ -40,11 +42,13 @@ class Keys:
     def new_keyer(self) -> Keyer:
         plan, count = self.plan, len(self.plan.model.population.names)
         context = self.compiled.new_context()
-        if self._search:
-            context = self._search.extend(context)
         views = [context[start : start + count] for start in (plan.order, plan.rank, plan.first_twin)]
         for view in views:
             view[:] = np.arange(count)
+        if self._search:
+            search = self._search.closure()
+            context[abi.SEARCH], context[abi.SEARCH_CONTEXT] = search.function, search.context
+            finalize(context, lambda held: None, search)  # The search must live as long as the context.
         return Keyer(self.compiled.address("key"), context, np.zeros(plan.words, np.int64), *views)
 
     def find(self, words: bytes) -> Keyer:

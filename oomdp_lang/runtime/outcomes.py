@@ -17,8 +17,6 @@ from oomdp_lang.runtime.compiled import Compiled, Fault, address
 from oomdp_lang.runtime.keys import Keyer, Keys
 from oomdp_lang.syntax.diagnostics import Diagnostic
 
-NEEDS_ROOM = -(2**62)
-
 _PATH = np.dtype(
     [("parent", "i8"), ("choice", "i8"), ("probability", "f8"), ("reward", "f8"), ("surplus", "f8")], align=True
 )
@@ -73,7 +71,10 @@ def run_path(lister: Lister, function: int, state: np.ndarray, action: int, path
 
 @helper
 def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int, keeps_rewards: bool) -> int:
-    """Gives the number of outcomes, a fault, or NEEDS_ROOM. Unless it keeps rewards apart, merged paths share a mean."""
+    """Gives the number of outcomes, or NEEDS_ROOM. A fault is an outcome without a key.
+
+    Unless rewards are kept apart, merged paths share their mean reward.
+    """
     paths, context = lister.paths, lister.context
     paths[0].probability, paths[0].surplus = 1.0, 0.0
     start, end, depth, count = 0, 1, 0, 0
@@ -86,20 +87,19 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
                 path.probability *= paths[path.parent].probability
                 path.surplus = paths[path.parent].surplus
             status = run_path(lister, function, state, action, number, depth)
-            if status < 0:
-                return status
             path.reward = as_real(context[abi.REWARD])
             if status == abi.NEEDS_DRAW:
                 if context[abi.HAS_DIGEST] and end - start > 1 and _merged(lister, number, keeps_rewards):
                     continue
                 if context[abi.OPTION_COUNT] > len(paths) - total:
-                    return NEEDS_ROOM
+                    return abi.NEEDS_ROOM
                 total = _branch(lister, number, total)
             elif status != abi.REJECTED:
                 outcome = lister.outcomes[count]
                 outcome.path, outcome.status = number, status
                 outcome.probability, outcome.reward = path.probability, path.reward + path.surplus
-                call(lister.keyer.function, lister.keyer.context, lister.state, 0, lister.keys[count])
+                if status >= 0:
+                    call(lister.keyer.function, lister.keyer.context, lister.state, 0, lister.keys[count])
                 count += 1
         start, end, depth = end, total, depth + 1
     return count
@@ -155,20 +155,44 @@ def _replay(lister: Lister, function: int, state: np.ndarray, action: int, paths
             out[row, word] = lister.state[word]
 
 
-def distinct_outcomes(
-    compiled: Compiled, keys: Keys, name: str, state: np.ndarray, action: int, notes: Callable[[], list[str]]
-) -> list[tuple[float, np.ndarray, float]]:
-    """The probability, words and reward of each outcome of `step` or `reset` that differs in key or reward."""
-    lister, function = new_lister(compiled, keys), compiled.address(name)
-    while (count := _list_all(lister, function, state, action)) == NEEDS_ROOM:
-        lister = larger_lister(lister, compiled, keys, notes)
-    if count <= 0:
-        raise compiled.fault(count or ~int(lister.context[abi.DRAW_SITE]), lister.context, notes())
-    outcomes = lister.outcomes[:count]
-    identities = np.column_stack([lister.keys[:count], outcomes["reward"].copy().view(np.int64)])
-    _, firsts, groups = np.unique(identities, axis=0, return_index=True, return_inverse=True)
-    weights = np.bincount(groups.ravel(), outcomes["probability"])[np.argsort(firsts)]
-    firsts = outcomes[np.sort(firsts)]
-    states = np.empty((len(firsts), len(state)), np.int64)
-    _replay(lister, function, state, action, firsts["path"].copy(), states)
-    return list(zip((weights / weights.sum()).tolist(), states, firsts["reward"].tolist(), strict=True))
+class Outcomes:
+    """All that `step` can do from one state with one action, or all that `reset` can."""
+
+    def __init__(
+        self, compiled: Compiled, keys: Keys, name: str, state: np.ndarray, action: int, notes: Callable[[], list[str]]
+    ) -> None:
+        self._compiled, self._notes = compiled, notes
+        self._call = compiled.address(name), state, action
+        self._lister = new_lister(compiled, keys)
+        while (count := _list_all(self._lister, *self._call)) == abi.NEEDS_ROOM:
+            self._lister = larger_lister(self._lister, compiled, keys, notes)
+        self._outcomes = self._lister.outcomes[:count]
+
+    def faults(self) -> dict[int, Fault]:
+        """One for each site, by its result."""
+        context = self._lister.context
+        if not len(self._outcomes):
+            result = ~int(context[abi.DRAW_SITE])
+            return {result: self._compiled.fault(result, context, self._notes())}
+        faults = {}
+        for result, first in zip(*np.unique(self._outcomes["status"], return_index=True), strict=True):
+            if result < 0:
+                self._states(self._outcomes[first : first + 1])
+                faults[int(result)] = self._compiled.fault(result, context, self._notes())
+        return faults
+
+    def distinct(self) -> list[tuple[float, np.ndarray, float]]:
+        """The probability, words and reward of each outcome that is no fault and differs in key or reward."""
+        is_sound = self._outcomes["status"] >= 0
+        outcomes, keys = self._outcomes[is_sound], self._lister.keys[: len(is_sound)][is_sound]
+        identities = np.column_stack([keys, (outcomes["reward"] + 0.0).view(np.int64)])
+        _, firsts, groups = np.unique(identities, axis=0, return_index=True, return_inverse=True)
+        weights = np.bincount(groups.ravel(), outcomes["probability"])[np.argsort(firsts)]
+        chosen = outcomes[np.sort(firsts)]
+        probabilities = (weights / (weights.sum() or 1.0)).tolist()
+        return list(zip(probabilities, self._states(chosen), chosen["reward"].tolist(), strict=True))
+
+    def _states(self, outcomes: np.ndarray) -> np.ndarray:
+        states = np.empty((len(outcomes), len(self._lister.state)), np.int64)
+        _replay(self._lister, *self._call, outcomes["path"].copy(), states)
+        return states

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,12 +19,15 @@ from oomdp_lang.model.signature import Signature
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.building import build_state, words_with
-from oomdp_lang.runtime.compiled import Compiled, Seed, seed_word
+from oomdp_lang.runtime.compiled import Compiled, Seed, compiled_once, seed_word
 from oomdp_lang.runtime.keys import Keys
 from oomdp_lang.runtime.state import Action, State
 from oomdp_lang.runtime.values import from_python, to_python
 from oomdp_lang.syntax.diagnostics import OomdpError, counted, unknown
 from oomdp_lang.syntax.source import Source
+
+if TYPE_CHECKING:
+    from oomdp_lang.runtime.outcomes import Outcomes
 
 AT_THE_START = "while making a start state"
 _KEPT_FORMULAS = 256
@@ -41,6 +44,13 @@ class Task:
     @property
     def name(self) -> str:
         return self.model.name
+
+    @property
+    def label(self) -> str:
+        """The name, with whatever was replaced."""
+        overrides = ", ".join(f"{name}={' '.join(text.split())}" for name, text in self.model.overrides.items())
+        name = self.model.subgoal or self.name
+        return f"{name}({overrides})" if overrides else name
 
     @property
     def signature(self) -> Signature:
@@ -116,19 +126,17 @@ class Task:
 
     def step(self, state: State, action: Action | str | int, seed: Seed = None) -> tuple[State, float]:
         """A sampled next state and reward."""
-        index, words = self._legal_index(state, action), np.empty(self.layout.size, np.int64)
+        index, words = self.legal_index(state, action), np.empty(self.layout.size, np.int64)
         self.simulator.run("step", state.words, index, words, lambda: self.notes(state, index), seed_word(seed))
         return State(self, words.tobytes()), float(self.simulator.context.view(np.float64)[abi.REWARD])
 
     def transitions(self, state: State, action: Action | str | int) -> list[tuple[float, State, float]]:
         """Every outcome as (probability, next state, reward). Outcomes with equal states and rewards are one."""
-        index = self._legal_index(state, action)
-        return self._outcomes("step", state.array.copy(), index, lambda: self.notes(state, index))
+        return self._listed(self.outcomes(state, self.legal_index(state, action)))
 
     def starts(self) -> list[tuple[float, State]]:
         """Every start state with its probability."""
-        outcomes = self._outcomes("reset", np.zeros(self.layout.size, np.int64), 0, lambda: [AT_THE_START])
-        return [(probability, state) for probability, state, _ in outcomes]
+        return [(probability, state) for probability, state, _ in self._listed(self.outcomes(None, 0))]
 
     def holds(self, formula: str, state: State) -> bool:
         return self._evaluate(formula, state, types.BOOL)
@@ -137,15 +145,15 @@ class Task:
         """The value of an expression without chance: a number, a bool, a name or a tuple."""
         return self._evaluate(expression, state, None)
 
-    @cached_property
+    @compiled_once
     def simulator(self) -> Compiled:
         return Compiled(simulator_unit(self.layout), self.model)
 
-    @cached_property
+    @compiled_once
     def tape(self) -> Compiled:
         return Compiled(tape_unit(self.layout), self.model)
 
-    @cached_property
+    @compiled_once
     def keys(self) -> Keys:
         return Keys(self.layout)
 
@@ -157,6 +165,14 @@ class Task:
             with suppress(ConstantFault):
                 values.update(declared_values(line))
         return words_with(values, self.layout)
+
+    def outcomes(self, state: State | None, action: int) -> "Outcomes":
+        """Those of a legal ground action, faults included; without a state, those of the start."""
+        from oomdp_lang.runtime.outcomes import Outcomes  # Sampling must start without Numba.
+
+        if state is None:
+            return Outcomes(self.tape, self.keys, "reset", np.zeros(0, np.int64), 0, lambda: [AT_THE_START])
+        return Outcomes(self.tape, self.keys, "step", state.array.copy(), action, lambda: self.notes(state, action))
 
     def state_of_key(self, key: np.ndarray) -> State:
         return State(self, self.keys.unpack(key, self.declared_words).tobytes())
@@ -176,7 +192,7 @@ class Task:
     def _status(self, state: State) -> int:
         return self.simulator.run("status", self.own(state).words, 0, None, lambda: self.notes(state))
 
-    def _legal_index(self, state: State, action: Action | str | int) -> int:
+    def legal_index(self, state: State, action: Action | str | int) -> int:
         mask = self.action_mask(state)
         if isinstance(action, str):
             known = {str(ground).replace(" ", ""): ground for ground in self.ground_actions}
@@ -191,11 +207,10 @@ class Task:
             raise OomdpError(f"`{self.action_at(int(action))}` is not legal: {reason}\n  {self.notes(state)[0]}")
         return int(action)
 
-    def _outcomes(self, name: str, words: np.ndarray, action: int, notes: Any) -> list[tuple[float, State, float]]:
-        from oomdp_lang.runtime.outcomes import distinct_outcomes  # Sampling must start without Numba.
-
-        outcomes = distinct_outcomes(self.tape, self.keys, name, words, action, notes)
-        return [(probability, State(self, words.tobytes()), reward) for probability, words, reward in outcomes]
+    def _listed(self, outcomes: "Outcomes") -> list[tuple[float, State, float]]:
+        for fault in outcomes.faults().values():
+            raise fault
+        return [(chance, State(self, words.tobytes()), reward) for chance, words, reward in outcomes.distinct()]
 
     def _evaluate(self, text: str, state: State, wanted: types.Type | None) -> Any:
         if (known := self._formulas.get((text, wanted))) is None:
@@ -220,8 +235,7 @@ class Task:
         return task_from_sources, (self.model.program.sources, self.name, dict(self.model.overrides))
 
     def __repr__(self) -> str:
-        overrides = "".join(f", {name}={' '.join(text.split())}" for name, text in self.model.overrides.items())
-        return f"Task({self.model.domain_name}.{self.name}{overrides})"
+        return f"Task({self.model.domain_name}.{self.label})"
 
 
 def task_from_sources(sources: tuple[Source, ...], name: str, overrides: Mapping[str, str]) -> Task:

@@ -15,10 +15,11 @@ class Diagnostic:
     span: Span
     message: str
     notes: tuple[str, ...] = ()
+    severity: str = "error"
 
     def __str__(self) -> str:
         notes = [f"  {note}" for note in self.notes]
-        return "\n".join(map(printable, [f"{self.span}: error: {self.message}", *_excerpt(self.span), *notes]))
+        return "\n".join(map(printable, [f"{self.span}: {self.severity}: {self.message}", *_excerpt(self.span), *notes]))
 
 
 class OomdpError(Exception):

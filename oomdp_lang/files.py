@@ -1,0 +1,41 @@
+"""Writes files whole or not at all, and never over another unasked."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from oomdp_lang.syntax.diagnostics import OomdpError
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise OomdpError(f"`{path}` exists already; pick another name, or ask to overwrite it")
+
+
+@contextmanager
+def writing(path: Path, overwrite: bool = False) -> Iterator[BinaryIO]:
+    if not overwrite:
+        refuse_existing(path)
+    draft = path.parent / f".{uuid.uuid4().hex}.draft"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if not overwrite:
+            refuse_existing(path)
+        draft.replace(path)
+    except OSError as error:
+        raise OomdpError(f"cannot write `{path}`: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_text(path: Path, text: str, overwrite: bool = False) -> None:
+    with writing(path, overwrite) as file:
+        file.write(text.encode())

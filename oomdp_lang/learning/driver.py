@@ -1,0 +1,131 @@
+"""Runs episodes. The method decides what to do and to learn, and the store keeps the values."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from oomdp_lang.native import abi
+from oomdp_lang.native.intrinsics import as_real, call
+from oomdp_lang.native.kernel import kernel
+from oomdp_lang.native.slices import budgets
+from oomdp_lang.runtime.state import State
+from oomdp_lang.runtime.task import AT_THE_START, Task
+from oomdp_lang.values.weights import NO_SPOT, Store
+
+_WHILE_OBSERVING = -2
+
+EPISODE = np.dtype([("return", "f8"), ("discounted", "f8"), ("steps", "i8"), ("reached_goal", "?")], align=True)
+_CURSOR = np.dtype(
+    [(name, "i8") for name in ("episode", "steps", "spot", "action", "side")]
+    + [(name, "f8") for name in ("total", "discounted", "weight")]
+)
+
+
+class Step(NamedTuple):
+    spot: int
+    action: int
+    reward: float
+    next_spot: int
+    """NO_SPOT at a terminal state."""
+    is_last: bool
+    episode: int
+    number: int
+    """The steps before this one in the episode."""
+
+
+class Method(Protocol):
+    def begin(self, store: Store, spot: int, episode: int) -> int:
+        """The first action of an episode."""
+
+    def advance(self, store: Store, step: Step) -> int:
+        """Learns from a step, and gives the next action."""
+
+
+class Simulation(NamedTuple):
+    reset: int
+    step: int
+    context: np.ndarray
+    states: np.ndarray
+    horizon: int
+    discount: float
+    cursor: np.ndarray
+    episodes: np.ndarray
+
+
+def new_simulation(task: Task, episodes: int, seed: int) -> Simulation:
+    context, cursor = task.simulator.new_context(), np.zeros(1, _CURSOR)
+    context[abi.RANDOM], cursor["spot"] = seed, NO_SPOT
+    return Simulation(
+        task.simulator.address("reset"), task.simulator.address("step"), context,
+        np.zeros((2, task.layout.size), np.int64), task.horizon, task.discount, cursor, np.zeros(episodes, EPISODE),
+    )  # fmt: skip
+
+
+def drive(task: Task, simulation: Simulation, method: Method, store: Any, progress: Callable[[int], None]) -> None:
+    """Runs all episodes, telling progress how many are done."""
+    cursor = simulation.cursor[0]
+    for budget in budgets():
+        result = _run(simulation, method, store.native, budget)
+        if result == abi.NEEDS_ROOM:
+            store.grow()
+        elif result < 0:
+            raise _fault(task, simulation, store, result)
+        progress(int(cursor["episode"]))
+        if cursor["episode"] == len(simulation.episodes):
+            return
+
+
+def _fault(task: Task, simulation: Simulation, store: Any, result: int) -> Exception:
+    cursor = simulation.cursor[0]
+    state = State(task, simulation.states[cursor["side"]].tobytes())
+    if cursor["action"] == _WHILE_OBSERVING:
+        return task.simulator.fault(result, simulation.context, task.notes(state))
+    notes = [AT_THE_START] if cursor["spot"] == NO_SPOT else task.notes(state, int(cursor["action"]))
+    return task.simulator.fault(result, simulation.context, notes)
+
+
+@kernel
+def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> int:
+    """Takes at most so many steps. At a fault it leaves the cursor on the state and the ground action."""
+    cursor, context, result = simulation.cursor[0], simulation.context, 0
+    episode, steps, spot, action, side = cursor.episode, cursor.steps, cursor.spot, cursor.action, cursor.side
+    total, discounted, weight = cursor.total, cursor.discounted, cursor.weight
+    for _ in range(budget):
+        if not store.has_room():
+            result = abi.NEEDS_ROOM
+            break
+        state, following = simulation.states[np.uint64(side)], simulation.states[np.uint64(1 - side)]
+        if spot == NO_SPOT:
+            status = call(simulation.reset, context, 0, 0, following)
+        else:
+            status = call(simulation.step, context, state, store.ground(action), following)
+        if status < 0:
+            result, action = status, 0 if spot == NO_SPOT else store.ground(action)
+            break
+        side, reward = 1 - side, as_real(context[abi.REWARD])
+        next_spot = store.observe(following) if status == abi.RUNNING else NO_SPOT
+        if next_spot < NO_SPOT:
+            result, action = next_spot + 1, _WHILE_OBSERVING
+            break
+        is_last = next_spot == NO_SPOT
+        if spot == NO_SPOT:
+            steps, total, discounted, weight = 0, 0.0, 0.0, 1.0
+            action = 0 if is_last else method.begin(store, next_spot, episode)
+        else:
+            is_last |= steps + 1 == simulation.horizon
+            action = method.advance(store, Step(spot, action, reward, next_spot, is_last, episode, steps))
+            steps, total, discounted = steps + 1, total + reward, discounted + weight * reward
+            # Arithmetic on numbers that are nearly too small for a double is very slow.
+            weight = weight * simulation.discount if weight > 1e-200 else 0.0
+        spot = NO_SPOT if is_last else next_spot
+        if is_last:
+            record = simulation.episodes[episode]
+            record["return"], record.discounted, record.steps = total, discounted, steps
+            record.reached_goal = status == abi.GOAL
+            episode += 1
+            if episode == len(simulation.episodes):
+                break
+    cursor.episode, cursor.steps, cursor.spot, cursor.action, cursor.side = episode, steps, spot, action, side
+    cursor.total, cursor.discounted, cursor.weight = total, discounted, weight
+    return result

@@ -1,0 +1,54 @@
+"""A learner's parameters, and the defaults that come from the rewards of the task."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from oomdp_lang.model.vocabulary import parameter_error
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import OomdpError
+
+Parameters = dict[str, float]
+
+LEAST_EPSILON = 0.01
+_PROBE_STEPS = 200
+
+
+def checked_parameters(given: Mapping[str, Any]) -> Parameters:
+    given = {name: value for name, value in given.items() if value is not None}
+    for name, value in given.items():
+        if error := parameter_error(name, value):
+            raise OomdpError(error)
+    return {name: float(value) for name, value in given.items()}
+
+
+def learning_parameters(given: Parameters, task: Task, learner: str) -> Parameters:
+    """Those that every method has."""
+    defaults = {"alpha": 0.1, "q0": 0.0, "epsilon": 0.1, "epsilon_decay": 0.95}
+    if "q0" not in given:
+        defaults["q0"] = _semi_pessimistic_value(task)
+    if learner == "sarsa_lambda":
+        defaults["trace_decay"] = 0.9
+    return with_defaults(given, defaults)
+
+
+def with_defaults(given: Parameters, defaults: Parameters) -> Parameters:
+    return {name: given.get(name, float(f"{value:.4g}")) for name, value in defaults.items()}
+
+
+@lru_cache(maxsize=8)
+def _semi_pessimistic_value(task: Task) -> float:
+    """A little more than wandering for ever earns: untried actions beat aimless ones, and lose to any that pay."""
+    generator, rewards = np.random.default_rng(0), []
+    state = task.reset(generator)
+    for _ in range(_PROBE_STEPS):
+        legal = np.flatnonzero(task.action_mask(state))
+        if not len(legal):
+            state = task.reset(generator)
+            continue
+        state, reward = task.step(state, generator.choice(legal), generator)
+        rewards.append(reward)
+    typical = float(np.median(rewards or [0.0]))
+    return (typical + 0.1 * abs(typical)) * (1 / (1 - task.discount) if task.discount < 1 else task.horizon)

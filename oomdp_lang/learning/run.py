@@ -1,0 +1,43 @@
+"""What one run of a learner gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oomdp_lang.learning.parameters import Parameters
+from oomdp_lang.values.policy import Policy
+
+
+@dataclass(frozen=True)
+class SourceUse:
+    name: str
+    is_kept: bool
+    reason: str
+    mappings: tuple[str, ...]
+    steps: np.ndarray
+    """The steps taken on this source's advice, by period of the run and mapping."""
+
+    def __str__(self) -> str:
+        return f"{self.name}: {'kept' if self.is_kept else 'dropped'}, {self.reason}"
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """The arrays have one entry an episode."""
+
+    policy: Policy
+    """Over primitive actions only, so it needs none of the sources."""
+    returns: np.ndarray
+    discounted_returns: np.ndarray
+    steps: np.ndarray
+    reached_goal: np.ndarray
+    method: str
+    learner: str
+    parameters: Parameters
+    sources: tuple[SourceUse, ...]
+    period: int
+    """The episodes in one period of `SourceUse.steps`."""
+
+    def __repr__(self) -> str:
+        late = self.returns[-max(1, len(self.returns) // 10) :].mean()
+        return f"Run({self.method} on {self.policy.task}, {len(self.returns):,} episodes, final return {late:.4g})"

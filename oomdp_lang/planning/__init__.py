@@ -1,0 +1,1 @@
+"""Reachable states, exact values, model checks and exports."""

@@ -1,0 +1,93 @@
+"""Hands a task's graph to SciPy, NetworkX and Storm."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang.files import writing
+from oomdp_lang.native import abi
+from oomdp_lang.planning.graph import StateGraph
+
+
+class SparseModel(NamedTuple):
+    """A terminal state keeps to itself for nothing under every action."""
+
+    P: list[Any]
+    """For each ground action, a sparse array by state and next state. Its row is empty where it is not legal."""
+    R: np.ndarray
+    """The mean reward by state and ground action; minus infinity where that is not legal."""
+    start: np.ndarray
+    discount: float
+    states: list[str]
+    actions: list[str]
+
+
+def to_scipy(graph: StateGraph) -> SparseModel:
+    from scipy.sparse import csr_array, diags_array
+
+    matrix, count, task = graph.matrix, len(graph), graph.task
+    owners, is_terminal = matrix.owners(), matrix.is_terminal()
+    steps = csr_array((matrix.probabilities, matrix.targets, matrix.entry_starts), (len(owners), count))
+    transitions = []
+    for action in range(task.action_count):
+        choices = np.flatnonzero(graph.actions == action)
+        picking = csr_array((np.ones(len(choices)), (owners[choices], choices)), (count, len(owners)))
+        transitions.append(csr_array(picking @ steps + diags_array(is_terminal.astype(np.float64))))
+    rewards = np.repeat(np.where(is_terminal, 0.0, -np.inf)[:, None], task.action_count, axis=1)
+    rewards[owners, graph.actions] = matrix.rewards
+    labels = [str(graph.state(row)) for row in range(count)]
+    return SparseModel(transitions, rewards, graph.start, task.discount, labels, list(map(str, task.ground_actions)))
+
+
+def _choices(graph: StateGraph, row: int) -> Iterator[tuple[str, float, list[tuple[int, float]]]]:
+    matrix = graph.matrix
+    for choice in range(matrix.choice_starts[row], matrix.choice_starts[row + 1]):
+        entries = slice(matrix.entry_starts[choice], matrix.entry_starts[choice + 1])
+        pairs = sorted(zip(matrix.targets[entries].tolist(), matrix.probabilities[entries].tolist(), strict=True))
+        yield str(graph.task.ground_actions[graph.actions[choice]]), float(matrix.rewards[choice]), pairs
+
+
+def to_networkx(graph: StateGraph) -> Any:
+    """A MultiDiGraph over the states' numbers. An edge's key is its action, and its reward that action's mean."""
+    from networkx import MultiDiGraph
+
+    result = MultiDiGraph(discount=graph.task.discount)
+    for row, status in enumerate(graph.status.tolist()):
+        flags = {"terminal": status != abi.RUNNING, "goal": status == abi.GOAL}
+        result.add_node(row, label=str(graph.state(row)), start=float(graph.start[row]), **flags)
+    for row in range(len(graph)):
+        for action, reward, pairs in _choices(graph, row):
+            for target, probability in pairs:
+                result.add_edge(row, target, action, action=action, probability=probability, reward=reward)
+    return result
+
+
+def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
+    """Storm's explicit format, in which the value is `Rmax=? [F "end"]`.
+
+    Two states follow the task's own: the initial one, which draws a start, and an end that each step leads to
+    with probability 1 - discount.
+    """
+    count, discount = len(graph), graph.task.discount
+    choices = len(graph.actions) + int(graph.matrix.is_terminal().sum()) + 2
+    header = ["@type: MDP", "@parameters", "", "@reward_models", "reward", "@nr_states", count + 2, "@nr_choices", choices]
+
+    def state(number: int, labels: str, options: list[tuple[str, float, list[tuple[int, float]]]]) -> bytes:
+        lines = [f"state {number} [0] {labels}".rstrip()]
+        for action, reward, pairs in options or [("stay", 0.0, [(number, 1.0)])]:
+            lines.append(f"\taction {action.replace(' ', '').replace('[', '<').replace(']', '>')} [{reward!r}]")
+            lines += [f"\t\t{target} : {probability!r}" for target, probability in pairs if probability]
+        return "\n".join([*lines, ""]).encode()
+
+    with writing(path, overwrite) as file:
+        file.write("\n".join(map(str, [*header, "@model", ""])).encode())
+        for row, status in enumerate(graph.status.tolist()):
+            options = [
+                (action, reward, [*((target, discount * chance) for target, chance in pairs), (count + 1, 1 - discount)])
+                for action, reward, pairs in _choices(graph, row)
+            ]
+            file.write(state(row, {abi.RUNNING: "", abi.TERMINAL: "end", abi.GOAL: "end goal"}[status], options))
+        file.write(state(count, "init", [("start", 0.0, list(enumerate(graph.start.tolist())))]))
+        file.write(state(count + 1, "end", []))

@@ -1,0 +1,153 @@
+"""The reachable states of a task, up to renaming, with their transitions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oomdp_lang import limits
+from oomdp_lang.native.index import MISSING, Index, index_of, row_of
+from oomdp_lang.planning.expansion import START, Expansion
+from oomdp_lang.planning.matrix import Matrix
+from oomdp_lang.runtime.compiled import Fault
+from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError, OomdpError
+
+Progress = Callable[[str], None]
+
+_SAMPLED_STATES = 5000
+_LONGEST_ROUTE = 2000
+
+
+class TooManyStates(LocatedError):
+    pass
+
+
+class StateGraph:
+    """States are numbered in the order of a breadth-first search from the start states."""
+
+    def __init__(self, task: Task, expansion: Expansion) -> None:
+        self.task, self.keys = task, expansion.keys
+        self.matrix: Matrix
+        self.matrix, self.actions, self.status, self.start = expansion.results()
+        self._fault_rows = expansion.fault_rows
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def state(self, number: int) -> State:
+        return self.task.state_of_key(self.keys[number])
+
+    def number(self, state: State) -> int:
+        row = row_of(self._index, np.frombuffer(self.task.own(state).key, np.int64).copy())
+        if row == MISSING:
+            raise OomdpError(f"this state cannot be reached from the start\n  {self.task.notes(state)[0]}")
+        return row
+
+    def faults(self) -> list[Diagnostic]:
+        """One for each place in the text that can fault, with a shortest way to it."""
+        found: dict[object, Diagnostic] = {}
+        for row in self._fault_rows:
+            if row == START:
+                faults, notes = list(self.task.outcomes(None, 0).faults().values()), []
+            else:
+                state, notes = self._route(row)
+                faults = self._faults_at(state)
+            for diagnostic in (fault.diagnostics[0] for fault in faults):
+                found.setdefault(diagnostic.span, replace(diagnostic, notes=(*diagnostic.notes, *notes)))
+        return list(found.values())
+
+    def to_scipy(self) -> Any:
+        from oomdp_lang.planning.export import to_scipy
+
+        return to_scipy(self)
+
+    def to_networkx(self) -> Any:
+        from oomdp_lang.planning.export import to_networkx
+
+        return to_networkx(self)
+
+    def write_drn(self, path: str | Path, overwrite: bool = False) -> None:
+        from oomdp_lang.planning.export import write_drn
+
+        write_drn(self, Path(path), overwrite)
+
+    @cached_property
+    def _index(self) -> Index:
+        return index_of(self.keys, bits=self.task.keys.plan.bits)
+
+    @cached_property
+    def _first_entries(self) -> np.ndarray:
+        """For each state, the entry by which the search found it."""
+        first = np.zeros(len(self), np.int64)
+        targets, entries = np.unique(self.matrix.targets, return_index=True)
+        first[targets] = entries
+        return first
+
+    def _faults_at(self, state: State) -> list[Fault]:
+        try:
+            actions = self.task.actions(state)
+        except Fault as fault:
+            return [fault]
+        return [fault for action in actions for fault in self.task.outcomes(state, action.index).faults().values()]
+
+    def _route(self, row: int) -> tuple[State, list[str]]:
+        """A state of that row, and the notes that say how a run gets there. The objects keep their names on the way."""
+        rows = [row]
+        while not self.start[rows[-1]]:
+            choice = np.searchsorted(self.matrix.entry_starts, self._first_entries[rows[-1]], "right") - 1
+            rows.append(int(np.searchsorted(self.matrix.choice_starts, choice, "right")) - 1)
+            if len(rows) > _LONGEST_ROUTE:
+                return self.state(row), [f"the shortest way there takes more than {_LONGEST_ROUTE:,} actions"]
+        _, start = self._step_to(None, rows.pop())
+        state, actions = start, []
+        for following in reversed(rows):
+            action, state = self._step_to(state, following)
+            actions.append(str(action))
+        if not actions:
+            return state, ["this is a start state"]
+        return state, [f"start {self.task.notes(start)[0]}", f"shortest way there: {', '.join(actions)}"]
+
+    def _step_to(self, state: State | None, row: int) -> tuple[Action | None, State]:
+        wanted = self.state(row)
+        return next(
+            (action, following)
+            for action in (self.task.actions(state) if state else [None])
+            for _, words, _ in self.task.outcomes(state, action.index if action else 0).distinct()
+            if (following := State(self.task, words.tobytes())) == wanted
+        )
+
+    def __repr__(self) -> str:
+        return f"StateGraph({self.task}, {len(self):,} states)"
+
+
+def explore(
+    task: Task, max_states: int = limits.STATES, *, allows_faults: bool = False, progress: Progress = lambda _: None
+) -> StateGraph:
+    """The graph of a task. It raises the nearest fault, unless faults are allowed: then the graph lists them."""
+    if not isinstance(task, Task):
+        raise OomdpError(f"expected a task, such as `domain.task()`, but got {task!r}")
+    expansion = Expansion(task)
+    if not expansion.run(max_states, not allows_faults, lambda count: progress(f"{count:,} states")):
+        raise _too_many(task, expansion.keys, max_states)
+    graph = StateGraph(task, expansion)
+    if not allows_faults and expansion.fault_rows:
+        raise Fault(graph.faults()[:1])
+    return graph
+
+
+def _too_many(task: Task, keys: np.ndarray, max_states: int) -> TooManyStates:
+    sample = np.array([task.state_of_key(key).array for key in keys[:: -(-len(keys) // _SAMPLED_STATES)]])
+    counts = {a: len(np.unique(sample[:, task.layout.words(a)], axis=0)) for a in task.model.attributes if a.width}
+    most = [a for a in sorted(counts, key=lambda a: -counts[a])[:3] if counts[a] > 1]
+    varying = ", ".join(f"{a.owner.name}.{a.name} ({counts[a]:,} values)" for a in most)
+    if len(keys) > max_states:
+        message = f"`{task.name}` has more than {max_states:,} states; narrow it, or raise `--max-states`"
+    else:
+        message = f"after {len(keys):,} states, the transitions of `{task.name}` pass the limit on a table's memory"
+    notes = (f"the attributes that vary most, in a sample of {len(sample):,} states: {varying}",) if most else ()
+    return TooManyStates([Diagnostic(most[0].span if most else task.model.world.origin, message, notes)])

@@ -1,0 +1,112 @@
+"""The two methods that MacGlashan compares OPT with."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.learning.driver import Step
+from oomdp_lang.learning.option_learning import NO_OPTION
+from oomdp_lang.learning.td import Rule, epsilon_greedy, pick, update
+from oomdp_lang.learning.usage import OptionUse, count_use
+from oomdp_lang.native.intrinsics import random_unit
+from oomdp_lang.native.kernel import helper, method
+from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store, best_choice, value_of
+
+_EPISODE = np.dtype([("policy", "i8"), ("option", "i8"), ("psi", "f8"), ("gain", "f8"), ("weight", "f8")])
+
+
+class PolicyReuse(NamedTuple):
+    """Fernández and Veloso's PRQL. Each episode follows one source or none, picked by a softmax of mean returns."""
+
+    rule: Rule
+    psi_decay: float
+    temperature_step: float
+    mean_returns: np.ndarray
+    """One for each option, and last that of the learner's own policy."""
+    counts: np.ndarray
+    now: np.ndarray
+    use: OptionUse
+
+    @method
+    def begin(self, store: Store, spot: int, episode: int) -> int:
+        now = self.now[0]
+        now.policy = _softmax_choice(self.mean_returns, episode * self.temperature_step, self.rule.generator)
+        now.option = NO_OPTION if now.policy == len(self.mean_returns) - 1 else now.policy
+        now.psi, now.gain, now.weight = 0.0 if now.option == NO_OPTION else 1.0, 0.0, 1.0
+        return _reuse(self, store, spot, episode)
+
+    @method
+    def advance(self, store: Store, step: Step) -> int:
+        rule, now = self.rule, self.now[0]
+        future = 0.0 if step.next_spot == NO_SPOT else best_choice(store, step.next_spot, rule.choices)[0]
+        update(rule, store, step.spot, step.action, step.reward + rule.discount * future, step.episode)
+        now.gain += now.weight * step.reward
+        now.weight = now.weight * rule.discount if now.weight > 1e-200 else 0.0
+        now.psi = now.psi * self.psi_decay if now.psi > 1e-20 else 0.0
+        if step.is_last:
+            self.counts[now.policy] += 1
+            self.mean_returns[now.policy] += (now.gain - self.mean_returns[now.policy]) / self.counts[now.policy]
+            return 0
+        if now.option != NO_OPTION:
+            carried = store.carried(now.option)
+            now.option = now.option if carried == NO_OPTION else carried
+        return _reuse(self, store, step.next_spot, step.episode)
+
+
+def policy_reuse(rule: Rule, psi_decay: float, temperature_step: float, use: OptionUse) -> PolicyReuse:
+    policies = use.steps.shape[1] + 1
+    return PolicyReuse(rule, psi_decay, temperature_step, np.zeros(policies), np.zeros(policies), np.zeros(1, _EPISODE), use)
+
+
+@helper
+def _softmax_choice(values: np.ndarray, sharpness: float, generator: np.ndarray) -> int:
+    top, total, chosen = CLOSED, 0.0, 0
+    for value in values:
+        top = max(top, value)
+    for position in range(len(values)):
+        weight = math.exp(sharpness * (values[position] - top))
+        total += weight
+        chosen = position if random_unit(generator) * total < weight else chosen
+    return chosen
+
+
+@helper
+def _reuse(reuse: PolicyReuse, store: Store, spot: int, episode: int) -> int:
+    """The source's action with probability ψ, and else an ε-greedy one with ε = ψ."""
+    rule, now = reuse.rule, reuse.now[0]
+    store.hold()
+    follows = random_unit(rule.generator) < now.psi
+    if follows and value_of(store, spot, rule.choices + now.option) != CLOSED:
+        count_use(reuse.use, episode, now.option)
+        return store.advice(spot, now.option)
+    return pick(rule, store, spot, best_choice(store, spot, rule.choices), follows or random_unit(rule.generator) < now.psi)
+
+
+class IntraOptionLearning(NamedTuple):
+    """Soni and Singh's SSO. It chooses anew at each step, and updates every option that agrees with the action."""
+
+    rule: Rule
+    use: OptionUse
+
+    @method
+    def begin(self, store: Store, spot: int, episode: int) -> int:
+        store.hold()
+        choice = epsilon_greedy(self.rule, store, spot)
+        if choice < len(store.mask):
+            return choice
+        count_use(self.use, episode, choice - len(store.mask))
+        return store.advice(spot, choice - len(store.mask))
+
+    @method
+    def advance(self, store: Store, step: Step) -> int:
+        rule, action_count, is_terminal = self.rule, len(store.mask), step.next_spot == NO_SPOT
+        best = 0.0 if is_terminal else best_choice(store, step.next_spot, rule.choices)[0]
+        for option in range(rule.choices - action_count):
+            if store.advice(step.spot, option) == step.action:
+                carried = NO_OPTION if is_terminal else store.carried(option)
+                going_on = CLOSED if carried == NO_OPTION else value_of(store, step.next_spot, action_count + carried)
+                target = step.reward + rule.discount * (best if going_on == CLOSED else going_on)
+                update(rule, store, step.spot, action_count + option, target, step.episode)
+        update(rule, store, step.spot, step.action, step.reward + rule.discount * best, step.episode)
+        return 0 if step.is_last else self.begin(store, step.next_spot, step.episode)

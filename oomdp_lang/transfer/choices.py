@@ -1,0 +1,126 @@
+"""The ways to choose which of a target's objects stand for a source's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from math import comb, prod
+
+from oomdp_lang.model import types
+from oomdp_lang.model.task import TaskModel
+from oomdp_lang.transfer.fit import task_object_values
+
+
+@dataclass(frozen=True)
+class Role:
+    """Source objects that are interchangeable, and the target's objects that may stand for them."""
+
+    members: tuple[int, ...]
+    pool: tuple[int, ...]
+    may_share: bool = False
+
+
+class Choices:
+    def __init__(self, source: TaskModel, target: TaskModel) -> None:
+        self._object_count = len(source.population.names)
+        self._target = target
+        self.roles: list[Role] = []
+        for name in dict.fromkeys(cls.name for cls in source.population.classes):
+            make = _task_roles if source.classes[name].is_task else _ordinary_roles
+            self.roles += make(source, target, source.population.exactly(name), target.population.exactly(name))
+
+    def for_any_naming(self) -> list[Role]:
+        """The roles with their pools widened by every renaming of the target, whose states cannot tell those apart."""
+        cell_of = {id_: cell for cell in self._target.cells for id_ in cell}
+        return [replace(role, pool=tuple(sorted({i for id_ in role.pool for i in cell_of[id_]}))) for role in self.roles]
+
+    def given(self, pairs: Mapping[int, int]) -> list[Role]:
+        """The roles with some of the choices made."""
+        made = [Role((member,), (id_,), may_share=True) for member, id_ in pairs.items()]
+        return made + [replace(role, members=tuple(m for m in role.members if m not in pairs)) for role in self.roles]
+
+    def count(self, roles: Sequence[Role] | None = None) -> int:
+        sizes, taken = [], set[int]()
+        for role in self.roles if roles is None else roles:
+            free = role.pool if role.may_share else [id_ for id_ in role.pool if id_ not in taken]
+            sizes.append(comb(len(free), len(role.members)))
+            taken.update(free[: len(role.members)])
+        return prod(sizes)
+
+    def each(self, roles: Sequence[Role] | None = None) -> Iterator[tuple[int, ...]]:
+        """For each source object, the target's object that stands for it."""
+        roles = self.roles if roles is None else roles
+        chosen = [types.NO_OBJECT] * self._object_count
+        pending: list[Iterator[tuple[int, ...]]] = []
+        while True:
+            if len(pending) < len(roles):
+                role = roles[len(pending)]
+                taken = set() if role.may_share else {chosen[i] for r in roles[: len(pending)] for i in r.members}
+                pending.append(combinations([id_ for id_ in role.pool if id_ not in taken], len(role.members)))
+            else:
+                yield tuple(chosen)
+            while pending and (picked := next(pending[-1], None)) is None:
+                pending.pop()
+            if not pending:
+                return
+            for member, id_ in zip(roles[len(pending) - 1].members, picked or (), strict=True):
+                chosen[member] = id_
+
+    def tidy(self, chosen: Sequence[int]) -> tuple[int, ...]:
+        """The same mapping with the objects of each role in order."""
+        tidied = list(chosen)
+        for role in self.roles:
+            for member, id_ in zip(role.members, sorted(chosen[member] for member in role.members), strict=True):
+                tidied[member] = id_
+        return tuple(tidied)
+
+    def role_numbers(self) -> list[int]:
+        numbers = [len(self.roles)] * self._object_count
+        for number, role in enumerate(self.roles):
+            for member in role.members:
+                numbers[member] = number
+        return numbers
+
+
+def _ordinary_roles(source: TaskModel, target: TaskModel, own: list[int], theirs: list[int]) -> list[Role]:
+    """A named object stands for the one of its name, and so does one that a task object refers to."""
+    referred = {value for (_, attribute), value in source.fixed_values.items() if isinstance(attribute.type, types.Ref)}
+    by_name: dict[str | None, list[int]] = {}
+    for id_ in own:
+        by_name.setdefault(source.population.names[id_] if id_ in referred else source.named[id_], []).append(id_)
+    roles = []
+    for name, members in by_name.items():
+        pool = [id_ for id_ in _ids_named(name, target) if id_ in theirs]
+        roles.append(Role(tuple(members), tuple(pool if len(pool) >= len(members) else theirs)))
+    return sorted(roles, key=lambda role: len(role.pool))
+
+
+def _ids_named(name: str | None, model: TaskModel) -> Sequence[int]:
+    if name in model.population.ids:
+        return [model.population.ids[name]]
+    return model.population.groups[name].ids if name in model.population.groups else ()
+
+
+def _task_roles(source: TaskModel, target: TaskModel, own: list[int], theirs: list[int]) -> list[Role]:
+    """Task objects bring their own values. Which stands for which matters only to actions and references."""
+
+    def takes(type_: types.Type) -> bool:
+        return isinstance(type_, types.Ref) and own[0] in source.population.extents[type_.cls.name]
+
+    in_actions = any(takes(axis.type) for action in source.actions for axis in action.axes)
+    in_states = any(takes(t) for a in source.attributes for t in (a.type, *(axis.type for axis in a.axes)))
+    if not theirs or not (in_actions or in_states):
+        return []
+    matched: dict[int, int] = {}
+    likenesses = [lambda a, b: source.named[a] == source.population.names[a] == target.population.names[b]]
+    if len(own) == len(theirs) or not in_actions:
+        likenesses += [
+            lambda a, b: task_object_values(source, a) == task_object_values(target, b),
+            lambda a, b: source.population.names[a] == target.population.names[b],
+            lambda a, b: True,
+        ]
+    for is_like in likenesses:
+        for id_ in (id_ for id_ in own if id_ not in matched):
+            for other in [other for other in theirs if other not in matched.values() and is_like(id_, other)][:1]:
+                matched[id_] = other
+    assigned = [Role((id_,), tuple(theirs), len(own) > len(theirs)) for id_ in own if id_ not in matched and in_actions]
+    return [*(Role((id_,), (other,)) for id_, other in matched.items()), *assigned]

@@ -1,0 +1,99 @@
+"""Mappings between a source task and a target, as Python objects."""
+
+from collections.abc import Iterator
+from collections.abc import Mapping as Dict
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from oomdp_lang.model import types
+from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import OomdpError, unknown
+from oomdp_lang.transfer.choices import Choices
+from oomdp_lang.transfer.fit import misfit
+
+
+@dataclass(frozen=True)
+class Mapping:
+    """Which of the target's objects stand for the source's."""
+
+    source: Task
+    target: Task
+    chosen: tuple[int, ...]
+
+    @property
+    def objects(self) -> dict[str, str]:
+        """From the names of the source's objects to the target's."""
+        ours, theirs = self.source.model.population, self.target.model.population.names
+        return {name: theirs[self.chosen[id_]] for name, id_ in ours.ids.items() if self.chosen[id_] != types.NO_OBJECT}
+
+    def state(self, state: State) -> State | None:
+        """The source's state for one of the target's, or None where the mapping does not apply."""
+        from oomdp_lang.transfer.projection import new_projection, project_once  # Counting needs no Numba.
+
+        projection = new_projection(self.source, self.target)
+        applies = project_once(projection, self.target.own(state).array.copy(), np.array(self.chosen, np.int64))
+        return State(self.source, projection.state.tobytes()) if applies else None
+
+    def action(self, action: Action) -> Action | None:
+        """The target's action for one of the source's, or None where it has none."""
+        from oomdp_lang.values.renaming import NO_ACTION, action_map, renamed
+
+        index = self.source.action(action.name, *action.arguments).index
+        image = renamed(action_map(self.source.model, self.target.model), index, np.array(self.chosen, np.int64))
+        return None if image == NO_ACTION else self.target.action_at(int(image))
+
+    def __repr__(self) -> str:
+        return ", ".join(f"{ours}={theirs}" for ours, theirs in self.objects.items()) or "no objects"
+
+
+class Mappings:
+    """All class-wise mappings from a target to a source. They are made as they are needed."""
+
+    def __init__(self, source: Task, target: Task) -> None:
+        self.source, self.target = source, target
+        self.misfit = misfit(source.model, target.model)
+        """Why there are none, if there are none."""
+        self._choices = None if self.misfit else Choices(source.model, target.model)
+        self.count = self._choices.count() if self._choices else 0
+        """Their number, which may be too large for `len`."""
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Mapping]:
+        return (Mapping(self.source, self.target, chosen) for chosen in (self._choices.each() if self._choices else ()))
+
+    def __getitem__(self, index: int) -> Mapping:
+        return next(islice(self, range(self.count)[index], None))
+
+    def __repr__(self) -> str:
+        return f"Mappings({self.count:,} from {self.target} to {self.source})"
+
+
+def mappings(source: Task, target: Task) -> Mappings:
+    return Mappings(source, target)
+
+
+def mapping(source: Task, target: Task, objects: Dict[str, str]) -> Mapping:
+    """The first mapping in which these objects of the source, by name, have these of the target stand for them."""
+    if reason := misfit(source.model, target.model):
+        raise OomdpError(f"{source} cannot be a source for {target}: {reason}")
+    ours, theirs = source.model.population, target.model.population
+    given = {}
+    for name, other in objects.items():
+        for word, population, side in ((name, ours, "source"), (other, theirs, "target")):
+            if word not in population.ids:
+                raise OomdpError(unknown(f"object in the {side} named", word, population.ids))
+        if ours.classes[ours.ids[name]].name != theirs.classes[theirs.ids[other]].name:
+            raise OomdpError(f"`{other}` cannot stand for `{name}`: their classes differ")
+        if theirs.ids[other] in given.values() and not ours.classes[ours.ids[name]].is_task:
+            raise OomdpError(f"`{other}` cannot stand for two objects")
+        given[ours.ids[name]] = theirs.ids[other]
+    choices = Choices(source.model, target.model)
+    chosen = next(choices.each(choices.given(given)), None)
+    if chosen is None:
+        raise OomdpError("no mapping has those pairs: a named object stands for the one of its name")
+    return Mapping(source, target, chosen)

@@ -1,0 +1,99 @@
+"""Turns source policies into transfer options: one for each source and mapping."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from oomdp_lang import limits
+from oomdp_lang.learning.parameters import Parameters, with_defaults
+from oomdp_lang.learning.run import SourceUse
+from oomdp_lang.model import types
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import OomdpError, counted
+from oomdp_lang.transfer.adviser import new_adviser
+from oomdp_lang.transfer.choices import Choices
+from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit
+from oomdp_lang.transfer.mappings import Mapping
+from oomdp_lang.values.options import OptionFamily
+from oomdp_lang.values.policy import Policy
+
+_FOLLOWED_SHARE = 0.25
+"""The share of a source's episode that an option follows on average (section 3.2.3)."""
+_NAMED_MAPPINGS = 200
+
+
+@dataclass(frozen=True)
+class Source:
+    policy: Policy
+    verdict: Verdict
+    choices: Choices | None
+    chosen: np.ndarray
+    """One row for each mapping; none if the source is dropped."""
+
+
+def map_sources(policies: Sequence[Policy], target: Task, given: Sequence[Mapping], only_first: bool) -> list[Source]:
+    for policy in policies:
+        if reason := misfit(policy.task.model, target.model):
+            raise OomdpError(f"`{policy.name}` cannot be a source for `{target.name}`: {reason}")
+    for mapping in given:
+        if mapping.target != target or all(mapping.source != policy.task for policy in policies):
+            raise OomdpError(f"the mapping ({mapping}) does not lead from {target} to the task of any source")
+    sources = []
+    for policy, verdict in zip(policies, drop_redundant([(p.name, p.task.model) for p in policies]), strict=True):
+        choices = Choices(policy.task.model, target.model)
+        rows = list(dict.fromkeys(choices.tidy(mapping.chosen) for mapping in given if mapping.source == policy.task))
+        if verdict.is_kept and not rows:
+            rows = list(islice(choices.each(), 1)) if only_first else _all_mappings(choices, policy.name)
+        rows = rows if verdict.is_kept else []
+        chosen = np.array(rows, np.int64).reshape(len(rows), len(policy.task.model.population.names))
+        sources.append(Source(policy, verdict, choices, chosen))
+    return sources
+
+
+def _all_mappings(choices: Choices, name: str) -> list[tuple[int, ...]]:
+    roles = choices.for_any_naming()
+    if (count := choices.count(roles)) > limits.TRANSFER_OPTIONS:
+        raise OomdpError(f"`{name}` has {count:,} mappings, and the limit is {limits.TRANSFER_OPTIONS:,}; give a few")
+    return list(choices.each(roles))
+
+
+def top_parameters(given: Parameters, sources: Sequence[Source]) -> Parameters:
+    """v, ι and τ, estimated from the sources' last episodes as section 3.2.3 proposes."""
+    runs = [source.policy.experience for source in sources if source.verdict.is_kept]
+    v = max(1.0, min(run.frequency_mean - 2 * run.frequency_deviation for run in runs))
+    tau = min(1.0, 1 / (_FOLLOWED_SHARE * max(1.0, np.mean([run.episode_length for run in runs]))))
+    return with_defaults(given, {"v": v, "iota": 2.5 * max(given.get("v", v), 10), "tau": tau})
+
+
+def option_families(
+    sources: Sequence[Source], target: Task, v: float, tau: float, guesses: bool, generator: np.ndarray
+) -> list[OptionFamily]:
+    return [
+        OptionFamily(
+            new_adviser(source.policy, target, v, guesses, generator), source.chosen,
+            np.array(source.choices.role_numbers(), np.int64), 0.0 if source.policy.task.model.subgoal else tau,
+        )
+        for source in sources
+        if source.choices and len(source.chosen)
+    ]  # fmt: skip
+
+
+def source_uses(sources: Sequence[Source], target: Task, steps: np.ndarray) -> tuple[SourceUse, ...]:
+    uses, start = [], 0
+    for source in sources:
+        own, verdict = steps[:, start : start + len(source.chosen)], source.verdict
+        start += len(source.chosen)
+        reason = f"{verdict.reason}, {counted(len(source.chosen), 'mapping')}" if verdict.is_kept else verdict.reason
+        labels = _labels(source.chosen, target)
+        if len(labels) > _NAMED_MAPPINGS:
+            labels, own = ("any mapping",), own.sum(axis=1, keepdims=True)
+        uses.append(SourceUse(verdict.name, verdict.is_kept, reason, labels, own))
+    return tuple(uses)
+
+
+def _labels(chosen: np.ndarray, target: Task) -> tuple[str, ...]:
+    """Names each mapping by the objects in which it differs from the others."""
+    names, varying = target.model.population.names, chosen[:, (chosen != chosen[:1]).any(axis=0)]
+    return tuple(", ".join(names[i] for i in row if i != types.NO_OBJECT) or "the only mapping" for row in varying.tolist())

@@ -1,0 +1,83 @@
+"""The options that a store values beside the primitive actions. Each is an adviser and a choice of objects."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.model import types
+from oomdp_lang.native.index import Index, find, index_of
+from oomdp_lang.native.intrinsics import call, mix
+from oomdp_lang.native.kernel import Closure, helper, kernel
+
+
+class Options(NamedTuple):
+    objects: np.ndarray
+    """For each option, the objects that stand for its adviser's. Every renaming of a row is a row too."""
+    roles: np.ndarray
+    """Objects of one role may be listed in any order."""
+    advisers: np.ndarray
+    """The function and context of `advise(context, state, objects, mask) -> action`."""
+    stopping: np.ndarray
+    """The chance that the option ends after a step."""
+    identities: Index
+    chosen: np.ndarray
+    identity: np.ndarray
+
+
+class OptionFamily(NamedTuple):
+    """The options of one adviser."""
+
+    adviser: Closure
+    objects: np.ndarray
+    roles: np.ndarray
+    stopping: float
+
+
+def gather_options(families: Sequence[OptionFamily]) -> Options:
+    count, width = sum(len(f.objects) for f in families), max((len(f.roles) for f in families), default=0) + 1
+    objects, roles = np.full((count, width), types.NO_OBJECT), np.zeros((count, width), np.int64)
+    advisers, stopping, start = np.zeros((count, 2), np.int64), np.zeros(count), 0
+    for number, family in enumerate(families):
+        rows, used = slice(start, start + len(family.objects)), len(family.roles)
+        objects[rows, :used], roles[rows] = family.objects, number << 20
+        roles[rows, :used] += family.roles + 1
+        advisers[rows], stopping[rows] = (family.adviser.function, family.adviser.context), family.stopping
+        start = rows.stop
+    identities = np.zeros((count, 1), np.int64)
+    _identify_all(objects, roles, identities)
+    return Options(objects, roles, advisers, stopping, index_of(identities), np.zeros(width, np.int64), np.zeros(1, np.int64))
+
+
+@helper
+def _identity(objects: np.ndarray, roles: np.ndarray) -> int:
+    total = 0
+    for position in range(len(objects)):
+        total += mix((roles[position] << 20) + objects[position] + 2)
+    return total
+
+
+@kernel
+def _identify_all(objects: np.ndarray, roles: np.ndarray, identities: np.ndarray) -> None:
+    for option in range(len(objects)):
+        identities[option, 0] = _identity(objects[option], roles[option])
+
+
+@helper
+def choose_images(options: Options, objects: np.ndarray, images: np.ndarray) -> None:
+    """Sets `options.chosen` to the images of these objects."""
+    for position in range(len(objects)):
+        options.chosen[position] = types.NO_OBJECT if objects[position] < 0 else images[objects[position]]
+
+
+@helper
+def option_of_chosen(options: Options, sibling: int) -> int:
+    """The option on the objects in `options.chosen` that has the same adviser as its sibling."""
+    options.identity[0] = _identity(options.chosen, options.roles[sibling])
+    return find(options.identities, options.identity)
+
+
+@helper
+def advice_for_chosen(options: Options, option: int, state: np.ndarray, mask: np.ndarray) -> int:
+    """The legal action that the option's adviser takes on the chosen objects, or NO_ACTION."""
+    return call(options.advisers[option, 0], options.advisers[option, 1], state, options.chosen, mask)

@@ -1,0 +1,86 @@
+"""A policy: the greedy choice over learned or solved action values."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from threading import local
+from typing import Any
+
+import numpy as np
+
+from oomdp_lang.native.kernel import Closure
+from oomdp_lang.runtime.compiled import address
+from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import OomdpError
+
+UNKNOWN = 1
+
+
+class Values(ABC):
+    """Action values that no longer change."""
+
+    kind: str
+
+    @abstractmethod
+    def rater(self, task: Task) -> Closure:
+        """`rate(context, state, _, rating)` writes each ground action's value and then the state's update frequency.
+
+        It gives 0, or UNKNOWN for a state of which it knows nothing.
+        """
+
+
+@dataclass(frozen=True)
+class Experience:
+    """What the last episodes behind a policy were like."""
+
+    episode_length: float
+    frequency_mean: float = 0.0
+    frequency_deviation: float = 0.0
+
+
+class Policy:
+    """It takes a legal action of the highest value. Ties, as in a state that it never saw, break at random."""
+
+    def __init__(self, task: Task, values: Values, experience: Experience) -> None:
+        self.task, self.values, self.experience = task, values, experience
+        self.name = task.label
+        """What reports call it."""
+        self._own = local()
+
+    def __call__(self, state: State, seed: int | np.random.Generator | None = None) -> Action:
+        best = self.best_actions(state)
+        if not best:
+            raise OomdpError(f"the state is terminal, so there is no action to take\n  {self.task.notes(state)[0]}")
+        return best[np.random.default_rng(seed).integers(len(best))] if best[1:] else best[0]
+
+    action = __call__
+
+    def best_actions(self, state: State) -> list[Action]:
+        q = self.q(state)
+        best = max(q.values(), default=None)
+        return [action for action in self.task.actions(state) if q.get(action) == best]
+
+    def q(self, state: State) -> dict[Action, float]:
+        """The value of each legal action; empty where the policy knows nothing."""
+        rating = self._rating(state)
+        return {} if rating is None else {action: float(rating[action.index]) for action in self.task.actions(state)}
+
+    def value(self, state: State) -> float | None:
+        return 0.0 if self.task.is_terminal(state) else max(self.q(state).values(), default=None)
+
+    def frequency(self, state: State) -> float:
+        """The state's episodic update frequency: over its actions and options, the episodes that updated each."""
+        rating = self._rating(state)
+        return 0.0 if rating is None else float(rating[-1])
+
+    def _rating(self, state: State) -> np.ndarray | None:
+        if not hasattr(self._own, "rater"):
+            self._own.rater = self.values.rater(self.task)
+        rating, words = np.empty(self.task.action_count + 1), self.task.own(state).array
+        return None if self._own.rater(address(words), 0, address(rating)) else rating
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.task, self.values, self.experience)
+
+    def __repr__(self) -> str:
+        return f"Policy({self.task}, {self.values.kind})"
