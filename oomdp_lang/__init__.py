@@ -4,7 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from oomdp_lang.api import *  # noqa: F403
+    from oomdp_lang.api import compile as compile
+    from oomdp_lang.api import load as load
+    from oomdp_lang.experiment.running import run_experiment as run_experiment
+    from oomdp_lang.learning.run import Run as Run
+    from oomdp_lang.model.signature import Signature as Signature
+    from oomdp_lang.planning.graph import StateGraph as StateGraph
+    from oomdp_lang.planning.graph import explore as explore
+    from oomdp_lang.planning.solution import Evaluation as Evaluation
+    from oomdp_lang.planning.solution import Solution as Solution
+    from oomdp_lang.planning.solution import evaluate as evaluate
+    from oomdp_lang.planning.solution import solve as solve
+    from oomdp_lang.runtime.compiled import Fault as Fault
+    from oomdp_lang.runtime.domain import Domain as Domain
+    from oomdp_lang.runtime.state import Action as Action
+    from oomdp_lang.runtime.state import State as State
+    from oomdp_lang.runtime.task import Task as Task
+    from oomdp_lang.syntax.diagnostics import CheckError as CheckError
+    from oomdp_lang.syntax.diagnostics import OomdpError as OomdpError
+    from oomdp_lang.transfer.learn import learn as learn
+    from oomdp_lang.transfer.library import Library as Library
+    from oomdp_lang.transfer.mappings import Mapping as Mapping
+    from oomdp_lang.transfer.mappings import mapping as mapping
+    from oomdp_lang.transfer.mappings import mappings as mappings
+    from oomdp_lang.transfer.playing import adapted as adapted
+    from oomdp_lang.values.policy import Policy as Policy
+    from oomdp_lang.values.storage import load_policy as load_policy
 
 __version__ = "0.1.0"
 
@@ -14,6 +39,10 @@ _HOMES = {
     "transfer.mappings": ("mappings", "mapping", "Mapping"),
     "planning.solution": ("solve", "evaluate", "Solution", "Evaluation"),
     "planning.graph": ("explore", "StateGraph"),
+    "values.storage": ("load_policy",),
+    "transfer.playing": ("adapted",),
+    "transfer.library": ("Library",),
+    "experiment.running": ("run_experiment",),
     "learning.run": ("Run",),
     "values.policy": ("Policy",),
     "syntax.diagnostics": ("OomdpError", "CheckError"),

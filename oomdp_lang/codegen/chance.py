@@ -167,9 +167,12 @@ class Tape(Chance):
             offset, count, first = describe()
             site = code.unit.site(span, "")
             for slot, value in [
-                (abi.OPTION_WEIGHTS, offset), (abi.OPTION_COUNT, count), (abi.FIRST_OPTION, first),
-                (abi.DRAW_SITE, site), (abi.REWARD, code.to_word(code.load(code.reward))),
-            ]:  # fmt: skip
+                (abi.OPTION_WEIGHTS, offset),
+                (abi.OPTION_COUNT, count),
+                (abi.FIRST_OPTION, first),
+                (abi.DRAW_SITE, site),
+                (abi.REWARD, code.to_word(code.load(code.reward))),
+            ]:
                 code.put(code.context, slot, value)
             code.ret(WORD(abi.NEEDS_DRAW))
         choice = code.get(code.inttoptr(code.get(code.context, abi.TAPE), WORDS), code.load(self._cursor))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from llvmlite import ir as ll
 
@@ -9,7 +10,7 @@ from oomdp_lang.codegen.unit import BIT, DOUBLE, SIGNATURE, WORD, Unit
 from oomdp_lang.model import types
 from oomdp_lang.syntax.source import Span
 
-Value = ll.Value
+Value: TypeAlias = ll.Value
 _STACK_WORDS = 256
 _SHELL_GAPS = (8929, 3905, 1750, 701, 301, 132, 57, 23, 10, 4)
 
@@ -159,8 +160,9 @@ class Code(ll.IRBuilder):
         for position in range(words):
             self.put(target, position, self.get(source, position))
 
-    def sort(self, item: Callable[[Value], Value], count: Value | int, less: Callable[[Value, Value], Value],
-             most: int = 0) -> None:
+    def sort(
+        self, item: Callable[[Value], Value], count: Value | int, less: Callable[[Value, Value], Value], most: int = 0
+    ) -> None:
         """Sorts the items behind `item(position)` by insertion; given the most there can be, in Shell's passes."""
         for gap in [*(gap for gap in _SHELL_GAPS if 4 * gap <= most), 1]:
             with self.span(gap, self.plus(count, -1)) as (position, _):
@@ -174,16 +176,18 @@ class Code(ll.IRBuilder):
                     self.store(earlier, hole)
                 self.store(moving, item(self.load(hole)))
 
-    def fault_if(self, condition: Value, span: Span, message: str, value: Value | None = None,
-                 type_: types.Type = types.INT) -> None:
+    def fault_if(
+        self, condition: Value, span: Span, message: str, value: Value | None = None, type_: types.Type = types.INT
+    ) -> None:
         number = self.unit.site(span, message, None if value is None else type_)
         with self.if_then(condition, likely=False):
             for position, part in enumerate([] if value is None else self.parts(value)):
                 self.put(self.context, self.unit.sites[number].value_offset + position, self.to_word(part))
             self.ret(WORD(~number))
 
-    def require(self, condition: Value, span: Span, message: str, value: Value | None = None,
-                type_: types.Type = types.INT) -> None:
+    def require(
+        self, condition: Value, span: Span, message: str, value: Value | None = None, type_: types.Type = types.INT
+    ) -> None:
         self.fault_if(self.not_(condition), span, message, value, type_)
 
     def finite(self, value: Value, span: Span, message: str) -> Value:

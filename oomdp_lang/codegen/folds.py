@@ -68,7 +68,9 @@ def _can_fault(node: ir.Expr) -> bool:
     """False only where it is plain that evaluating the expression changes nothing."""
     harmless = ("==", "!=", "<", "<=", ">", ">=", "not", "between", "tuple", "item", "widen", "in_list", "in_grid")
     return not all(
-        isinstance(part, ir.Const | ir.Var | ir.Select | ir.Bind | ir.Call | ir.Function | ir.Domain | ir.Old | ir.Place)
+        isinstance(
+            part, ir.Const | ir.Var | ir.Select | ir.Bind | ir.Call | ir.Function | ir.Domain | ir.Old | ir.Place
+        )
         or (isinstance(part, ir.Op) and part.name in harmless)
         or (isinstance(part, ir.Fold) and part.kind in ("forall", "exists", "count"))
         for part in ir.walk(node)
@@ -167,7 +169,7 @@ def _choose(node: ir.Fold, members: Members, code: Emitter) -> Value:
     candidates = _List(WORD, node, members, code)
     weights = Weights.reserve(candidates.capacity if node.weight else 0, code)
     with _matches(node, members, code) as (position, _):
-        weight = node.weight and code.value(node.weight)
+        weight = code.value(node.weight) if node.weight else None
         candidates.append(position)
         if weight:
             weights.add(code.plus(candidates.length(), -1), weight, code)

@@ -7,9 +7,10 @@ from oomdp_lang.codegen import expressions, folds  # noqa: F401 (they register t
 from oomdp_lang.codegen.chance import Generator, Tape
 from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
+from oomdp_lang.codegen.features import emit_features
 from oomdp_lang.codegen.layout import UNSET, Layout
 from oomdp_lang.codegen.statements import emit_block
-from oomdp_lang.codegen.unit import BIT, BYTE, WORD, Unit
+from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD, Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.native import abi
 from oomdp_lang.syntax.source import Span
@@ -22,9 +23,10 @@ DEAD_END = (
 
 def simulator_unit(layout: Layout) -> Unit:
     unit = Unit()
-    _reset(Emitter(unit, "reset", layout, Generator))
-    _step(Emitter(unit, "step", layout, Generator))
-    _legal(Emitter(unit, "legal", layout, Generator))
+    emit_reset(Emitter(unit, "reset", layout, Generator))
+    emit_step(Emitter(unit, "step", layout, Generator))
+    emit_legal(Emitter(unit, "legal", layout, Generator))
+    emit_features(Emitter(unit, "features", layout, Generator))
     code = Emitter(unit, "status", layout, Generator)
     code.ret(_status(code))
     return unit
@@ -33,8 +35,8 @@ def simulator_unit(layout: Layout) -> Unit:
 def tape_unit(layout: Layout) -> Unit:
     """`reset` and `step` again, taking their choices from a tape."""
     unit = Unit()
-    _reset(Emitter(unit, "reset", layout, Tape))
-    _step(Emitter(unit, "step", layout, Tape))
+    emit_reset(Emitter(unit, "reset", layout, Tape))
+    emit_step(Emitter(unit, "step", layout, Tape))
     return unit
 
 
@@ -54,13 +56,19 @@ def _status(code: Emitter) -> Value:
     return code.either(at_goal, lambda: WORD(abi.GOAL), lambda: code.zext(code.value(model.terminal.body), WORD))
 
 
-def _reset(code: Emitter) -> None:
+def emit_reset(code: Emitter) -> None:
     """`reset(context, _, _, state)` writes a start state and gives its status."""
     model, layout = code.model, code.layout
     code.state, code.is_starting = code.output, True
     tries, attempt = code.cell(0), code.append_basic_block()
     rejections: list[tuple[object, Span]] = []
-    code.reject = lambda span: rejections.append((code.block, span)) or code.unreachable()
+
+    def reject(span: Span) -> None:
+        """How many tries are affordable is known only at the end, so the block is finished there."""
+        rejections.append((code.block, span))
+        code.unreachable()
+
+    code.reject = reject
     code.branch(attempt)
     code.position_at_end(attempt)
     with code.count(layout.size) as offset:
@@ -91,7 +99,7 @@ def _reset(code: Emitter) -> None:
         code.branch(attempt)
 
 
-def _step(code: Emitter) -> None:
+def emit_step(code: Emitter) -> None:
     """`step(context, state, action, next state)` gives the next state's status. The action must be legal."""
     model = code.model
     code.copy(code.output, code.input, code.layout.size)
@@ -109,7 +117,7 @@ def _step(code: Emitter) -> None:
             others = code.append_basic_block()
             code.cbranch(code.compare(code.number, "<", start + action.ground_count), body, others)
         code.position_at_end(body)
-        _bind_arguments(action, code.plus(code.number, -start), code)
+        bind_arguments(action.parameters, action.axes, code.plus(code.number, -start), code)
         emit_block(action.body, code)
         code.branch(after)
     code.position_at_end(others)
@@ -118,13 +126,16 @@ def _step(code: Emitter) -> None:
     code.position_at_end(after)
     emit_block(model.after, code)
     status = _status(code)
+    if model.subgoal:
+        code.store(DOUBLE(0.0), code.reward)
     emit_block((ir.Reward(model.reward.span, model.reward),), code)
     code.put(code.context, abi.REWARD, code.to_word(code.load(code.reward)))
     code.ret(status)
 
 
-def _bind_arguments(action: ir.Action, number: Value, code: Emitter) -> None:
-    for position, (local, axis) in reversed(list(enumerate(zip(action.parameters, action.axes, strict=True)))):
+def bind_arguments(parameters: Sequence[ir.Local], axes: Sequence[ir.Axis], number: Value, code: Emitter) -> None:
+    """Gives the parameters the arguments of that number. The last one varies fastest."""
+    for position, (local, axis) in reversed(list(enumerate(zip(parameters, axes, strict=True)))):
         size = WORD(len(axis.values))
         choice = code.urem(number, size) if position else number
         number = code.udiv(number, size)
@@ -137,7 +148,7 @@ def _chosen(values: Sequence[int], position: Value, code: Emitter) -> Value:
     return code.get(code.unit.table(WORD, list(values)), position)
 
 
-def _legal(code: Emitter) -> None:
+def emit_legal(code: Emitter) -> None:
     """`legal(context, state, _, mask)` writes a byte for each ground action, and gives how many are legal.
 
     The state must not be terminal.
@@ -147,7 +158,7 @@ def _legal(code: Emitter) -> None:
         if not action.ground_count:
             continue
         with code.count(action.ground_count) as number, code.metered(action.ground_count, action.span):
-            _bind_arguments(action, number, code)
+            bind_arguments(action.parameters, action.axes, number, code)
             is_legal = code.value(action.requires) if action.requires else BIT(1)
             code.put(mask, code.plus(number, start), code.zext(is_legal, BYTE))
             code.increase(count, code.zext(is_legal, WORD))

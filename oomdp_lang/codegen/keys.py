@@ -40,7 +40,9 @@ class KeyPlan:
         return [id_ for id_ in self.model.owners(attribute) if not self.model.is_settled(id_, attribute)]
 
     def moves(self, type_: types.Type) -> bool:
-        return isinstance(type_, types.Ref) and not self.moving.isdisjoint(self.model.population.extents[type_.cls.name])
+        return isinstance(type_, types.Ref) and not self.moving.isdisjoint(
+            self.model.population.extents[type_.cls.name]
+        )
 
     def widths(self, attribute: ir.Attribute) -> list[int]:
         ranges = (word_range(type_, self.model) for type_ in types.scalars(attribute.type))
@@ -83,7 +85,9 @@ def _sort_cell(plan: KeyPlan, cell: Sequence[int], code: Code) -> None:
 
     def less(first: Value, second: Value) -> Value:
         left, right = _first_difference(plan, cell[0], first, second, code)
-        return code.select(code.compare(left, "==", right), code.compare(first, "<", second), code.compare(left, "<", right))
+        return code.select(
+            code.compare(left, "==", right), code.compare(first, "<", second), code.compare(left, "<", right)
+        )
 
     code.sort(slot, len(cell), less)
     with code.if_then(code.compare(code.number, "!=", 0), likely=False), code.span(1, len(cell) - 1) as (position, _):

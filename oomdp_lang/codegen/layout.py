@@ -1,9 +1,11 @@
 """Where each value lies in a state: one 64-bit word a scalar, by attribute, then object, then cell."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate, product
 from typing import Any
+
+import numpy as np
 
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
@@ -35,7 +37,9 @@ class Layout:
         """The indexes and the first word of each cell that an object has of an attribute."""
         first = self._starts[attribute] + (id_ - self.model.owners(attribute).start) * attribute.width
         step = len(types.scalars(attribute.type))
-        return zip(product(*(a.values for a in attribute.axes)), range(first, first + attribute.width, step), strict=True)
+        return zip(
+            product(*(a.values for a in attribute.axes)), range(first, first + attribute.width, step), strict=True
+        )
 
 
 def encode(value: Any, type_: types.Type) -> list[int]:
@@ -45,7 +49,7 @@ def encode(value: Any, type_: types.Type) -> list[int]:
     return [struct.unpack("q", struct.pack("d", v + 0.0))[0] if types.is_real(t) else int(v) for v, t in pairs]
 
 
-def decode(words: Sequence[int], type_: types.Type) -> Any:
+def decode(words: np.ndarray, type_: types.Type) -> Any:
     """The scalar or tuple that starts these words."""
     if isinstance(type_, types.Tuple):
         return tuple(decode(words[position:], item) for position, item in enumerate(type_.items))

@@ -7,13 +7,16 @@ import numpy as np
 
 from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import as_real, call
-from oomdp_lang.native.kernel import kernel
+from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
-from oomdp_lang.values.weights import NO_SPOT, Store
+from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store, value_of
 
 _WHILE_OBSERVING = -2
+_DIVERGED = 1
+_LARGEST_VALUE = 1e100
 
 EPISODE = np.dtype([("return", "f8"), ("discounted", "f8"), ("steps", "i8"), ("reached_goal", "?")], align=True)
 _CURSOR = np.dtype(
@@ -57,9 +60,15 @@ def new_simulation(task: Task, episodes: int, seed: int) -> Simulation:
     context, cursor = task.simulator.new_context(), np.zeros(1, _CURSOR)
     context[abi.RANDOM], cursor["spot"] = seed, NO_SPOT
     return Simulation(
-        task.simulator.address("reset"), task.simulator.address("step"), context,
-        np.zeros((2, task.layout.size), np.int64), task.horizon, task.discount, cursor, np.zeros(episodes, EPISODE),
-    )  # fmt: skip
+        task.simulator.address("reset"),
+        task.simulator.address("step"),
+        context,
+        np.zeros((2, task.layout.size), np.int64),
+        task.horizon,
+        task.discount,
+        cursor,
+        np.zeros(episodes, EPISODE),
+    )
 
 
 def drive(task: Task, simulation: Simulation, method: Method, store: Any, progress: Callable[[int], None]) -> None:
@@ -69,6 +78,8 @@ def drive(task: Task, simulation: Simulation, method: Method, store: Any, progre
         result = _run(simulation, method, store.native, budget)
         if result == abi.NEEDS_ROOM:
             store.grow()
+        elif result == _DIVERGED:
+            raise OomdpError(f"the values diverged in episode {cursor['episode']:,}; lower `alpha` or `trace_decay`")
         elif result < 0:
             raise _fault(task, simulation, store, result)
         progress(int(cursor["episode"]))
@@ -83,6 +94,11 @@ def _fault(task: Task, simulation: Simulation, store: Any, result: int) -> Excep
         return task.simulator.fault(result, simulation.context, task.notes(state))
     notes = [AT_THE_START] if cursor["spot"] == NO_SPOT else task.notes(state, int(cursor["action"]))
     return task.simulator.fault(result, simulation.context, notes)
+
+
+@helper
+def has_diverged(value: float) -> bool:
+    return value != CLOSED and not abs(value) < _LARGEST_VALUE
 
 
 @kernel
@@ -108,7 +124,7 @@ def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> i
         if next_spot < NO_SPOT:
             result, action = next_spot + 1, _WHILE_OBSERVING
             break
-        is_last = next_spot == NO_SPOT
+        is_last, taken = next_spot == NO_SPOT, action
         if spot == NO_SPOT:
             steps, total, discounted, weight = 0, 0.0, 0.0, 1.0
             action = 0 if is_last else method.begin(store, next_spot, episode)
@@ -118,6 +134,9 @@ def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> i
             steps, total, discounted = steps + 1, total + reward, discounted + weight * reward
             # Arithmetic on numbers that are nearly too small for a double is very slow.
             weight = weight * simulation.discount if weight > 1e-200 else 0.0
+        if is_last and spot != NO_SPOT and has_diverged(value_of(store, spot, taken)):
+            result = _DIVERGED
+            break
         spot = NO_SPOT if is_last else next_spot
         if is_last:
             record = simulation.episodes[episode]

@@ -81,7 +81,9 @@ def option_learning(
 ) -> OptionLearning:
     trail, fading = np.zeros(trail_length(horizon), VISIT), rule.discount * trace_decay
     length = 1 if fading == 0 else len(trail) if fading == 1 else 1 + int(math.log(_FAINTEST_TRACE, fading))
-    return OptionLearning(rule, is_on_policy, trace_decay, min(length, len(trail)), iota, trail, np.zeros(2, np.int64), use)
+    return OptionLearning(
+        rule, is_on_policy, trace_decay, min(length, len(trail)), iota, trail, np.zeros(2, np.int64), use
+    )
 
 
 @helper

@@ -13,7 +13,9 @@ from oomdp_lang.syntax.diagnostics import OomdpError
 Parameters = dict[str, float]
 
 LEAST_EPSILON = 0.01
-_PROBE_STEPS = 200
+GOOD_REWARD_QUANTILE = 0.9
+OPTIMISM = 0.1
+_PROBE_STEPS = 300
 
 
 def checked_parameters(given: Mapping[str, Any]) -> Parameters:
@@ -49,6 +51,11 @@ def _semi_pessimistic_value(task: Task) -> float:
             state = task.reset(generator)
             continue
         state, reward = task.step(state, generator.choice(legal), generator)
-        rewards.append(reward)
-    typical = float(np.median(rewards or [0.0]))
-    return (typical + 0.1 * abs(typical)) * (1 / (1 - task.discount) if task.discount < 1 else task.horizon)
+        rewards += [] if task.is_terminal(state) else [reward]
+    good = float(np.quantile(rewards or [0.0], GOOD_REWARD_QUANTILE, method="lower"))
+    return (good + OPTIMISM * abs(good)) * lifetime(task)
+
+
+def lifetime(task: Task) -> float:
+    """What a reward of 1 at every step adds up to."""
+    return 1 / (1 - task.discount) if task.discount < 1 else float(task.horizon)

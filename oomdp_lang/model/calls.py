@@ -130,9 +130,9 @@ def _length(node: tree.Call, scope: Scope) -> ir.Expr:
 def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
     name = node.function.text
     local, domain, inner = check_binder(node.binder, scope)
-    condition = node.condition and inner.condition(node.condition)
+    condition = inner.condition(node.condition) if node.condition else None
     inner = inner.where(condition)
-    weight = node.weight and inner.real(node.weight, "a weight")
+    weight = inner.real(node.weight, "a weight") if node.weight else None
     element = inner.expr(node.element)
     if name not in AGGREGATES:
         scope.fail(node.function.span, f"`{name}` cannot range over a domain{suggestion(name, AGGREGATES)}")

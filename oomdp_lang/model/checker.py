@@ -6,6 +6,8 @@ from threading import Lock
 
 from oomdp_lang import limits
 from oomdp_lang.model import ir, types
+from oomdp_lang.model.experiments import Request, check_experiments
+from oomdp_lang.model.features import check_features
 from oomdp_lang.model.levels import declarations_of, tasks_of
 from oomdp_lang.model.objects import check_objects, report_missing_values
 from oomdp_lang.model.program import Program
@@ -19,17 +21,15 @@ from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, OomdpError, un
 from oomdp_lang.syntax.parser import parse_formula
 from oomdp_lang.syntax.source import Source, Span
 
-_NUMBER_SETTINGS = {
-    "discount": (types.Number(True, (0, 1)), 0.99),
-    "horizon": (types.Number(False, (1, 10**18)), 1000),
-}
+_NUMBER_SETTINGS = {"discount": (types.Number(True, (0, 1)), 0.99), "horizon": (types.Number(False, (1, 10**18)), 1000)}
 _FORMULA_LOCK = Lock()
 
 
-def check_program(program: Program) -> dict[str, TaskModel]:
-    """The model of every task. An error that only some tasks have says which."""
+def check_program(program: Program) -> tuple[dict[str, TaskModel], dict[str, Request]]:
+    """The model of every task, and the experiments. An error that only some tasks have says which."""
     tasks, models = tasks_of(program), {}
-    found: dict[Diagnostic, list[str]] = {}
+    experiments, errors = check_experiments(program, _world(program, next(iter(tasks)), {}))
+    found = {diagnostic: list(tasks) for diagnostic in errors}
     for name in tasks:
         try:
             models[name] = check_task(program, name, {})
@@ -38,21 +38,17 @@ def check_program(program: Program) -> dict[str, TaskModel]:
                 found.setdefault(diagnostic, []).append(name)
     if found:
         raise _sorted_error(
-            diagnostic if len(names) == len(tasks) else _noted(diagnostic, f"in task {', '.join(names)}")
+            diagnostic if len(names) >= len(tasks) else _noted(diagnostic, f"in task {', '.join(names)}")
             for diagnostic, names in found.items()
         )
-    return models
+    return models, experiments
 
 
 def check_task(program: Program, name: str, overrides: Mapping[str, str]) -> TaskModel:
     if name not in (tasks := tasks_of(program)):
         raise OomdpError(unknown("task", name, tasks))
-    line = next((node for node in program.declarations if isinstance(node, tree.DomainLine)), None)
-    origin = line.span if line else Span(program.files[0].source, 0, 0)
-    skipped = frozenset(word for file in program.files for word in file.skipped_words)
-    world = World(declarations_of(program, name, overrides), origin, skipped)
-    world.diagnostics += [error for file in program.files for error in file.errors] + program.header_errors()
-    models = world.each(lambda _: _assemble(program, line.name.text if line else "", name, overrides, world), [name])
+    world = _world(program, name, overrides)
+    models = world.each(lambda _: _assemble(program, name, overrides, world), [name])
     if world.diagnostics:
         raise _sorted_error(world.diagnostics)
     return models[0]
@@ -72,6 +68,16 @@ def check_formula(model: TaskModel, text: str, wanted: types.Type | None = None)
     return value
 
 
+def _world(program: Program, task: str, overrides: Mapping[str, str]) -> World:
+    line = program.domain_line
+    skipped = frozenset(word for file in program.files for word in file.skipped_words)
+    world = World(
+        declarations_of(program, task, overrides), line.span if line else Span(program.sources[0], 0, 0), skipped
+    )
+    world.diagnostics += [error for file in program.files for error in file.errors] + program.header_errors()
+    return world
+
+
 def _noted(diagnostic: Diagnostic, note: str) -> Diagnostic:
     return replace(diagnostic, notes=(*diagnostic.notes, note))
 
@@ -80,13 +86,17 @@ def _sorted_error(diagnostics: Iterable[Diagnostic]) -> CheckError:
     return CheckError(sorted(dict.fromkeys(diagnostics), key=lambda d: (d.span.source.name, d.span.start)))
 
 
-def _assemble(program: Program, domain_name: str, name: str, overrides: Mapping[str, str], world: World) -> TaskModel:
+def _assemble(program: Program, name: str, overrides: Mapping[str, str], world: World) -> TaskModel:
     for kind, check in ((tree.Const, world.constant), (tree.Function, world.function), (tree.Effect, world.effect)):
         world.each(check, [world.declared[declared].name for declared in world.names_of(kind)])
     population = world.population(world.origin)
     attributes = tuple(dict.fromkeys(attribute for cls in world.classes() for attribute in world.attributes(cls)))
-    _limit_total(world, "values in a state", limits.STATE_VALUES,
-                 [(a.span, a.width * len(population.extents[a.owner.name])) for a in attributes])
+    _limit_total(
+        world,
+        "values in a state",
+        limits.STATE_VALUES,
+        [(a.span, a.width * len(population.extents[a.owner.name])) for a in attributes],
+    )
     start = check_objects(world)
     inits: list[ir.Statement] = []
     init_writes: list[Write] = []
@@ -105,13 +115,32 @@ def _assemble(program: Program, domain_name: str, name: str, overrides: Mapping[
     world.rules.append(scope.usage)
     endings = world.each(lambda word: world.state_predicate(word, world.origin)[0], ("goal", "terminal"))
     numbers = world.each(lambda word: _number_setting(word, world), _NUMBER_SETTINGS)
+    options = {name: _check_option(node, world) for name, node in world.declarations.options.items()}
+    features = check_features(world, attributes)
     if world.diagnostics:
         raise Abandon
     return TaskModel(
-        program, domain_name, name, dict(overrides), world, population, attributes, start.fixed_values,
-        frozenset(attribute for _, _, attribute in start.left_to_init), tuple(start.lines), tuple(inits), tuple(actions),
-        after, endings[0], endings[1], reward, float(numbers[0]), int(numbers[1]), _names_in_rules(world),
-    )  # fmt: skip
+        program,
+        name,
+        dict(overrides),
+        world,
+        population,
+        attributes,
+        start.fixed_values,
+        frozenset(attribute for _, _, attribute in start.left_to_init),
+        tuple(start.lines),
+        tuple(inits),
+        tuple(actions),
+        after,
+        endings[0],
+        endings[1],
+        reward,
+        float(numbers[0]),
+        int(numbers[1]),
+        _names_in_rules(world),
+        options,
+        features,
+    )
 
 
 def _limit_total(world: World, what: str, limit: int, sizes: list[tuple[Span, int]]) -> None:
@@ -137,6 +166,13 @@ def _check_action(node: tree.Action, world: World) -> ir.Action:
                     refuse_fixed(write, axis.values, inner)
     world.rules.append(scope.usage)
     return replace(head, body=body)
+
+
+def _check_option(node: tree.Option, world: World) -> ir.Function:
+    with world.body("an option's goal", OF_ONE_STATE) as scope:
+        goal = scope.condition(node.goal)
+    world.rules.append(scope.usage)
+    return ir.Function(node.span, node.name.text, (), goal)
 
 
 def _number_setting(name: str, world: World) -> float:

@@ -38,7 +38,7 @@ def named_domain(node: tree.Expr, scope: Scope) -> ir.Interval | None:
             return interval(node.span, types.Ref(cls), world.population(node.span).extents[cls.name])
         case tree.Object(members=members) if members is not None:
             scope.use(Use.OBJECTS, node.span)
-            scope.usage.named.add(node.text)
+            scope.usage.named.setdefault(node.text, node.span)
             group = world.group(node)
             return interval(node.span, types.Ref(group.cls), group.ids)
     return None

@@ -41,7 +41,7 @@ def _name(node: tree.Name, scope: Scope) -> ir.Expr:
             return ir.Const(node.span, enum, enum.members.index(name))
         case tree.Object(members=None):
             scope.use(Use.OBJECTS, node.span)
-            scope.usage.named.add(name)
+            scope.usage.named.setdefault(name, node.span)
             single = world.group(node)
             return ir.Const(node.span, types.Ref(single.cls), single.ids[0])
         case tree.Object():
@@ -202,7 +202,7 @@ def _group_member(node: tree.Index, group: ir.Interval, scope: Scope) -> ir.Expr
     if not isinstance(scope.world.declared[name], tree.Object):
         kind = "a class, whose objects have no order" if isinstance(group.item_type, types.Ref) else "an enum"
         scope.fail(node.span, f"`{name}` is {kind}, so it cannot be indexed")
-    scope.usage.indexed.add(name)
+    scope.usage.indexed.setdefault(name, node.span)
     _expect_indexes(node, 1, scope)
     index = _position(node, scope.operand(node.indexes[0]), range(len(ids), len(ids) + 1), scope)
     if isinstance(index, ir.Const):

@@ -22,6 +22,8 @@ class Declarations:
     settings: dict[str, tree.Setting] = field(default_factory=dict)
     inits: list[tree.Init] = field(default_factory=list)
     after: tree.After | None = None
+    options: dict[str, tree.Option] = field(default_factory=dict)
+    features: tree.Features | None = None
     own: set[str] = field(default_factory=set)
     """The names and settings that the task or a parent gives."""
     errors: list[Diagnostic] = field(default_factory=list)
@@ -79,7 +81,9 @@ def _add_level(found: Declarations, nodes: Iterable[tree.Declaration], is_top: b
     for node in nodes:
         is_shared = isinstance(node, tree.Const | tree.Enum | tree.Class | tree.Function | tree.Effect | tree.Object)
         for name in (node.name, *(node.members if isinstance(node, tree.Enum) else ())):
-            first = seen.setdefault((tree.Declaration if is_shared else type(node), name.text), name)
+            # Tasks and options are both named as sources.
+            space = tree.Declaration if is_shared else tree.Task if isinstance(node, tree.Option) else type(node)
+            first = seen.setdefault((space, name.text), name)
             if first is not name and not isinstance(node, tree.DomainLine):
                 found.errors.append(twice(name, first))
             elif is_shared:
@@ -92,6 +96,10 @@ def _add_level(found: Declarations, nodes: Iterable[tree.Declaration], is_top: b
                 found.inits.append(node)
             elif isinstance(node, tree.After):
                 found.after = node
+            elif isinstance(node, tree.Option):
+                found.options[name.text] = node
+            elif isinstance(node, tree.Features):
+                found.features = node
 
 
 def _add_name(found: Declarations, name: tree.Name, node: tree.Declaration, is_top: bool) -> None:

@@ -32,6 +32,10 @@ class Program:
     def declarations(self) -> list[tree.Declaration]:
         return [node for file in self.files for node in file.declarations if isinstance(node, tree.Declaration)]
 
+    @property
+    def domain_line(self) -> tree.DomainLine | None:
+        return next((node for node in self.declarations if isinstance(node, tree.DomainLine)), None)
+
     def header_errors(self) -> list[Diagnostic]:
         errors = []
         for file in self.files:
@@ -83,7 +87,9 @@ def read_source(path: Path) -> Source:
     except UnicodeDecodeError as error:
         source = Source.of(str(path), data.decode("utf-8", "replace"))
         start = len(Source.of("", data[: error.start].decode("utf-8")).text)
-        raise CheckError([Diagnostic(Span(source, start, start + 1), "this is not UTF-8; save the file as UTF-8")]) from None
+        raise CheckError(
+            [Diagnostic(Span(source, start, start + 1), "this is not UTF-8; save the file as UTF-8")]
+        ) from None
 
 
 def load_program(source: Source, path: Path | None = None) -> Program:

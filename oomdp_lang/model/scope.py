@@ -158,8 +158,9 @@ class Scope:
         for value in values:
             wider = types.join(shared, value.type)
             if wider is None:
-                self.fail(value.span, f"{what} must be of one type, but {value.span.quoted} is {value.type}, "
-                          f"not {shared}")
+                self.fail(
+                    value.span, f"{what} must be of one type, but {value.span.quoted} is {value.type}, not {shared}"
+                )
             shared = wider
         return [self.widen(value, shared) for value in values]
 

@@ -170,7 +170,7 @@ def _run(node: tree.Call, scope: Scope) -> ir.Statement:
 
 def _for(node: tree.For, scope: Scope) -> ir.Statement:
     local, domain, inner = check_binder(node.binder, scope)
-    condition = node.condition and inner.condition(node.condition)
+    condition = inner.condition(node.condition) if node.condition else None
     earlier = len(scope.usage.writes)
     body = check_block(node.body, inner.where(condition))
     for write in scope.usage.writes[earlier:] if is_over_objects(domain) else ():

@@ -117,7 +117,7 @@ def join(first: Type, second: Type) -> Type | None:
             return Number(first.is_real or second.is_real)
         case Ref(), Ref():
             shared = next((cls for cls in first.cls.lineage() if second.cls.extends(cls)), None)
-            return shared and Ref(shared, first.optional or second.optional)
+            return Ref(shared, first.optional or second.optional) if shared else None
         case (Ref(cls), _) | (_, Ref(cls)) if NONE in (first, second):
             return Ref(cls, optional=True)
         case Tuple(), Tuple() if len(first.items) == len(second.items):

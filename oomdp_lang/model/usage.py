@@ -29,8 +29,8 @@ class Write:
 @dataclass
 class Usage:
     uses: dict[Use, Span] = field(default_factory=dict)
-    named: set[str] = field(default_factory=set)
-    indexed: set[str] = field(default_factory=set)
+    named: dict[str, Span] = field(default_factory=dict)
+    indexed: dict[str, Span] = field(default_factory=dict)
     writes: list[Write] = field(default_factory=list)
     certain_faults: list[Diagnostic] = field(default_factory=list)
     """Faults that the body meets whenever it runs. A function's are reported only where it is surely called."""

@@ -5,8 +5,8 @@ from numbers import Real
 
 from oomdp_lang.syntax.diagnostics import unknown
 
-METHODS = ("scratch", "opt", "opt_one", "opt_unrestricted", "prql", "sso")
-WITHOUT_SOURCES = ("scratch",)
+METHODS = ("scratch", "opt", "opt_one", "opt_unrestricted", "prql", "sso", "value", "auto")
+WITHOUT_SOURCES = ("scratch", "auto")
 LEARNERS = ("q", "sarsa", "sarsa_lambda")
 
 _UNIT, _FINITE, _COUNT = (0.0, 1.0), (-1e300, 1e300), (0.0, math.inf)

@@ -92,7 +92,7 @@ class World:
 
     def cls(self, name: tree.Name) -> types.Class:
         def check() -> types.Class:
-            base = node.base and self.cls(node.base)
+            base = self.cls(node.base) if node.base else None
             return types.Class(name.text, base, node.is_task or bool(base and base.is_task))
 
         node = self._node(name, tree.Class)
@@ -130,15 +130,16 @@ class World:
         return self.each(lambda name: self.attribute(cls, name), names)
 
     def population(self, span: Span) -> Population:
+        total = 0
+
         def line(node: tree.Object) -> tuple[str, types.Class, int | None]:
             nonlocal total
-            size = node.members and group_size(node.members, self)
+            size = group_size(node.members, self) if node.members else None
             total += 1 if size is None else size
             if total > limits.OBJECTS:
                 self.refuse(node.span, f"a task can have {limits.OBJECTS:,} objects at most")
             return node.name.text, self.cls(node.class_name), size
 
-        total = 0
         objects = (node for node in self.declared.values() if isinstance(node, tree.Object))
         return self._once(tree.Name(span, "the objects"), lambda: populate(self.classes(), self.each(line, objects)))
 
@@ -185,7 +186,7 @@ class World:
         def check() -> tuple[ir.Action, Usage]:
             with self.body("`requires`", OF_ONE_STATE, surely_runs=False) as scope:
                 parameters, inner = self.parameters(node.parameters, scope)
-                requires = node.requires and inner.condition(node.requires)
+                requires = inner.condition(node.requires) if node.requires else None
             self.rules.append(scope.usage)
             axes = tuple(self.axis(p.type, n.type.span) for p, n in zip(parameters, node.parameters, strict=True))
             return ir.Action(node.name.span, node.name.text, parameters, axes, requires, ()), scope.usage
@@ -193,18 +194,22 @@ class World:
         return self._once(tree.Name(span, f"action {node.name.text}"), check)
 
     def axis(self, type_: types.Type, span: Span) -> ir.Axis:
-        match type_:
-            case types.Ref(optional=False):
-                return ir.Axis(type_, self.population(span).extents[type_.cls.name])
-            case types.Enum():
-                return ir.Axis(type_, range(len(type_.members)))
-            case types.Number(is_real=False, bounds=(low, high)) if high - low < types.INT_MAX:
-                return ir.Axis(type_, range(low, high + 1))
-            case types.BOOL:
-                return ir.Axis(type_, range(2))
+        if (values := self.values_of(type_, span)) is not None:
+            return ir.Axis(type_, values)
         if type_ != types.NEVER:
             self.report(span, f"expected a class, an enum, bool or a bounded int, but found {type_}")
         raise Abandon
+
+    def values_of(self, type_: types.Type, span: Span) -> range | None:
+        """All values of a type, where they can be listed."""
+        match type_:
+            case types.Ref(optional=False):
+                return self.population(span).extents[type_.cls.name]
+            case types.Enum():
+                return range(len(type_.members))
+            case types.Number(is_real=False, bounds=(low, high)) if high - low < types.INT_MAX:
+                return range(low, high + 1)
+        return range(2) if type_ == types.BOOL else None
 
     def state_predicate(self, name: str, span: Span) -> tuple[ir.Function, Usage]:
         """`goal`, `terminal` or `stuck`."""
@@ -228,7 +233,9 @@ class World:
             scope.calls(usage, span)
             applies = action.requires or ir.Const(span, types.BOOL, True)
             for local, axis in zip(action.parameters, action.axes, strict=True):
-                applies = ir.Fold(span, types.BOOL, "exists", local, interval(span, axis.type, axis.values), None, applies)
+                applies = ir.Fold(
+                    span, types.BOOL, "exists", local, interval(span, axis.type, axis.values), None, applies
+                )
             options.append(applies)
         return ir.Op(span, types.BOOL, "not", (_any(options, span),))
 

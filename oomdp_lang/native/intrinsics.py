@@ -55,7 +55,9 @@ def store_into(_: Any, words: Any, value: Any) -> Any:
 @intrinsic
 def load(_: Any, pointer: Any) -> Any:
     """The value that `store_into` left at a pointer."""
-    return pointer.dtype(pointer), lambda target, builder, s, values: target.unpack_value(builder, pointer.dtype, values[0])
+    return pointer.dtype(pointer), lambda target, builder, s, values: target.unpack_value(
+        builder, pointer.dtype, values[0]
+    )
 
 
 @intrinsic

@@ -61,7 +61,9 @@ class Closure:
     is `load(context)`.
     """
 
-    def __init__(self, function: Callable[[Any, int, int, int], int], data: tuple[Any, ...], holds: object = None) -> None:
+    def __init__(
+        self, function: Callable[[Any, int, int, int], int], data: tuple[Any, ...], holds: object = None
+    ) -> None:
         """It keeps alive the tuple, and what it holds: whatever the tuple knows only by address."""
         self.data, self._holds = data, holds
         self._pinned = np.zeros(_PINNED_WORDS, np.int64)

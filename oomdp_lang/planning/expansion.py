@@ -54,15 +54,24 @@ class Expansion:
         tape, simulator, plan = task.tape, task.simulator, task.keys.plan
         self._lister = new_lister(tape, task.keys)
         self._functions = _Functions(
-            tape.address("reset"), tape.address("step"), simulator.address("legal"), task.keys.compiled.address("unpack"),
-            simulator.new_context(), task.declared_words.copy(), np.zeros(task.action_count, np.bool_),
-            np.full(len(tape.sites) + len(simulator.sites), START - 1), len(tape.sites),
-        )  # fmt: skip
-        numbers = [np.zeros(size, np.int32) for size in (1025, 1025, 1024)]
+            tape.address("reset"),
+            tape.address("step"),
+            simulator.address("legal"),
+            task.keys.compiled.address("unpack"),
+            simulator.new_context(),
+            task.declared_words.copy(),
+            np.zeros(task.action_count, np.bool_),
+            np.full(len(tape.sites) + len(simulator.sites), START - 1),
+            len(tape.sites),
+        )
+        choice_starts, entry_starts = np.zeros(1025, np.int32), np.zeros(1025, np.int32)
         self._arrays = _Arrays(
-            index_of(np.zeros((0, plan.words), np.int64), 1024, plan.bits), np.empty(1024, np.int8),
-            np.empty(1024, np.int32), Matrix(*numbers, np.empty(1024), np.empty(1024)), np.empty(1024, np.int32),
-        )  # fmt: skip
+            index_of(np.zeros((0, plan.words), np.int64), 1024, plan.bits),
+            np.empty(1024, np.int8),
+            np.empty(1024, np.int32),
+            Matrix(choice_starts, entry_starts, np.empty(1024, np.int32), np.empty(1024), np.empty(1024)),
+            np.empty(1024, np.int32),
+        )
 
     @property
     def keys(self) -> np.ndarray:
@@ -95,9 +104,12 @@ class Expansion:
         choice_starts -= 1
         entry_starts -= first
         matrix = Matrix(
-            choice_starts, entry_starts, matrix.targets[first:entries], matrix.probabilities[first:entries],
+            choice_starts,
+            entry_starts,
+            matrix.targets[first:entries],
+            matrix.probabilities[first:entries],
             matrix.rewards[1:choices],
-        )  # fmt: skip
+        )
         return matrix, arrays.actions[1:choices], arrays.status[:count].copy(), start / (start.sum() or 1.0)
 
     def _make_room(self, result: int) -> bool:
@@ -105,7 +117,10 @@ class Expansion:
         matrix, size = arrays.matrix, 2 * int(cursor["wanted"])
         if result == _NEEDS_PATHS:
             self._lister = larger_lister(self._lister, task.tape, task.keys, self._notes)
-        elif result >= _NEEDS_STATES and size * (8 * task.keys.plan.words if result == _NEEDS_STATES else 8) > limits.TABLE_BYTES:
+        elif (
+            result >= _NEEDS_STATES
+            and size * (8 * task.keys.plan.words if result == _NEEDS_STATES else 8) > limits.TABLE_BYTES
+        ):
             return False
         elif result == _NEEDS_STATES:
             arrays = arrays._replace(states=index_of(self.keys, size, task.keys.plan.bits))
@@ -113,9 +128,13 @@ class Expansion:
             matrix = matrix._replace(choice_starts=_grown(matrix.choice_starts, size + 1))
         elif result == _NEEDS_CHOICES:
             arrays = arrays._replace(actions=_grown(arrays.actions, size))
-            matrix = matrix._replace(entry_starts=_grown(matrix.entry_starts, size + 1), rewards=_grown(matrix.rewards, size))
+            matrix = matrix._replace(
+                entry_starts=_grown(matrix.entry_starts, size + 1), rewards=_grown(matrix.rewards, size)
+            )
         elif result == _NEEDS_ENTRIES:
-            matrix = matrix._replace(targets=_grown(matrix.targets, size), probabilities=_grown(matrix.probabilities, size))
+            matrix = matrix._replace(
+                targets=_grown(matrix.targets, size), probabilities=_grown(matrix.probabilities, size)
+            )
         self._arrays = arrays._replace(matrix=matrix)
         return True
 

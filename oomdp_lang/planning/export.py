@@ -72,7 +72,17 @@ def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
     """
     count, discount = len(graph), graph.task.discount
     choices = len(graph.actions) + int(graph.matrix.is_terminal().sum()) + 2
-    header = ["@type: MDP", "@parameters", "", "@reward_models", "reward", "@nr_states", count + 2, "@nr_choices", choices]
+    header = [
+        "@type: MDP",
+        "@parameters",
+        "",
+        "@reward_models",
+        "reward",
+        "@nr_states",
+        count + 2,
+        "@nr_choices",
+        choices,
+    ]
 
     def state(number: int, labels: str, options: list[tuple[str, float, list[tuple[int, float]]]]) -> bytes:
         lines = [f"state {number} [0] {labels}".rstrip()]
@@ -85,9 +95,34 @@ def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
         file.write("\n".join(map(str, [*header, "@model", ""])).encode())
         for row, status in enumerate(graph.status.tolist()):
             options = [
-                (action, reward, [*((target, discount * chance) for target, chance in pairs), (count + 1, 1 - discount)])
+                (
+                    action,
+                    reward,
+                    [*((target, discount * chance) for target, chance in pairs), (count + 1, 1 - discount)],
+                )
                 for action, reward, pairs in _choices(graph, row)
             ]
             file.write(state(row, {abi.RUNNING: "", abi.TERMINAL: "end", abi.GOAL: "end goal"}[status], options))
         file.write(state(count, "init", [("start", 0.0, list(enumerate(graph.start.tolist())))]))
         file.write(state(count + 1, "end", []))
+
+
+def write_graphml(graph: StateGraph, path: Path, overwrite: bool) -> None:
+    import networkx
+
+    with writing(path, overwrite) as file:
+        networkx.write_graphml(to_networkx(graph), file)
+
+
+def write_npz(graph: StateGraph, path: Path, overwrite: bool) -> None:
+    """`scipy.sparse.load_npz` gives all of P, one action's rows after another's; `numpy.load` gives the rest."""
+    from scipy.sparse import csr_array, vstack
+
+    model = to_scipy(graph)
+    whole = vstack(model.P or [csr_array((0, len(graph)))], "csr")
+    arrays = {name: getattr(whole, name) for name in ("data", "indices", "indptr", "shape", "format")}
+    with writing(path, overwrite) as file:
+        np.savez_compressed(file, _is_array=True, **arrays, **{k: v for k, v in model._asdict().items() if k != "P"})
+
+
+WRITERS = {".drn": write_drn, ".graphml": write_graphml, ".npz": write_npz}

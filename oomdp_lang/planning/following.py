@@ -43,9 +43,14 @@ def _weights_of_policy(policy: Policy, graph: StateGraph) -> np.ndarray:
 
 @kernel
 def _weigh_best(
-    keys: np.ndarray, starts: np.ndarray, actions: np.ndarray, functions: tuple[int, int, int], state: np.ndarray,
-    rating: np.ndarray, weights: np.ndarray,
-) -> None:  # fmt: skip
+    keys: np.ndarray,
+    starts: np.ndarray,
+    actions: np.ndarray,
+    functions: tuple[int, int, int],
+    state: np.ndarray,
+    rating: np.ndarray,
+    weights: np.ndarray,
+) -> None:
     for row in range(len(keys)):
         if starts[row] == starts[row + 1]:
             continue

@@ -53,7 +53,7 @@ class StateGraph:
         found: dict[object, Diagnostic] = {}
         for row in self._fault_rows:
             if row == START:
-                faults, notes = list(self.task.outcomes(None, 0).faults().values()), []
+                faults, notes = list(self.task.outcomes(None, 0).faults().values()), list[str]()
             else:
                 state, notes = self._route(row)
                 faults = self._faults_at(state)

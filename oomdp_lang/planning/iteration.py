@@ -13,8 +13,14 @@ TOLERANCE = 1e-12
 """Sweeps stop when no value changes by more than this share of the largest."""
 
 
-def converge(matrix: Matrix, order: np.ndarray, values: np.ndarray, discount: float, progress: Callable[[str], None],
-             tolerance: float = TOLERANCE) -> None:
+def converge(
+    matrix: Matrix,
+    order: np.ndarray,
+    values: np.ndarray,
+    discount: float,
+    progress: Callable[[str], None],
+    tolerance: float = TOLERANCE,
+) -> None:
     """Sweeps over the states in order until their values are optimal. A value may start as not a number."""
     sweeps, next_shortcut = 0, 200 + matrix.state_count // 20
     for budget in budgets(100):

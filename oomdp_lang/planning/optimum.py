@@ -37,7 +37,7 @@ def optimise(matrix: Matrix, discount: float, progress: Progress, bounds_error: 
     if discount < 1:
         return _discounted(matrix, discount, progress)
     is_free = matrix.rewards == 0
-    labels, inner = end_components(matrix, is_free) if is_free.any() else (np.empty(0), np.empty(0))
+    labels, inner = end_components(matrix, is_free) if is_free.any() else (np.empty(0, np.int64),) * 2
     if not len(inner):
         return _total(matrix, progress, bounds_error)
     merged, origins = _merge(matrix, labels, inner)
@@ -125,10 +125,12 @@ def _merge(matrix: Matrix, labels: np.ndarray, inner: np.ndarray) -> tuple[Matri
     """The matrix over labels, with a last, terminal state for stopping, and where each of its choices came from."""
     owners, count, stop = labels[matrix.owners()], int(labels.max()) + 1, len(matrix.rewards)
     with_stop = Matrix(
-        matrix.choice_starts, np.append(matrix.entry_starts, matrix.entry_starts[-1] + 1).astype(np.int32),
-        np.append(labels[matrix.targets], count).astype(np.int32), np.append(matrix.probabilities, 1.0),
+        matrix.choice_starts,
+        np.append(matrix.entry_starts, matrix.entry_starts[-1] + 1).astype(np.int32),
+        np.append(labels[matrix.targets], count).astype(np.int32),
+        np.append(matrix.probabilities, 1.0),
         np.append(matrix.rewards, 0.0),
-    )  # fmt: skip
+    )
     outer, stoppers = np.setdiff1d(np.arange(stop), inner, assume_unique=True), np.unique(owners[inner])
     origins, new_owners = np.append(outer, np.full(len(stoppers), stop)), np.append(owners[outer], stoppers)
     origins = origins[np.argsort(new_owners, kind="stable")]

@@ -18,7 +18,7 @@ from oomdp_lang.runtime.state import Action, State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError, OomdpError
 from oomdp_lang.values.policy import Experience, Policy
-from oomdp_lang.values.table import TableValues
+from oomdp_lang.values.table_values import TableValues
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
@@ -30,7 +30,9 @@ class NoFiniteValue(LocatedError):
 class Evaluation:
     """The exact worth of the best policy in a matrix. A policy's own matrix has one choice a state."""
 
-    def __init__(self, graph: StateGraph, matrix: Matrix, horizon: int | None, discount: float, progress: Progress) -> None:
+    def __init__(
+        self, graph: StateGraph, matrix: Matrix, horizon: int | None, discount: float, progress: Progress
+    ) -> None:
         self.graph, self.horizon, self.discount = graph, horizon, discount
         self._matrix, self._progress = matrix, progress
         self._optimum = self._unlimited() if horizon is None else self._limited(horizon)
@@ -79,7 +81,11 @@ class Evaluation:
         try:
             return optimise(self._matrix, self.discount, self._progress)
         except EndlessReward as endless:
-            cycle = "earn without bound" if endless.gains else "collect rewards that cancel out, so their total never settles"
+            cycle = (
+                "earn without bound"
+                if endless.gains
+                else "collect rewards that cancel out, so their total never settles"
+            )
             raise no_finite_value(self.graph, endless.state, f"a policy can go round for ever and {cycle}") from None
 
     def _backups(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -164,9 +170,13 @@ def no_finite_value(graph: StateGraph, row: int, reason: str) -> NoFiniteValue:
 
 
 def solve(
-    task: Task | StateGraph, horizon: int | None = None, *, discount: float | None = None,
-    max_states: int = limits.STATES, progress: Progress = lambda _: None,
-) -> Solution:  # fmt: skip
+    task: Task | StateGraph,
+    horizon: int | None = None,
+    *,
+    discount: float | None = None,
+    max_states: int = limits.STATES,
+    progress: Progress = lambda _: None,
+) -> Solution:
     """The optimal values and policy: over whole episodes, or over at most so many steps."""
     graph, discount = _prepared(task, horizon, discount, max_states, progress)
     solution = Solution(graph, graph.matrix, horizon, discount, progress)
@@ -177,10 +187,14 @@ def solve(
 
 
 def evaluate(
-    policy: Policy | Callable[[State], Action | str | Mapping[Any, float]], task: Task | StateGraph | None = None,
-    horizon: int | None = None, *, discount: float | None = None, max_states: int = limits.STATES,
+    policy: Policy | Callable[[State], Action | str | Mapping[Any, float]],
+    task: Task | StateGraph | None = None,
+    horizon: int | None = None,
+    *,
+    discount: float | None = None,
+    max_states: int = limits.STATES,
     progress: Progress = lambda _: None,
-) -> Evaluation:  # fmt: skip
+) -> Evaluation:
     """The exact worth of a policy, or of a function from a state to an action or to the probabilities of actions."""
     if task is None and not isinstance(policy, Policy):
         raise OomdpError("to evaluate a function, give its task too")
@@ -189,7 +203,9 @@ def evaluate(
     return Evaluation(graph, chain_of(policy, graph), horizon, discount, progress)
 
 
-def _prepared(task: Any, horizon: int | None, discount: Any, max_states: int, progress: Progress) -> tuple[StateGraph, float]:
+def _prepared(
+    task: Any, horizon: int | None, discount: Any, max_states: int, progress: Progress
+) -> tuple[StateGraph, float]:
     if horizon is not None:
         _check_horizon(horizon)
     if discount is not None and not (isinstance(discount, int | float) and 0 <= discount <= 1):

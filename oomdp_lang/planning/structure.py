@@ -30,9 +30,14 @@ def attract(matrix: Matrix, marked: np.ndarray, allowed: np.ndarray) -> Attracti
 
 @kernel
 def _search_back(
-    matrix: Matrix, seen: np.ndarray, allowed: np.ndarray, starts: np.ndarray, sources: np.ndarray, order: np.ndarray,
+    matrix: Matrix,
+    seen: np.ndarray,
+    allowed: np.ndarray,
+    starts: np.ndarray,
+    sources: np.ndarray,
+    order: np.ndarray,
     via: np.ndarray,
-) -> int:  # fmt: skip
+) -> int:
     for target in matrix.targets:
         starts[target + 2] += 1
     for state in range(len(seen)):

@@ -56,7 +56,7 @@ class Search:
         shapes = [self._facts.shape, (size, size), (size, count), (size, count), (7, size), count, count, count, count]
         buffers = [np.zeros(shape, np.int64) for shape in [*shapes, (3, self._plan.words), self._plan.layout.size]]
         packing = np.array([0, 0, 0, 8 * self._plan.order, 8 * self._plan.first_twin])
-        return Closure(_search, _Work(np.array(self._ranks), self._colours, self._facts, *buffers, packing))
+        return Closure(_search, _Work._make([np.array(self._ranks), self._colours, self._facts, *buffers, packing]))
 
 
 def _facts(plan: KeyPlan, linked: set[int]) -> np.ndarray:
@@ -80,12 +80,19 @@ def _search(context: Any, state: int, pack: int, pack_context: int) -> int:
     work = load(context)
     work.packing[0], work.packing[1], work.packing[2] = pack, pack_context, state
     for id_ in range(len(work.first_colours)):
-        work.colours[0, id_], work.own_hash[id_], work.degree[id_], work.twin_of[id_] = work.first_colours[id_], 0, 0, id_
+        work.colours[0, id_], work.own_hash[id_], work.degree[id_], work.twin_of[id_] = (
+            work.first_colours[id_],
+            0,
+            0,
+            id_,
+        )
     for position in range(len(work.ranks)):
         work.members[0, position] = work.ranks[position]
     _explore(work, _read_facts(work, work.facts, array_at(state, work.state)), work.per_level)
-    order, first_twin = (array_at(pack_context + work.packing[3], work.hashes),
-                         array_at(pack_context + work.packing[4], work.hashes))
+    order, first_twin = (
+        array_at(pack_context + work.packing[3], work.hashes),
+        array_at(pack_context + work.packing[4], work.hashes),
+    )
     for position in range(len(work.ranks)):
         order[work.ranks[position]] = work.per_level[0, position]
         first_twin[work.ranks[position]] = work.ranks[work.per_level[1, position]]

@@ -79,8 +79,15 @@ class Compiled:
             self._own.context = self.new_context()
         return self._own.context
 
-    def run(self, name: str, input_: Any, number: int, output: np.ndarray | None, notes: Callable[[], Sequence[str]],
-            seed: int = 0) -> int:
+    def run(
+        self,
+        name: str,
+        input_: Any,
+        number: int,
+        output: np.ndarray | None,
+        notes: Callable[[], Sequence[str]],
+        seed: int = 0,
+    ) -> int:
         """Calls a function in this thread's context, and raises its fault."""
         context = self.context
         context[abi.RANDOM] = seed

@@ -11,7 +11,8 @@ from oomdp_lang.runtime.values import to_text
 class Domain:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._tasks = {name: Task(model) for name, model in check_program(program).items()}
+        models, self.experiments = check_program(program)
+        self._tasks = {name: Task(model) for name, model in models.items()}
 
     @property
     def name(self) -> str:

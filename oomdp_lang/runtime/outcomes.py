@@ -43,10 +43,17 @@ def new_lister(compiled: Compiled, keys: Keys, capacity: int = 256) -> Lister:
     context, tape = compiled.new_context(), np.empty(capacity, np.int64)
     context[abi.TAPE] = address(tape)
     return Lister(
-        context, keys.new_keyer(), tape, np.zeros(keys.plan.layout.size, np.int64), np.empty(capacity, _PATH),
-        np.zeros(3, np.int64), new_index(3, capacity), np.empty(capacity, np.int64), np.empty(capacity, _OUTCOME),
+        context,
+        keys.new_keyer(),
+        tape,
+        np.zeros(keys.plan.layout.size, np.int64),
+        np.empty(capacity, _PATH),
+        np.zeros(3, np.int64),
+        new_index(3, capacity),
+        np.empty(capacity, np.int64),
+        np.empty(capacity, _OUTCOME),
         np.empty((capacity, keys.plan.words), np.int64),
-    )  # fmt: skip
+    )
 
 
 def larger_lister(lister: Lister, compiled: Compiled, keys: Keys, notes: Callable[[], list[str]]) -> Lister:

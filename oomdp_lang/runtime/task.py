@@ -39,7 +39,8 @@ class Task:
         self.model = model
         self.layout = Layout(model)
         self._formulas: dict[tuple[str, types.Type | None], tuple[Compiled, types.Type]] = {}
-        self._identity = (tuple(s.text for s in model.program.sources), model.name, *sorted(model.overrides.items()))
+        texts = tuple(source.text for source in model.program.sources)
+        self._identity = (texts, model.name, model.subgoal, *sorted(model.overrides.items()))
 
     @property
     def name(self) -> str:
@@ -138,6 +139,16 @@ class Task:
         """Every start state with its probability."""
         return [(probability, state) for probability, state, _ in self._listed(self.outcomes(None, 0))]
 
+    def subgoal(self, option: str) -> "Task":
+        """The task of reaching an option's goal. Its policy, as a source, is that option."""
+        return Task(self.model.for_subgoal(option))
+
+    def gym(self, num_envs: int | None = None, **settings: Any) -> Any:
+        """A `gymnasium.Env`, or with a number of environments a `gymnasium.vector.VectorEnv`."""
+        from oomdp_lang.gym import make
+
+        return make(self, num_envs, **settings)
+
     def holds(self, formula: str, state: State) -> bool:
         return self._evaluate(formula, state, types.BOOL)
 
@@ -189,23 +200,30 @@ class Task:
             raise OomdpError(f"expected a state of {self}, but got {given}")
         return state
 
+    @cached_property
+    def _actions_by_text(self) -> dict[str, Action]:
+        return {str(action).replace(" ", ""): action for action in self.ground_actions}
+
     def _status(self, state: State) -> int:
         return self.simulator.run("status", self.own(state).words, 0, None, lambda: self.notes(state))
 
-    def legal_index(self, state: State, action: Action | str | int) -> int:
-        mask = self.action_mask(state)
+    def action_index(self, action: Action | str | int) -> int:
+        """The number of a ground action, given as an `Action`, as its text, or as that number."""
         if isinstance(action, str):
-            known = {str(ground).replace(" ", ""): ground for ground in self.ground_actions}
-            action = known.get(action.replace(" ", "")) or self.action(action)
+            action = self._actions_by_text.get(action.replace(" ", "")) or self.action(action)
         if isinstance(action, Action):
             is_ours = action.index < self.action_count and self.action_at(action.index) == action
             action = action.index if is_ours else self.action(action.name, *action.arguments).index
         if not isinstance(action, int | np.integer) or not 0 <= action < self.action_count:
             raise OomdpError(f"expected an action, its name, or a number below {self.action_count}, but got {action!r}")
-        if not mask[action]:
-            reason = "its `requires` does not hold" if mask.any() else "the state is terminal"
-            raise OomdpError(f"`{self.action_at(int(action))}` is not legal: {reason}\n  {self.notes(state)[0]}")
         return int(action)
+
+    def legal_index(self, state: State, action: Action | str | int) -> int:
+        mask, index = self.action_mask(state), self.action_index(action)
+        if not mask[index]:
+            reason = "its `requires` does not hold" if mask.any() else "the state is terminal"
+            raise OomdpError(f"`{self.action_at(index)}` is not legal: {reason}\n  {self.notes(state)[0]}")
+        return index
 
     def _listed(self, outcomes: "Outcomes") -> list[tuple[float, State, float]]:
         for fault in outcomes.faults().values():
@@ -219,7 +237,10 @@ class Task:
                 raise OomdpError(f"`{text}` is a {formula.type}; evaluate its items one by one")
             if len(self._formulas) >= _KEPT_FORMULAS:
                 self._formulas.clear()
-            known = self._formulas[text, wanted] = Compiled(formula_unit(self.layout, formula), self.model), formula.type
+            known = self._formulas[text, wanted] = (
+                Compiled(formula_unit(self.layout, formula), self.model),
+                formula.type,
+            )
         compiled, type_ = known
         words = np.empty(len(types.scalars(type_)), np.int64)
         compiled.run("formula", self.own(state).words, 0, words, lambda: self.notes(state))
@@ -232,11 +253,19 @@ class Task:
         return hash(self._identity)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return task_from_sources, (self.model.program.sources, self.name, dict(self.model.overrides))
+        return task_from_sources, (
+            self.model.program.sources,
+            self.name,
+            dict(self.model.overrides),
+            self.model.subgoal,
+        )
 
     def __repr__(self) -> str:
         return f"Task({self.model.domain_name}.{self.label})"
 
 
-def task_from_sources(sources: tuple[Source, ...], name: str, overrides: Mapping[str, str]) -> Task:
-    return Task(check_task(Program.of(sources), name, overrides))
+def task_from_sources(
+    sources: tuple[Source, ...], name: str, overrides: Mapping[str, str], subgoal: str | None
+) -> Task:
+    task = Task(check_task(Program.of(sources), name, overrides))
+    return task.subgoal(subgoal) if subgoal else task

@@ -51,6 +51,11 @@ def _attributes(span: Span, names: Any, type_: tree.TypeSyntax, default: tree.Ex
     return [tree.Attribute(span, name, tuple(dimensions), type_, default) for name, *dimensions in names]
 
 
+def _subset(span: Span, kind: tree.Name, numbers: Any, items: Any) -> tree.Subset:
+    size, limit = numbers or (None, None)
+    return tree.Subset(span, kind, size, limit, items or ())
+
+
 def _binder(span: Span, names: Any, domain: tree.Expr) -> tree.Binder:
     return tree.Binder(span, names if isinstance(names, tuple) else (names,), domain)
 
@@ -75,6 +80,17 @@ _RULES: dict[str, Callable[..., Any]] = {
     "init": lambda span, body: tree.Init(span, _keyword(span, "init"), body),
     "setting": tree.Setting,
     "setting_name": _name,
+    "option": tree.Option,
+    "features": lambda span, *subsets: tree.Features(span, _keyword(span, "features"), subsets),
+    "subset": _subset,
+    "subset_size": _several,
+    "feature_list": _several,
+    "feature": tree.Feature,
+    "feature_loop": tree.FeatureLoop,
+    "experiment": tree.Experiment,
+    "entries": _several,
+    "entry": lambda span, key, *items: tree.Entry(span, key, items),
+    "item": tree.Item,
     "attributes": _attributes,
     "attribute_names": _several,
     "attribute_name": _several,

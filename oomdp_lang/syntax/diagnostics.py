@@ -19,7 +19,9 @@ class Diagnostic:
 
     def __str__(self) -> str:
         notes = [f"  {note}" for note in self.notes]
-        return "\n".join(map(printable, [f"{self.span}: {self.severity}: {self.message}", *_excerpt(self.span), *notes]))
+        return "\n".join(
+            map(printable, [f"{self.span}: {self.severity}: {self.message}", *_excerpt(self.span), *notes])
+        )
 
 
 class OomdpError(Exception):

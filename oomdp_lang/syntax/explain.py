@@ -12,6 +12,8 @@ DECLARATION_KEYWORDS = (
     *("domain", "import", "const", "enum", "class", "task", "prop", "def", "effect", "action", "after"),
     *("object", "init", "goal", "terminal", "reward", "discount", "horizon"),
 )
+SOFT_KEYWORDS = ("option", "features", "experiment")
+"""They start declarations, and are names anywhere else."""
 STATEMENT_KEYWORDS = ("let", "if", "else", "for", "while", "random", "reward", "require")
 
 _LEXEME = re.compile(r'"""[\s\S]*?"""|"[^"\n]*"|#[^\n]*|\w+|\S')
@@ -63,6 +65,8 @@ def explain(error: UnexpectedInput, text: str, source: Source, parser: Lark) -> 
         return at(opener, f"this `{opener[0]}` is never closed")
 
     accepted = error.interactive_parser.accepts()
+    if "NAME" in accepted:
+        accepted -= {word.upper() for word in SOFT_KEYWORDS}
     expected = _describe(accepted, parser)
     if found is None or (starts_declaration and previous and "\n" in text[previous.end() : position]):
         return at(previous, f"expected {expected}" + (f" after `{previous[0][:40]}`" if previous else ""))

@@ -15,12 +15,12 @@ from oomdp_lang.cache import cache_folder
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.builder import build
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
-from oomdp_lang.syntax.explain import DECLARATION_KEYWORDS, explain
+from oomdp_lang.syntax.explain import DECLARATION_KEYWORDS, SOFT_KEYWORDS, explain
 from oomdp_lang.syntax.source import Source
 
 _MOST_SYNTAX_ERRORS = 20
 _FRAMES_PER_LEVEL = 20
-_DECLARATION_START = re.compile(rf"^([ \t]*)(?:{'|'.join(DECLARATION_KEYWORDS)})\b", re.MULTILINE)
+_DECLARATION_START = re.compile(rf"^([ \t]*)(?:{'|'.join(DECLARATION_KEYWORDS + SOFT_KEYWORDS)})\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -259,3 +259,46 @@ class Setting(Declaration):
 class Task(Declaration):
     parent: Name | None
     settings: tuple[Declaration, ...]
+
+
+class Option(Declaration):
+    goal: Expr
+
+
+class Feature(Node):
+    value: Expr
+    width: Expr | None
+
+
+class FeatureLoop(Node):
+    binder: Binder
+    items: "tuple[Feature | FeatureLoop, ...]"
+
+
+class Subset(Node):
+    kind: Name
+    size: Expr | None
+    limit: Expr | None
+    items: tuple[Feature | FeatureLoop, ...]
+
+
+class Features(Declaration):
+    subsets: tuple[Subset, ...]
+
+
+class Item(Node):
+    """`subject`, `subject = value`, and either with a block of entries."""
+
+    subject: Expr
+    value: Expr | None
+    entries: "tuple[Entry, ...] | None"
+
+
+class Entry(Node):
+    key: Name
+    items: tuple[Item, ...]
+
+
+class Experiment(Declaration):
+    parent: Name | None
+    entries: tuple[Entry, ...]

@@ -9,56 +9,77 @@ from oomdp_lang.native.intrinsics import array_at, call, load, random_below
 from oomdp_lang.native.kernel import Closure
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.projection import Projection, new_projection, project
+from oomdp_lang.values.options import NO_ESTIMATES
 from oomdp_lang.values.policy import Policy
 from oomdp_lang.values.renaming import NO_ACTION, ActionMap, action_map, renamed
 from oomdp_lang.values.weights import CLOSED
 
 
+class Manner(NamedTuple):
+    generator: np.ndarray
+    v: float = 0.0
+    """The adviser is silent where the source's update frequency is lower."""
+    guesses: bool = False
+    """It picks any action where the source knows nothing."""
+    repairs: bool = False
+    """It mends a mapped state that the source cannot be in, and takes one that it never saw for a near one."""
+    estimates: np.ndarray = NO_ESTIMATES
+
+
 class _Adviser(NamedTuple):
+    manner: Manner
     projection: Projection
     status: int
     context: np.ndarray
     rate: int
     rater: int
     rating: np.ndarray
-    v: float
-    guesses: bool
     actions: ActionMap
     chosen: np.ndarray
     mask: np.ndarray
-    generator: np.ndarray
 
 
-def new_adviser(policy: Policy, target: Task, v: float, guesses: bool, generator: np.ndarray) -> Closure:
-    """It is silent where the source's update frequency is below v. One that guesses speaks even where it never was."""
+def new_adviser(policy: Policy, target: Task, manner: Manner) -> Closure:
     source = policy.task
-    rater = policy.values.rater(source)
+    rater = policy.values.rater(source, manner.repairs)
     adviser = _Adviser(
-        new_projection(source, target), source.simulator.address("status"), source.simulator.new_context(),
-        rater.function, rater.context, np.zeros(source.action_count + 1), v, guesses,
-        action_map(source.model, target.model), np.zeros(len(source.model.population.names), np.int64),
-        np.zeros(target.action_count, np.bool_), generator,
-    )  # fmt: skip
+        manner,
+        new_projection(source, target, manner.repairs),
+        source.simulator.address("status"),
+        source.simulator.new_context(),
+        rater.function,
+        rater.context,
+        np.zeros(source.action_count + 1),
+        action_map(source.model, target.model),
+        np.zeros(len(source.model.population.names), np.int64),
+        np.zeros(target.action_count, np.bool_),
+    )
     return Closure(_advise, adviser, holds=(rater, source))
 
 
 def _advise(context: Any, state: int, objects: int, legal: int) -> int:
     adviser = load(context)
-    projection, rating = adviser.projection, adviser.rating
+    manner, projection, rating = adviser.manner, adviser.projection, adviser.rating
     chosen, mask = array_at(objects, adviser.chosen), array_at(legal, adviser.mask)
     if not project(projection, array_at(state, projection.target_state), chosen):
         return NO_ACTION
     if call(adviser.status, adviser.context, projection.state, 0, 0) != abi.RUNNING:
         return NO_ACTION
-    is_known = call(adviser.rate, adviser.rater, projection.state, 0, rating) == 0 and rating[-1] >= adviser.v
-    if not is_known and not adviser.guesses:
+    is_known = call(adviser.rate, adviser.rater, projection.state, 0, rating) == 0 and rating[-1] >= manner.v
+    if not is_known and not manner.guesses:
         return NO_ACTION
     best, advice, ties = CLOSED, NO_ACTION, 0
     for action in range(len(rating) - 1):
         value = rating[action] if is_known else 0.0
-        if value >= best and value != CLOSED:
-            image = renamed(adviser.actions, action, chosen)
-            if image != NO_ACTION and mask[image]:
-                best, ties = value, 1 if value > best else ties + 1
-                advice = image if ties == 1 or random_below(adviser.generator, ties) == 0 else advice
+        if value == CLOSED or (value < best and not len(manner.estimates)):
+            continue
+        image = renamed(adviser.actions, action, chosen)
+        if image == NO_ACTION or not mask[image]:
+            continue
+        if len(manner.estimates):
+            manner.estimates[image, 0] += value
+            manner.estimates[image, 1] += 1
+        if value >= best:
+            best, ties = value, 1 if value > best else ties + 1
+            advice = image if ties == 1 or random_below(manner.generator, ties) == 0 else advice
     return advice

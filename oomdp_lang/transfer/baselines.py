@@ -56,7 +56,9 @@ class PolicyReuse(NamedTuple):
 
 def policy_reuse(rule: Rule, psi_decay: float, temperature_step: float, use: OptionUse) -> PolicyReuse:
     policies = use.steps.shape[1] + 1
-    return PolicyReuse(rule, psi_decay, temperature_step, np.zeros(policies), np.zeros(policies), np.zeros(1, _EPISODE), use)
+    return PolicyReuse(
+        rule, psi_decay, temperature_step, np.zeros(policies), np.zeros(policies), np.zeros(1, _EPISODE), use
+    )
 
 
 @helper
@@ -80,7 +82,9 @@ def _reuse(reuse: PolicyReuse, store: Store, spot: int, episode: int) -> int:
     if follows and value_of(store, spot, rule.choices + now.option) != CLOSED:
         count_use(reuse.use, episode, now.option)
         return store.advice(spot, now.option)
-    return pick(rule, store, spot, best_choice(store, spot, rule.choices), follows or random_unit(rule.generator) < now.psi)
+    return pick(
+        rule, store, spot, best_choice(store, spot, rule.choices), follows or random_unit(rule.generator) < now.psi
+    )
 
 
 class IntraOptionLearning(NamedTuple):

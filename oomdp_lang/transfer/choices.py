@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, islice
 from math import comb, prod
 
 from oomdp_lang.model import types
@@ -24,14 +24,24 @@ class Choices:
         self._object_count = len(source.population.names)
         self._target = target
         self.roles: list[Role] = []
+        short = []
         for name in dict.fromkeys(cls.name for cls in source.population.classes):
-            make = _task_roles if source.classes[name].is_task else _ordinary_roles
-            self.roles += make(source, target, source.population.exactly(name), target.population.exactly(name))
+            own, theirs = source.population.exactly(name), target.population.exactly(name)
+            if source.classes[name].is_task:
+                self.roles += _task_roles(source, target, own, theirs)
+            elif len(own) <= len(theirs):
+                self.roles += _ordinary_roles(source, target, own, theirs)
+            else:
+                short.append((own, theirs))
+        for own, theirs in short:
+            self.roles += _stand_in_roles(source, target, own, theirs)
 
     def for_any_naming(self) -> list[Role]:
         """The roles with their pools widened by every renaming of the target, whose states cannot tell those apart."""
         cell_of = {id_: cell for cell in self._target.cells for id_ in cell}
-        return [replace(role, pool=tuple(sorted({i for id_ in role.pool for i in cell_of[id_]}))) for role in self.roles]
+        return [
+            replace(role, pool=tuple(sorted({i for id_ in role.pool for i in cell_of[id_]}))) for role in self.roles
+        ]
 
     def given(self, pairs: Mapping[int, int]) -> list[Role]:
         """The roles with some of the choices made."""
@@ -65,6 +75,26 @@ class Choices:
             for member, id_ in zip(roles[len(pending) - 1].members, picked or (), strict=True):
                 chosen[member] = id_
 
+    def spread(self, most: int) -> list[tuple[int, ...]]:
+        """At most so many mappings, which between them use every object about equally often.
+
+        They take runs of neighbours in the target's sorted order, since objects that are alike tend to act together.
+        """
+        roles = self.for_any_naming()
+        if self.count(roles) <= most:
+            return list(islice(self.each(roles), most))
+        found = []
+        for turn in range(most):
+            chosen = [types.NO_OBJECT] * self._object_count
+            for number, role in enumerate(roles):
+                free = [id_ for id_ in role.pool if role.may_share or id_ not in chosen]
+                start = len(free) * ((turn * (2 * number + 1)) % most) // most
+                stride = 1 + turn % 2 * (len(free) < most and len(free) > 2 * len(role.members))
+                for position, member in enumerate(role.members[: len(free)]):
+                    chosen[member] = free[(start + stride * position) % len(free)]
+            found.append(self.tidy(chosen))
+        return list(dict.fromkeys(found))
+
     def tidy(self, chosen: Sequence[int]) -> tuple[int, ...]:
         """The same mapping with the objects of each role in order."""
         tidied = list(chosen)
@@ -92,6 +122,23 @@ def _ordinary_roles(source: TaskModel, target: TaskModel, own: list[int], theirs
         pool = [id_ for id_ in _ids_named(name, target) if id_ in theirs]
         roles.append(Role(tuple(members), tuple(pool if len(pool) >= len(members) else theirs)))
     return sorted(roles, key=lambda role: len(role.pool))
+
+
+def _stand_in_roles(source: TaskModel, target: TaskModel, own: list[int], theirs: list[int]) -> list[Role]:
+    """For a class of which the target has too few: spare objects of the nearest related classes stand in.
+
+    Failing those, some stand for two. Failing any, the source's objects keep values of their own.
+    """
+    classes, pool = target.population.classes, list(theirs)
+    for ancestor in source.population.classes[own[0]].lineage():
+        related = [
+            id_ for id_, cls in enumerate(classes) if cls.extends(ancestor) and not cls.is_task and id_ not in pool
+        ]
+        if len(pool) < len(own):
+            pool += [id_ for id_ in related if not source.signature.get(classes[id_].name)]
+    if not pool:
+        return []
+    return [Role(tuple(own[start : start + len(pool)]), tuple(pool), True) for start in range(0, len(own), len(pool))]
 
 
 def _ids_named(name: str | None, model: TaskModel) -> Sequence[int]:

@@ -18,11 +18,11 @@ class Verdict:
         return f"{self.name}: {'kept' if self.is_kept else 'dropped'}, {self.reason}"
 
 
-def misfit(source: TaskModel, target: TaskModel) -> str | None:
-    """Why no mapping leads from the target's states to the source's, if none does."""
+def misfit(source: TaskModel, target: TaskModel, loosely: bool = False) -> str | None:
+    """Why no mapping leads from the target's states to the source's, if none does. Loose ones can make up objects."""
     if differences := _differences(source, target):
         return "its domain differs: " + "; ".join(differences)
-    if not target.signature.dominates(source.signature):
+    if not loosely and not target.signature.dominates(source.signature):
         return f"the target's signature {target.signature} does not dominate its {source.signature}"
     return None
 
@@ -54,7 +54,9 @@ def _differences(source: TaskModel, target: TaskModel) -> list[str]:
             found.append(f"the target has no action `{action.name}`")
         elif _form(action.axes) != _form(actions[action.name].axes):
             forms = _form(action.axes), _form(actions[action.name].axes)
-            found.append(f"`{action.name}` takes {forms[0] or 'nothing'} there, but {forms[1] or 'nothing'} in the target")
+            found.append(
+                f"`{action.name}` takes {forms[0] or 'nothing'} there, but {forms[1] or 'nothing'} in the target"
+            )
     return list(dict.fromkeys(found))
 
 
@@ -85,14 +87,15 @@ def goal_text(model: TaskModel) -> str:
     return "".join(model.goal.body.span.text.split()) if "goal" in model.world.declarations.settings else ""
 
 
-def drop_redundant(sources: Sequence[tuple[str, TaskModel]]) -> list[Verdict]:
-    """A source is redundant beside one with more objects and equal task objects, which sees all that it does."""
+def drop_redundant(sources: Sequence[tuple[str, TaskModel]], target: TaskModel) -> list[Verdict]:
+    """A source is redundant beside one with equal task objects that sees more of the target's objects."""
     verdicts = []
     for name, model in sources:
         larger = [
             (sum(other.signature.values()), other_name)
             for other_name, other in sources
             if other.signature.strictly_dominates(model.signature) and task_objects(other) == task_objects(model)
+            if other.subgoal == model.subgoal and target.signature.dominates(other.signature)
         ]
         reason = f"{max(larger)[1]} dominates it with equal task objects" if larger else f"signature {model.signature}"
         verdicts.append(Verdict(name, not larger, reason))

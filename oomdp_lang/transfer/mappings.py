@@ -82,7 +82,7 @@ def mapping(source: Task, target: Task, objects: Dict[str, str]) -> Mapping:
     if reason := misfit(source.model, target.model):
         raise OomdpError(f"{source} cannot be a source for {target}: {reason}")
     ours, theirs = source.model.population, target.model.population
-    given = {}
+    given: dict[int, int] = {}
     for name, other in objects.items():
         for word, population, side in ((name, ours, "source"), (other, theirs, "target")):
             if word not in population.ids:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.codegen.layout import encode, word_range
-from oomdp_lang.model import types
+from oomdp_lang.model import ir, types
 from oomdp_lang.native.intrinsics import as_real
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.runtime.task import Task
@@ -13,74 +13,119 @@ from oomdp_lang.transfer.fit import counterpart
 
 _INT, _REAL, _REFERENCE = range(3)
 _COPY = np.dtype([(name, "i8") for name in ("word", "offset", "kind", "low", "high")])
+_TERM = np.dtype([(name, "i8") for name in ("object", "factor", "first", "last")])
 
 
 class Projection(NamedTuple):
     """Each word of the source's state lies in the target's at an offset plus a multiple of some objects' ids."""
 
     copies: np.ndarray
-    objects: np.ndarray
-    factors: np.ndarray
+    terms: np.ndarray
+    """For each copy, the owner and then the objects that index the cell, with the ids that the target has room for."""
     state: np.ndarray
     """The result. The values of the source's task objects are there from the start."""
     inverse: np.ndarray
     target_state: np.ndarray
+    repairs: bool
+    fallback: np.ndarray
+    """A state of the source, for the values that a repair finds nowhere in the target's."""
 
 
-def new_projection(source: Task, target: Task) -> Projection:
+def new_projection(source: Task, target: Task, repairs: bool = False) -> Projection:
     copies, terms = [], []
     for id_, cls in enumerate(source.model.population.classes):
         for attribute in () if cls.is_task else source.model.attributes_of(id_):
             other = counterpart(attribute, cls.name, target.model)
             assert other is not None
             start, factors = target.layout.formula(other)
-            is_object = [True, *(isinstance(axis.type, types.Ref) for axis in attribute.axes)]
+            ranges = [target.model.owners(other), *(axis.values for axis in other.axes)]
             for indexes, word in source.layout.cells(id_, attribute):
-                parts = list(zip((id_, *indexes), factors, is_object, strict=True))
-                offset = start + sum(index * factor for index, factor, flag in parts if not flag)
+                parts = list(zip((id_, *indexes), factors, ranges, _takes_objects(attribute), strict=True))
+                offset = start + sum(index * factor for index, factor, _, is_object in parts if not is_object)
                 for item, type_ in enumerate(types.scalars(attribute.type)):
                     copies.append((word + item, offset + item, *_limits(type_, source)))
-                    terms.append([(index, factor) for index, factor, flag in parts if flag])
+                    terms.append(
+                        [(i, factor, ids.start, ids.stop - 1) for i, factor, ids, is_object in parts if is_object]
+                    )
     width = max(map(len, terms), default=1)
-    table = np.array([row + [(row[0][0], 0)] * (width - len(row)) for row in terms], np.int64).reshape(-1, width, 2)
-    inverse = np.full(len(target.model.population.names) + 1, types.NO_OBJECT)
+    table = np.array([row + [(row[0][0], 0, *row[0][2:])] * (width - len(row)) for row in terms], _TERM).reshape(
+        -1, width
+    )
+    fallback = source.reset(0).array if repairs else source.declared_words
     return Projection(
-        np.array(copies, _COPY), table[:, :, 0].copy(), table[:, :, 1].copy(), source.declared_words.copy(), inverse,
+        np.array(copies, _COPY),
+        table,
+        fallback.copy(),
+        np.full(len(target.model.population.names) + 1, types.NO_OBJECT),
         np.zeros(target.layout.size, np.int64),
-    )  # fmt: skip
+        repairs,
+        fallback.copy(),
+    )
+
+
+def _takes_objects(attribute: ir.Attribute) -> list[bool]:
+    return [True, *(isinstance(axis.type, types.Ref) for axis in attribute.axes)]
 
 
 def _limits(type_: types.Type, source: Task) -> tuple[int, int, int]:
     if isinstance(type_, types.Number) and type_.is_real:
         low, high = encode(type_.bounds or (-np.inf, np.inf), types.Tuple((type_, type_)))
         return _REAL, low, high
-    return _REFERENCE if isinstance(type_, types.Ref) else _INT, *word_range(type_, source.model)
+    if isinstance(type_, types.Ref):
+        ids = source.model.population.extents[type_.cls.name]
+        return _REFERENCE + type_.optional, ids.start, ids.stop - 1
+    return _INT, *word_range(type_, source.model)
 
 
 @helper
 def project(projection: Projection, state: np.ndarray, chosen: np.ndarray) -> bool:
-    """False where the mapping does not apply: a required reference is dropped, or a value is outside its type."""
-    inverse, applies = projection.inverse, True
+    """False where the mapping does not apply: a required reference is dropped, or a value is outside its type.
+
+    With repairs it always applies: a value moves to the nearest in its type, and a reference to the next kept object.
+    """
+    inverse, is_exact = projection.inverse, True
     for id_ in range(len(chosen) - 1, -1, -1):
         inverse[chosen[id_]] = id_
     inverse[types.NO_OBJECT] = types.NO_OBJECT
     for number in range(len(projection.copies)):
         copy = projection.copies[number]
-        offset = copy.offset
-        for term in range(projection.objects.shape[1]):
-            applies &= chosen[projection.objects[number, term]] != types.NO_OBJECT
-            offset += chosen[projection.objects[number, term]] * projection.factors[number, term]
-        if not applies:
-            break
-        value = inverse[state[offset]] if copy.kind == _REFERENCE else state[offset]
-        if copy.kind == _REAL:
-            applies = as_real(copy.low) <= as_real(value) <= as_real(copy.high)
+        offset, is_there = copy.offset, True
+        for term in projection.terms[number]:
+            offset += chosen[term.object] * term.factor
+            is_there &= term.first <= chosen[term.object] <= term.last
+        value = projection.fallback[copy.word]
+        if not is_there:
+            is_exact = False
+        elif copy.kind == _INT:
+            value = min(max(state[offset], copy.low), copy.high)
+            is_exact &= value == state[offset]
+        elif copy.kind == _REAL:
+            real = as_real(state[offset])
+            value = copy.low if real < as_real(copy.low) else copy.high if real > as_real(copy.high) else state[offset]
+            is_exact &= value == state[offset]
+        elif copy.low <= inverse[state[offset]] <= copy.high:
+            value = inverse[state[offset]]
+        elif copy.kind != _REFERENCE:
+            value = types.NO_OBJECT
         else:
-            applies = copy.low <= value <= copy.high
+            is_exact, value = False, _next_kept(projection, state, number, offset, chosen)
         projection.state[copy.word] = value
     for id_ in chosen:
         inverse[id_] = types.NO_OBJECT
-    return applies
+    return is_exact or projection.repairs
+
+
+@helper
+def _next_kept(projection: Projection, state: np.ndarray, number: int, offset: int, chosen: np.ndarray) -> int:
+    """Follows a reference through dropped objects, which closes a ring over those that are kept."""
+    copy, owner, referred = projection.copies[number], projection.terms[number, 0], state[offset]
+    for _ in range(len(projection.inverse) * projection.repairs):
+        if copy.low <= projection.inverse[referred] <= copy.high:
+            return projection.inverse[referred]
+        if not owner.first <= referred <= owner.last:
+            break
+        referred = state[offset + (referred - chosen[owner.object]) * owner.factor]
+    return projection.fallback[copy.word]
 
 
 @kernel

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import fmean
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from oomdp_lang.learning.run import SourceUse
 from oomdp_lang.model import types
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import OomdpError, counted
-from oomdp_lang.transfer.adviser import new_adviser
+from oomdp_lang.transfer.adviser import Manner, new_adviser
 from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit
 from oomdp_lang.transfer.mappings import Mapping
@@ -22,6 +23,7 @@ from oomdp_lang.values.policy import Policy
 _FOLLOWED_SHARE = 0.25
 """The share of a source's episode that an option follows on average (section 3.2.3)."""
 _NAMED_MAPPINGS = 200
+_SPREAD_MAPPINGS = 16
 
 
 @dataclass(frozen=True)
@@ -33,19 +35,21 @@ class Source:
     """One row for each mapping; none if the source is dropped."""
 
 
-def map_sources(policies: Sequence[Policy], target: Task, given: Sequence[Mapping], only_first: bool) -> list[Source]:
+def map_sources(policies: Sequence[Policy], target: Task, given: Sequence[Mapping], method: str) -> list[Source]:
     for policy in policies:
-        if reason := misfit(policy.task.model, target.model):
+        if reason := misfit(policy.task.model, target.model, loosely=method == "auto"):
             raise OomdpError(f"`{policy.name}` cannot be a source for `{target.name}`: {reason}")
     for mapping in given:
         if mapping.target != target or all(mapping.source != policy.task for policy in policies):
             raise OomdpError(f"the mapping ({mapping}) does not lead from {target} to the task of any source")
-    sources = []
-    for policy, verdict in zip(policies, drop_redundant([(p.name, p.task.model) for p in policies]), strict=True):
+    sources, verdicts = [], drop_redundant([(policy.name, policy.task.model) for policy in policies], target.model)
+    for policy, verdict in zip(policies, verdicts, strict=True):
         choices = Choices(policy.task.model, target.model)
         rows = list(dict.fromkeys(choices.tidy(mapping.chosen) for mapping in given if mapping.source == policy.task))
-        if verdict.is_kept and not rows:
-            rows = list(islice(choices.each(), 1)) if only_first else _all_mappings(choices, policy.name)
+        if verdict.is_kept and not rows and method == "auto":
+            rows = choices.spread(_SPREAD_MAPPINGS)
+        elif verdict.is_kept and not rows:
+            rows = list(islice(choices.each(), 1)) if method == "opt_one" else _all_mappings(choices, policy.name)
         rows = rows if verdict.is_kept else []
         chosen = np.array(rows, np.int64).reshape(len(rows), len(policy.task.model.population.names))
         sources.append(Source(policy, verdict, choices, chosen))
@@ -55,7 +59,9 @@ def map_sources(policies: Sequence[Policy], target: Task, given: Sequence[Mappin
 def _all_mappings(choices: Choices, name: str) -> list[tuple[int, ...]]:
     roles = choices.for_any_naming()
     if (count := choices.count(roles)) > limits.TRANSFER_OPTIONS:
-        raise OomdpError(f"`{name}` has {count:,} mappings, and the limit is {limits.TRANSFER_OPTIONS:,}; give a few")
+        raise OomdpError(
+            f"`{name}` has {count:,} mappings; the limit is {limits.TRANSFER_OPTIONS:,}, but `auto` picks a few"
+        )
     return list(choices.each(roles))
 
 
@@ -63,21 +69,21 @@ def top_parameters(given: Parameters, sources: Sequence[Source]) -> Parameters:
     """v, ι and τ, estimated from the sources' last episodes as section 3.2.3 proposes."""
     runs = [source.policy.experience for source in sources if source.verdict.is_kept]
     v = max(1.0, min(run.frequency_mean - 2 * run.frequency_deviation for run in runs))
-    tau = min(1.0, 1 / (_FOLLOWED_SHARE * max(1.0, np.mean([run.episode_length for run in runs]))))
+    tau = min(1.0, 1 / (_FOLLOWED_SHARE * max(1.0, fmean(run.episode_length for run in runs))))
     return with_defaults(given, {"v": v, "iota": 2.5 * max(given.get("v", v), 10), "tau": tau})
 
 
-def option_families(
-    sources: Sequence[Source], target: Task, v: float, tau: float, guesses: bool, generator: np.ndarray
-) -> list[OptionFamily]:
+def option_families(sources: Sequence[Source], target: Task, manner: Manner, tau: float) -> list[OptionFamily]:
     return [
         OptionFamily(
-            new_adviser(source.policy, target, v, guesses, generator), source.chosen,
-            np.array(source.choices.role_numbers(), np.int64), 0.0 if source.policy.task.model.subgoal else tau,
+            new_adviser(source.policy, target, manner),
+            source.chosen,
+            np.array(source.choices.role_numbers(), np.int64),
+            0.0 if source.policy.task.model.subgoal else tau,
         )
         for source in sources
         if source.choices and len(source.chosen)
-    ]  # fmt: skip
+    ]
 
 
 def source_uses(sources: Sequence[Source], target: Task, steps: np.ndarray) -> tuple[SourceUse, ...]:
@@ -96,4 +102,6 @@ def source_uses(sources: Sequence[Source], target: Task, steps: np.ndarray) -> t
 def _labels(chosen: np.ndarray, target: Task) -> tuple[str, ...]:
     """Names each mapping by the objects in which it differs from the others."""
     names, varying = target.model.population.names, chosen[:, (chosen != chosen[:1]).any(axis=0)]
-    return tuple(", ".join(names[i] for i in row if i != types.NO_OBJECT) or "the only mapping" for row in varying.tolist())
+    return tuple(
+        ", ".join(names[i] for i in row if i != types.NO_OBJECT) or "the only mapping" for row in varying.tolist()
+    )

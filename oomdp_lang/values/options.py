@@ -10,6 +10,8 @@ from oomdp_lang.native.index import Index, find, index_of
 from oomdp_lang.native.intrinsics import call, mix
 from oomdp_lang.native.kernel import Closure, helper, kernel
 
+NO_ESTIMATES = np.zeros((0, 2))
+
 
 class Options(NamedTuple):
     objects: np.ndarray
@@ -23,6 +25,8 @@ class Options(NamedTuple):
     identities: Index
     chosen: np.ndarray
     identity: np.ndarray
+    estimates: np.ndarray
+    """By ground action, the sum of the values that advisers gave it, and their number. Empty unless values transfer."""
 
 
 class OptionFamily(NamedTuple):
@@ -34,7 +38,7 @@ class OptionFamily(NamedTuple):
     stopping: float
 
 
-def gather_options(families: Sequence[OptionFamily]) -> Options:
+def gather_options(families: Sequence[OptionFamily], estimates: np.ndarray = NO_ESTIMATES) -> Options:
     count, width = sum(len(f.objects) for f in families), max((len(f.roles) for f in families), default=0) + 1
     objects, roles = np.full((count, width), types.NO_OBJECT), np.zeros((count, width), np.int64)
     advisers, stopping, start = np.zeros((count, 2), np.int64), np.zeros(count), 0
@@ -46,7 +50,16 @@ def gather_options(families: Sequence[OptionFamily]) -> Options:
         start = rows.stop
     identities = np.zeros((count, 1), np.int64)
     _identify_all(objects, roles, identities)
-    return Options(objects, roles, advisers, stopping, index_of(identities), np.zeros(width, np.int64), np.zeros(1, np.int64))
+    return Options(
+        objects,
+        roles,
+        advisers,
+        stopping,
+        index_of(identities),
+        np.zeros(width, np.int64),
+        np.zeros(1, np.int64),
+        estimates,
+    )
 
 
 @helper
@@ -81,3 +94,13 @@ def option_of_chosen(options: Options, sibling: int) -> int:
 def advice_for_chosen(options: Options, option: int, state: np.ndarray, mask: np.ndarray) -> int:
     """The legal action that the option's adviser takes on the chosen objects, or NO_ACTION."""
     return call(options.advisers[option, 0], options.advisers[option, 1], state, options.chosen, mask)
+
+
+@helper
+def take_estimate(estimates: np.ndarray, action: int, otherwise: float) -> float:
+    """The mean value that advisers gave an action since it was last taken."""
+    if not len(estimates):
+        return otherwise
+    total, count = estimates[action, 0], estimates[action, 1]
+    estimates[action, 0] = estimates[action, 1] = 0.0
+    return total / count if count else otherwise

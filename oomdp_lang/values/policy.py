@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from threading import local
 from typing import Any
 
@@ -22,10 +23,11 @@ class Values(ABC):
     kind: str
 
     @abstractmethod
-    def rater(self, task: Task) -> Closure:
+    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
         """`rate(context, state, _, rating)` writes each ground action's value and then the state's update frequency.
 
-        It gives 0, or UNKNOWN for a state of which it knows nothing.
+        It gives 0, or UNKNOWN for a state of which it knows nothing. One that looks nearby answers for a state
+        like it instead.
         """
 
 
@@ -72,6 +74,12 @@ class Policy:
         """The state's episodic update frequency: over its actions and options, the episodes that updated each."""
         rating = self._rating(state)
         return 0.0 if rating is None else float(rating[-1])
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Writes the policy with the text of its domain, so that `load_policy` needs nothing else."""
+        from oomdp_lang.values.storage import save_policy
+
+        save_policy(self, Path(path), overwrite)
 
     def _rating(self, state: State) -> np.ndarray | None:
         if not hasattr(self._own, "rater"):

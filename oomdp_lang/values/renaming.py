@@ -36,7 +36,9 @@ def action_map(source: TaskModel, target: TaskModel) -> ActionMap:
     base = np.full(source.action_starts[-1], _NO_OFFSET)
     objects, parameters = np.full((2, len(base), width), types.NO_OBJECT)
     offsets: list[np.ndarray] = []
-    counterparts = {action.name: (action, start) for action, start in zip(target.actions, target.action_starts, strict=False)}
+    counterparts = {
+        action.name: (action, start) for action, start in zip(target.actions, target.action_starts, strict=False)
+    }
     for action, start in zip(source.actions, source.action_starts, strict=False):
         other, other_start = counterparts.get(action.name, (None, 0))
         if other is None or list(map(_kind, action.axes)) != list(map(_kind, other.axes)) or not action.ground_count:

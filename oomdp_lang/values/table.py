@@ -1,17 +1,17 @@
 """The table: one row for each state up to renaming, with choices numbered by the ranks of their objects."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.native.index import MISSING, Index, enter, find, index_of
-from oomdp_lang.native.intrinsics import array_at, call, load
-from oomdp_lang.native.kernel import Closure, helper, method
+from oomdp_lang.native.index import Index, enter, index_of
+from oomdp_lang.native.intrinsics import call
+from oomdp_lang.native.kernel import helper, method
 from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.values.options import Options, advice_for_chosen, choose_images, option_of_chosen
-from oomdp_lang.values.policy import UNKNOWN, Values
-from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, action_column, action_map, new_twins, renamed
+from oomdp_lang.values.options import Options, advice_for_chosen, choose_images, option_of_chosen, take_estimate
+from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, renamed
+from oomdp_lang.values.table_values import TableValues, column_of, new_renaming
 from oomdp_lang.values.weights import CLOSED, Weights, new_weights
 
 _FIRST_CELLS = 2**16
@@ -32,7 +32,7 @@ class Table(NamedTuple):
     legal: int
     context: np.ndarray
     initial: np.ndarray
-    """The first value of an action, and that of an option."""
+    """One number: the first value of every choice."""
 
     @method
     def has_room(self) -> bool:
@@ -44,6 +44,13 @@ class Table(NamedTuple):
         call(self.keyer.function, self.keyer.context, state, 0, self.keyer.key)
         row = enter(self.states, self.keyer.key)
         return _open_row(self, row, state) if row == known else row
+
+    @method
+    def restart_from(self, initial: float) -> None:
+        self.initial[0], values = initial, self.weights.values
+        for row in range(self.states.size[0]):
+            for column in range(values.shape[1]):
+                values[row, column] = CLOSED if values[row, column] == CLOSED else initial
 
     @method
     def feature_count(self, spot: int) -> int:
@@ -102,43 +109,38 @@ def _open_row(table: Table, row: int, state: np.ndarray) -> int:
         return result - 1
     if table.renames:
         call(table.keyer.function, table.keyer.context, state, 1, table.keyer.key)
-    for choice in range(len(values)):
-        values[choice] = CLOSED
     for action in range(action_count):
-        if table.mask[action]:
-            values[_column(table, action)] = table.initial[0]
+        values[action] = CLOSED
     for option in range(len(options.objects)):
         choose_images(options, options.objects[option], table.keyer.order)
         action = advice_for_chosen(options, option, state, table.mask)
-        table.advised[row, option] = NO_ACTION if action == NO_ACTION else _column(table, action)
-        values[action_count + option] = CLOSED if action == NO_ACTION else table.initial[1]
+        table.advised[row, option] = NO_ACTION if action == NO_ACTION else column_of(table, action)
+        values[action_count + option] = CLOSED if action == NO_ACTION else table.initial[0]
+    for action in range(action_count):
+        if table.mask[action]:
+            values[column_of(table, action)] = take_estimate(options.estimates, action, table.initial[0])
     return row
-
-
-@helper
-def _column(table: Any, action: int) -> int:
-    return action_column(table.actions, action, table.twins) if table.renames else action
-
-
-def _renaming(task: Task) -> tuple[Keyer, Twins, ActionMap, bool]:
-    keyer, model = task.keys.new_keyer(), task.model
-    renames = any(task.keys.plan.moves(axis.type) for action in model.actions for axis in action.axes)
-    return keyer, new_twins(keyer.rank, keyer.first_twin, model), action_map(model, model), renames
 
 
 class TableStore:
     """A table that a learner fills."""
 
-    def __init__(self, task: Task, options: Options, context: np.ndarray, initial: tuple[float, float]) -> None:
+    def __init__(self, task: Task, options: Options, context: np.ndarray, initial: float) -> None:
         self._task = task
         columns = max(1, task.action_count + len(options.objects))
         rows = max(16, _FIRST_CELLS // (columns + task.keys.plan.words))
         self.native = Table(
-            new_weights(rows, columns), options, np.zeros(task.action_count, np.bool_),
+            new_weights(rows, columns),
+            options,
+            np.zeros(task.action_count, np.bool_),
             index_of(np.zeros((0, task.keys.plan.words), np.int64), rows, task.keys.plan.bits),
-            np.empty((rows, len(options.objects)), np.int32), *_renaming(task),
-            np.arange(len(task.model.population.names)), task.simulator.address("legal"), context, np.array(initial),
-        )  # fmt: skip
+            np.empty((rows, len(options.objects)), np.int32),
+            *new_renaming(task),
+            np.arange(len(task.model.population.names)),
+            task.simulator.address("legal"),
+            context,
+            np.array([initial]),
+        )
 
     def grow(self) -> None:
         table = self.native
@@ -152,50 +154,7 @@ class TableStore:
     def row_count(self) -> int:
         return int(self.native.states.size[0])
 
-    def late_frequencies(self, since: int) -> np.ndarray:
-        """The update frequencies of the states that were updated in or after an episode."""
-        weights, used = self.native.weights, self.row_count
-        return weights.frequencies[:used][weights.stamps[:used].max(axis=1, initial=0) > since]
-
-    def frozen(self) -> "TableValues":
+    def frozen(self) -> TableValues:
         table, used = self.native, self.row_count
         q = table.weights.values[:used, : self._task.action_count].copy()
         return TableValues(table.states.keys[:used].copy(), q, table.weights.frequencies[:used].astype(np.float64))
-
-
-class TableValues(Values):
-    kind = "table"
-
-    def __init__(self, keys: np.ndarray, q: np.ndarray, frequencies: np.ndarray, shares_twins: bool = True) -> None:
-        self.keys, self.q, self.frequencies, self.shares_twins = keys, q, frequencies, bool(shares_twins)
-        self._index: Index | None = None
-
-    def rater(self, task: Task) -> Closure:
-        self._index = self._index or index_of(self.keys, bits=task.keys.plan.bits)
-        keyer, twins, actions, renames = _renaming(task)
-        twins = twins if self.shares_twins else twins._replace(first_twin=np.arange(len(twins.rank)))
-        rating = np.zeros(task.action_count + 1)
-        return Closure(_rate, _Rater(self._index, self.q, self.frequencies, keyer, twins, actions, renames, rating))
-
-
-class _Rater(NamedTuple):
-    states: Index
-    q: np.ndarray
-    frequencies: np.ndarray
-    keyer: Keyer
-    twins: Twins
-    actions: ActionMap
-    renames: bool
-    rating: np.ndarray
-
-
-def _rate(context: Any, state: int, _: int, output: int) -> int:
-    rater = load(context)
-    call(rater.keyer.function, rater.keyer.context, state, rater.renames, rater.keyer.key)
-    row, rating = find(rater.states, rater.keyer.key), array_at(output, rater.rating)
-    if row == MISSING:
-        return UNKNOWN
-    for action in range(len(rating) - 1):
-        rating[action] = rater.q[row, _column(rater, action)]
-    rating[-1] = rater.frequencies[row]
-    return 0

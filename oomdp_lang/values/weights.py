@@ -27,6 +27,8 @@ class Weights(NamedTuple):
     """The last episode, counted from 1, that updated the weight."""
     frequencies: np.ndarray
     """By feature: the episodes that updated a column, summed over the columns."""
+    visits: np.ndarray
+    """How often the choice was taken, for the methods that count."""
 
 
 class Store(Protocol):
@@ -42,6 +44,9 @@ class Store(Protocol):
 
     def observe(self, state: np.ndarray) -> int:
         """The spot of a state that is not terminal, or a fault less one."""
+
+    def restart_from(self, initial: float) -> None:
+        """Gives every open choice, now and later, this value."""
 
     def feature_count(self, spot: int) -> int: ...
     def feature(self, spot: int, number: int) -> tuple[int, float]:
@@ -69,12 +74,17 @@ class Store(Protocol):
 
 
 def new_weights(rows: int, columns: int, old: Weights | None = None, used: int = 0, key_words: int = 0) -> Weights:
-    if rows * (12 * columns + 8 * key_words) > limits.TABLE_BYTES:
+    if rows * (16 * columns + 8 * key_words) > limits.TABLE_BYTES:
         raise OomdpError(
             f"the value table has {used:,} rows of {columns:,} actions and options, and cannot grow past the limit of "
             f"{limits.TABLE_BYTES / 2**30:.0f} GiB; learn for fewer episodes, or with fewer objects"
         )
-    weights = Weights(np.empty((rows, columns)), np.zeros((rows, columns), np.int32), np.zeros(rows, np.int64))
+    weights = Weights(
+        np.empty((rows, columns)),
+        np.zeros((rows, columns), np.int32),
+        np.zeros(rows, np.int64),
+        np.zeros((rows, columns), np.float32),
+    )
     for new, kept in zip(weights, old or (), strict=False):
         new[:used] = kept[:used]
     return weights
@@ -97,6 +107,23 @@ def frequency_of(store: Store, spot: int) -> float:
         row, strength = store.feature(spot, number)
         total += strength * store.weights.frequencies[np.uint64(row)]
     return total
+
+
+@helper
+def visits_of(store: Store, spot: int, choice: int) -> float:
+    total = -0.0
+    for number in range(store.feature_count(spot)):
+        row, strength = store.feature(spot, number)
+        total += strength * store.weights.visits[np.uint64(row), np.uint64(store.column(spot, number, choice))]
+    return total
+
+
+@helper
+def count_visit(store: Store, spot: int, choice: int) -> None:
+    for number in range(store.feature_count(spot)):
+        row, strength = store.feature(spot, number)
+        place = np.uint64(row), np.uint64(store.column(spot, number, choice))
+        store.weights.visits[place] += strength * store.gain(spot)
 
 
 @helper

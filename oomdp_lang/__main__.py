@@ -1,0 +1,3 @@
+from oomdp_lang.cli.main import main
+
+main()

@@ -1,0 +1,100 @@
+"""What commands share: options, progress on standard error, and results on standard output."""
+
+import json
+import logging
+import math
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from oomdp_lang.syntax.diagnostics import printable
+
+if TYPE_CHECKING:
+    from oomdp_lang.runtime.task import Task
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A .oomdp file, or the name of a bundled domain.")]
+TaskName = Annotated[str | None, typer.Option("--task", metavar="T", help="The task. [default: the file's first]")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Replace a constant or a setting.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+MaxStates = Annotated[int, typer.Option(min=1, metavar="N", help="Refuse a task with more reachable states.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
+
+
+def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+    found = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not (equals and name.strip() and value.strip()):
+            raise typer.BadParameter(f"expected NAME=VALUE, but got `{printable(text)}`", param_hint=option)
+        found[name.strip()] = value
+    return found
+
+
+def load_task(file: str, task: str | None, overrides: list[str] | None) -> "Task":
+    from oomdp_lang.api import load
+
+    replaced = pairs(overrides, "--set")
+    return load(file).task(task, **replaced)
+
+
+def show(text: object = "", is_result: bool = True) -> None:
+    print("\n".join(map(printable, str(text).split("\n"))), file=sys.stdout if is_result else sys.stderr, flush=True)
+
+
+def show_json(data: dict[str, Any]) -> None:
+    """JSON has no infinity, so null stands for it."""
+    finite = {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in data.items()
+    }
+    print(json.dumps(finite))
+
+
+def show_fields(fields: dict[str, object]) -> None:
+    width = max(map(len, fields))
+    for name, value in fields.items():
+        show(f"{name:<{width}}  {value}")
+
+
+class Status(logging.Handler):
+    """One line that a terminal rewrites in place. Elsewhere a line is added every few seconds."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_terminal = sys.stderr.isatty()
+        self._last, self._guard = -math.inf, Lock()
+
+    def __call__(self, text: str) -> None:
+        with self._guard:
+            if time.monotonic() - self._last < (0.1 if self._is_terminal else 5):
+                return
+            self._last = time.monotonic()
+            line = f"\r{text[: shutil.get_terminal_size().columns - 1]}\x1b[K" if self._is_terminal else f"{text}\n"
+            print(line, end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._is_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.clear()
+        show(record.getMessage(), is_result=False)
+
+
+@contextmanager
+def status() -> Iterator[Status]:
+    line, log = Status(), logging.getLogger("oomdp_lang")
+    log.setLevel(logging.INFO)
+    log.addHandler(line)
+    try:
+        yield line
+    finally:
+        log.removeHandler(line)
+        line.clear()

@@ -1,0 +1,97 @@
+"""`oomdp check` and `oomdp info`."""
+
+from typing import Annotated
+
+import typer
+
+from oomdp_lang import limits
+from oomdp_lang.cli.console import (
+    AsJson,
+    File,
+    MaxStates,
+    Overrides,
+    TaskName,
+    load_task,
+    pairs,
+    show,
+    show_json,
+    status,
+)
+from oomdp_lang.model.checker import check_program, check_task
+from oomdp_lang.model.program import load_program, locate, read_source
+from oomdp_lang.model.task import TaskModel
+from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError, counted
+
+_LISTED_ACTIONS = 40
+
+
+def check(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, or names of bundled domains.")],
+    explore: Annotated[bool, typer.Option("--explore", help="Also search all reachable states for faults.")] = False,
+    task: Annotated[str | None, typer.Option("--task", metavar="T", help="Explore only this task.")] = None,
+    overrides: Overrides = None,
+    max_states: MaxStates = limits.STATES,
+) -> None:
+    """Report every error in the files."""
+    replaced, is_sound = pairs(overrides, "--set"), True
+    for file in files:
+        try:
+            path = locate(file)
+            program = load_program(read_source(path), path)
+            models = check_program(program)[0]
+            if task or replaced:
+                models = {name: check_task(program, name, replaced) for name in ([task] if task else models)}
+            if explore:
+                is_sound &= all([_explore(file, model, max_states) for model in models.values()])  # noqa: C419
+            else:
+                show(f"{file}: ok, {counted(len(models), 'task')}")
+        except OomdpError as error:
+            show(error if isinstance(error, LocatedError) else f"error: {error}", is_result=False)
+            is_sound = False
+    raise typer.Exit(0 if is_sound else 1)
+
+
+def _explore(file: str, model: TaskModel, max_states: int) -> bool:
+    from oomdp_lang.planning.graph import explore
+    from oomdp_lang.planning.inspection import findings
+    from oomdp_lang.runtime.task import Task
+
+    with status() as progress:
+        graph = explore(Task(model), max_states, allows_faults=True, progress=progress)
+        found = findings(graph)
+    for diagnostic in found:
+        show(diagnostic, is_result=False)
+    errors = sum(diagnostic.severity == "error" for diagnostic in found)
+    show(f"{file}, task {model.name}: {counted(errors, 'error') if errors else 'ok'}, {counted(len(graph), 'state')}")
+    return not errors
+
+
+def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Show a task's signature, its ground actions, and which objects keep their identity."""
+    from oomdp_lang.model.identity import identities
+    from oomdp_lang.model.levels import tasks_of
+
+    chosen = load_task(file, task, overrides)
+    model, count = chosen.model, chosen.action_count
+    objects, tasks = identities(model), list(tasks_of(model.program))
+    if as_json:
+        show_json(
+            {
+                "domain": model.domain_name,
+                "task": model.name,
+                "tasks": tasks,
+                "signature": dict(model.signature),
+                "discount": model.discount,
+                "horizon": model.horizon,
+                "actions": list(map(str, chosen.ground_actions)),
+                "objects": [identity._asdict() for identity in objects],
+            }
+        )
+        return
+    actions = ", ".join(str(chosen.action_at(index)) for index in range(min(count, _LISTED_ACTIONS)))
+    show(f"{model.domain_name}, task {chosen.label} (of {', '.join(tasks)})")
+    show(f"signature {model.signature}, discount {model.discount:g}, horizon {model.horizon:,}")
+    show(f"{counted(count, 'ground action')}: {actions}{', ...' * (count > _LISTED_ACTIONS)}")
+    for identity in objects:
+        names = identity.names if len(identity.names) <= 6 else [*identity.names[:2], "...", identity.names[-1]]
+        show(f"  {', '.join(names)}: {identity.class_name}, {identity.reason}")

@@ -1,0 +1,83 @@
+"""The entry points. Commands import what they need when they run, so that `check` and `--help` start quickly."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from oomdp_lang import __version__
+from oomdp_lang.cli import exact, inspecting, learning
+from oomdp_lang.cli.console import show
+from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError
+
+INPUT_AT_FAULT, INTERRUPTED = 1, 130
+_STACK_BYTES = 64 * 2**20
+_SETTINGS: dict[str, Any] = {
+    "add_completion": False,
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
+
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    learning.run,
+    inspecting.check,
+    inspecting.info,
+    exact.solve,
+    exact.evaluate,
+    exact.export,
+)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        show(f"oomdp-lang {__version__}")
+        raise typer.Exit
+
+
+def _tool(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Check, solve and learn object-oriented MDPs."""
+
+
+def execute(arguments: Sequence[str], only_run: bool = False) -> int:
+    """Runs a command line, and gives its exit status."""
+    app = typer.Typer(no_args_is_help=True, callback=None if only_run else _tool, **_SETTINGS)
+    for command in (learning.run,) if only_run else _COMMANDS:
+        app.command(context_settings=_SETTINGS["context_settings"])(command)
+    try:
+        app(list(arguments), prog_name="oomdp-run" if only_run else "oomdp")
+    except SystemExit as leaving:
+        return int(leaving.code or 0)
+    except OomdpError as error:
+        show(error if isinstance(error, LocatedError) else f"error: {error}", is_result=False)
+    except MemoryError:
+        show("error: this machine ran out of memory", is_result=False)
+    except OSError as error:
+        show(f"error: {error}", is_result=False)
+    return INPUT_AT_FAULT
+
+
+def main(only_run: bool = False) -> NoReturn:
+    """The work runs in a second thread, so that this one hears Ctrl-C even while LLVM is busy."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    statuses = [INPUT_AT_FAULT]
+    threading.stack_size(_STACK_BYTES)
+    worker = threading.Thread(target=lambda: statuses.append(execute(sys.argv[1:], only_run)), daemon=True)
+    try:
+        worker.start()
+        while worker.is_alive():
+            worker.join(0.1)
+    except KeyboardInterrupt:
+        os.write(sys.stderr.fileno(), b"\ninterrupted\n")
+        os._exit(INTERRUPTED)
+    sys.exit(statuses[-1])
+
+
+def main_run() -> NoReturn:
+    main(only_run=True)

@@ -1,0 +1,112 @@
+"""The folder of an experiment's results. Its manifest says what runs there, and each trial is kept when it ends."""
+
+import hashlib
+import json
+import platform
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from oomdp_lang import __version__, archive, limits
+from oomdp_lang.experiment.plan import Job, Plan
+from oomdp_lang.experiment.trial import Trial, trial_bytes, trial_of_bytes
+from oomdp_lang.files import write_text, writing
+from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.values.storage import SUFFIX
+
+MANIFEST = "manifest.json"
+VERSION = 1
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("llvmlite", "numba", "numpy")}
+    return {"oomdp-lang": __version__, "python": platform.python_version(), **libraries, "machine": platform.machine()}
+
+
+def read_plan(path: Path) -> tuple[Plan, dict[str, str]]:
+    """The plan in a manifest or its folder, and the versions that ran it."""
+    path = path / MANIFEST if path.is_dir() else path
+    with archive.reading("manifest", str(path)):
+        manifest = json.loads(archive.read_bytes(path))
+        archive.check_format(manifest, "manifest", VERSION, str(path))
+        saved = {}
+        for digest in manifest["saved_policies"]:
+            saved[digest] = archive.read_bytes(path.parent / "sources" / f"{int(digest, 16):064x}{SUFFIX}")
+            if hashlib.sha256(saved[digest]).hexdigest() != digest:
+                raise ValueError(f"the source policy {digest} has changed")
+        plan = Plan.of(manifest["plan"], saved)
+        _check_plan(plan)
+        return plan, dict(manifest["versions"])
+
+
+def _check_plan(plan: Plan) -> None:
+    def is_sound(job: Job) -> bool:
+        texts = [job.name, job.task, job.method, job.subgoal or "", job.learner or "", *job.overrides.values()]
+        texts += [text for pairs in job.mappings for text in pairs.values()]
+        has_numbers = isinstance(job.episodes, int) and isinstance(job.parameters, dict)
+        is_found = job.saved is None or job.saved in plan.saved
+        return has_numbers and is_found and all(isinstance(t, str) for t in texts) and all(map(is_sound, job.sources))
+
+    texts = [
+        plan.name,
+        *(part for name, text in plan.files for part in (name, text)),
+        *(arm.point for arm in plan.arms),
+    ]
+    numbers = plan.trials in range(1, limits.TRIALS + 1) and isinstance(plan.trials, int) and isinstance(plan.seed, int)
+    if not (plan.files and plan.arms and numbers and isinstance(plan.threshold, int | float | None)):
+        raise ValueError("its settings are not those of an experiment")
+    if not all(isinstance(text, str) for text in texts) or not all(
+        is_sound(a.job) and not a.job.saved for a in plan.arms
+    ):
+        raise ValueError("its methods are not those of an experiment")
+
+
+class Folder:
+    def __init__(self, path: Path, plan: Plan) -> None:
+        """Starts the folder, or finds that it holds an earlier part of this very experiment."""
+        self.path, self._plan = path, plan
+        if (path / MANIFEST).exists():
+            self._check_is_same()
+            return
+        own = ("sources", ".draft")
+        if path.exists() and (not path.is_dir() or any(not entry.name.endswith(own) for entry in path.iterdir())):
+            raise OomdpError(f"`{path}` holds other files; give a new or empty folder for the results")
+        for digest, data in plan.saved.items():
+            with writing(path / "sources" / f"{digest}{SUFFIX}", overwrite=True) as file:
+                file.write(data)
+        manifest = {
+            "format": "oomdp-manifest",
+            "version": VERSION,
+            "versions": versions(),
+            "saved_policies": list(plan.saved),
+        }
+        write_text(path / MANIFEST, json.dumps({**manifest, "plan": _portable(plan)}, indent=1, ensure_ascii=False))
+
+    def finished(self) -> dict[int, Trial]:
+        paths = {number: self._trial_path(number) for number in range(self._plan.trials)}
+        return {n: trial_of_bytes(archive.read_bytes(p), str(p), self._plan) for n, p in paths.items() if p.exists()}
+
+    def keep(self, number: int, trial: Trial) -> None:
+        with writing(self._trial_path(number), overwrite=True) as file:
+            file.write(trial_bytes(trial))
+
+    def _trial_path(self, number: int) -> Path:
+        return self.path / "trials" / f"{number}.npz"
+
+    def _check_is_same(self) -> None:
+        earlier, earlier_versions = read_plan(self.path)
+        theirs, ours = _portable(earlier), _portable(self._plan)
+        words = {"files": "the domain's text", "arms": "methods or settings", "verdicts": "sources"}
+        if differing := [words.get(key, key) for key in ours if ours[key] != theirs[key]]:
+            raise OomdpError(
+                f"`{self.path}` holds results that differ in {' and '.join(differing)}; give another folder"
+            )
+        is_unfinished = not all(self._trial_path(number).exists() for number in range(earlier.trials))
+        if is_unfinished and earlier_versions.get("oomdp-lang") != __version__:
+            raise OomdpError(f"`{self.path}` was begun by another version of oomdp-lang; rerun it into another folder")
+
+
+def _portable(plan: Plan) -> dict[str, Any]:
+    files = tuple((Path(name).name, text) for name, text in plan.files)
+    return json.loads(json.dumps(replace(plan, files=files).to_json()))

@@ -1,0 +1,76 @@
+"""An experiment's report: one HTML page that needs no other file."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+
+from oomdp_lang.experiment.folder import versions
+from oomdp_lang.experiment.results import EARLY, LATE, WINDOW, Results
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white }
+body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+h1 { margin-bottom: 0 } h2 { margin-top: 2rem; font-size: 1.15rem }
+.wide { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; border-block: 2px solid }
+th { border-bottom: 1px solid } th, td { padding: .3rem .8rem; text-align: left; vertical-align: top }
+.numbers :is(th, td):not(:first-child) { text-align: right; white-space: nowrap }
+.figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(28rem, 100%), 1fr)); gap: 1.5rem }
+figure { margin: 0 } img { width: 100% } figcaption, .note { color: #555; font-size: .9rem }
+pre { background: #f5f5f5; padding: 1rem; overflow-x: auto }
+"""
+
+
+def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
+    plan, methods = results.plan, results.methods
+    thresholds = ", ".join(dict.fromkeys(f"{own.threshold:,.4g}" for own in methods.values()))
+    notes = [
+        "Means over the trials, with 95% intervals. Each method is compared with the first.",
+        f"Jumpstart is the gain in mean return over the first {EARLY:.0%} of the episodes, and the final return is the "
+        f"mean over the last {LATE:.0%}.",
+        f"The threshold is a mean return of {thresholds} over {WINDOW:.0%} of the episodes; ≥ marks a method that fell "
+        "short of it in some trial.",
+        "p is from Welch's test on the total reward, with Holm's correction.",
+        *(f"There is no regret, as the task was not solved: {reason}." for reason in results.unsolved),
+    ]
+    sources = [
+        [label, use.name, use.reason, f"{own.share_of_steps(use.steps):.1%}"]
+        for label, own in methods.items()
+        for use in own.sources
+    ] + [["", verdict.name, f"dropped: {verdict.reason}", ""] for verdict in plan.verdicts]
+    settings = [[label, own.describe_parameters()] for label, own in methods.items()]
+    title = escape(results.title + f": {plan.name}" * bool(plan.name))
+    return "\n".join(
+        [
+            '<!doctype html><html lang="en"><meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
+            f"<p>{plan.size}.</p>",
+            f"<h2>Methods</h2>{_table(results.table(), 'numbers')}<p class=note>{escape(' '.join(notes))}</p>",
+            '<h2>Curves</h2><div class="figures">',
+            *(
+                f'<figure><img alt="{escape(caption)}" src="data:image/png;base64,{b64encode(png).decode()}">'
+                f"<figcaption>{escape(caption)}</figcaption></figure>"
+                for caption, png in pictures
+            ),
+            "</div>",
+            f"<h2>Sources</h2>{_table([['method', 'source', 'use', 'share of steps'], *sources])}" * bool(sources),
+            f"<h2>Settings</h2>{_table([['method', 'parameters'], *settings])}",
+            f"<p class=note>{escape(', '.join(f'{name} {number}' for name, number in versions().items()))}. "
+            "To run this again: <code>oomdp-run manifest.json</code></p>",
+            *(
+                f"<details><summary>{escape(Path(name).name)}</summary><pre>{escape(text)}</pre></details>"
+                for name, text in plan.files
+            ),
+            "</html>",
+        ]
+    )
+
+
+def _table(rows: Sequence[Sequence[str]], kind: str = "") -> str:
+    lines = (
+        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+        for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
+    )
+    return f'<div class="wide"><table class="{kind}">{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'

@@ -1,0 +1,180 @@
+"""Checks `experiment` blocks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from oomdp_lang import limits
+from oomdp_lang.model import types
+from oomdp_lang.model.levels import SETTINGS, tasks_of
+from oomdp_lang.model.program import Program
+from oomdp_lang.model.scope import Scope
+from oomdp_lang.model.vocabulary import LEARNERS, METHODS, PARAMETERS, parameter_error
+from oomdp_lang.model.world import World
+from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.diagnostics import Diagnostic, unknown
+
+_COUNTS = {"episodes": limits.EPISODES, "source_episodes": limits.EPISODES, "trials": limits.TRIALS}
+_OF_A_SOURCE = ("episodes", "from", "set", "param")
+_OF_A_METHOD = ("from", "learner", "param", "map")
+_OF_AN_EXPERIMENT = ("target", "method", *_COUNTS, "seed", "from", "learner", "param", "set", "sweep", "threshold")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a block, or the command line, asks for: an experiment, or one of its methods or sources.
+
+    What is None is left to the level above, or to the defaults.
+    """
+
+    name: str = ""
+    target: str | None = None
+    method: str | None = None
+    learner: str | None = None
+    episodes: int | None = None
+    source_episodes: int | None = None
+    trials: int | None = None
+    seed: int | None = None
+    threshold: float | None = None
+    sources: "tuple[Request, ...] | None" = None
+    methods: "tuple[Request, ...] | None" = None
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    sweeps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    mappings: tuple[Mapping[str, str], ...] = ()
+
+    def over(self, base: "Request") -> "Request":
+        """This request, with the base's answer wherever it has none."""
+        own = {name: value for name, value in vars(self).items() if value is not None and value != ""}
+        merged = {name: {**getattr(base, name), **own[name]} for name in ("parameters", "overrides", "sweeps")}
+        fixed = {*self.parameters, *self.overrides} - set(self.sweeps)
+        merged["sweeps"] = {name: values for name, values in merged["sweeps"].items() if name not in fixed}
+        return replace(base, **{**own, **merged})
+
+
+def check_experiments(program: Program, world: World) -> tuple[dict[str, Request], list[Diagnostic]]:
+    """The experiments by name, the default one first, and their errors. The world is the default task's."""
+    nodes = {node.name.text: node for node in program.declarations if isinstance(node, tree.Experiment)}
+    reader = _Reader(Scope(world), list(tasks_of(program)))
+
+    def resolved(node: tree.Experiment, heirs: tuple[tree.Experiment, ...] = ()) -> Request:
+        own = reader.block(node.name.text, node.entries, _OF_AN_EXPERIMENT)
+        if node.parent is None:
+            return own
+        if node.parent.text not in nodes:
+            reader.scope.fail(node.parent.span, unknown("experiment", node.parent.text, nodes))
+        if node in heirs:
+            reader.scope.fail(node.parent.span, f"the experiment `{node.name.text}` extends itself")
+        return own.over(resolved(nodes[node.parent.text], (*heirs, node)))
+
+    requests = world.each(resolved, nodes.values())
+    errors = [error for error in world.diagnostics if any(node.span.contains(error.span) for node in nodes.values())]
+    return {request.name: request for request in requests}, errors
+
+
+class _Reader:
+    def __init__(self, scope: Scope, tasks: list[str]) -> None:
+        self.scope, self._world = scope, scope.world
+        self._tasks = tasks
+        self._sources = [*tasks, *scope.world.declarations.options]
+        self._settable = [*scope.world.names_of(tree.Const), *SETTINGS]
+
+    def block(self, name: str, entries: tuple[tree.Entry, ...] | None, keys: tuple[str, ...]) -> Request:
+        found: dict[str, Any] = {}
+        self._world.each(lambda entry: self._entry(entry, keys, found), entries or ())
+        return Request(name, **found)
+
+    def _entry(self, entry: tree.Entry, keys: tuple[str, ...], found: dict[str, Any]) -> None:
+        key = self._word(entry.key, "entry", keys)
+        lists: dict[str, tuple[str, Callable[[tree.Item], Any]]] = {
+            "from": ("sources", self._source),
+            "method": ("methods", self._method),
+        }
+        tables: dict[str, tuple[str, Callable[[tree.Item], Any]]] = {
+            "param": ("parameters", self._parameter),
+            "set": ("overrides", self._override),
+            "sweep": ("sweeps", self._sweep),
+        }
+        if key in lists:
+            name, read = lists[key]
+            found[name] = (*found.get(name, ()), *self._world.each(read, entry.items))
+            labels = [request.name for request in found[name]]
+            if key == "method" and len(set(labels)) < len(labels):
+                self.scope.fail(entry.span, "two methods have one name; name one, as in `method slow = opt { … }`")
+        elif key in tables:
+            name, read = tables[key]
+            found[name] = {**found.get(name, {}), **dict(self._world.each(read, entry.items))}
+        elif key == "map":
+            pairs = {item.subject.span.text: self._value(item).span.text for item in entry.items}
+            found["mappings"] = (*found.get("mappings", ()), pairs)
+        elif key in found or len(entry.items) > 1 or entry.items[0].value or entry.items[0].entries is not None:
+            self.scope.fail(entry.span, f"`{key}` takes one value, once")
+        else:
+            found[key] = self._single(key, entry.items[0].subject)
+
+    def _single(self, key: str, node: tree.Expr) -> Any:
+        if key in ("target", "learner"):
+            return self._word(node, *(("task", self._tasks) if key == "target" else ("learner", LEARNERS)))
+        bounds = (1, _COUNTS[key]) if key in _COUNTS else (0, types.INT_MAX)
+        return self._world.evaluate(
+            node, f"`{key}`", types.REAL if key == "threshold" else types.Number(False, bounds)
+        ).value
+
+    def _word(self, node: tree.Expr, what: str, known: Any) -> str:
+        if node.span.text not in known:
+            self.scope.fail(node.span, unknown(what, node.span.text, known))
+        return node.span.text
+
+    def _value(self, item: tree.Item) -> tree.Expr:
+        if item.value is None or item.entries is not None:
+            self.scope.fail(item.span, f"expected `{item.subject.span.text} = value`")
+        return item.value
+
+    def _source(self, item: tree.Item) -> Request:
+        if item.value:
+            self.scope.fail(item.span, "expected the name of a task or an option")
+        return self.block(self._word(item.subject, "task or option", self._sources), item.entries, _OF_A_SOURCE)
+
+    def _method(self, item: tree.Item) -> Request:
+        method = self._word(item.value or item.subject, "method", METHODS)
+        if not isinstance(item.subject, tree.Name):
+            self.scope.fail(item.subject.span, "expected a name for the method")
+        return replace(self.block(item.subject.text, item.entries, _OF_A_METHOD), method=method)
+
+    def _parameter(self, item: tree.Item) -> tuple[str, float]:
+        name = self._word(item.subject, "parameter", PARAMETERS)
+        return name, self._number(name, self._value(item))
+
+    def _number(self, name: str, node: tree.Expr) -> float:
+        value = self._world.evaluate(node, f"`{name}`", types.REAL).value
+        if error := parameter_error(name, value):
+            self.scope.fail(node.span, error)
+        return value
+
+    def _override(self, item: tree.Item) -> tuple[str, str]:
+        return self._word(item.subject, "constant or setting", self._settable), self._text(
+            item.subject, self._value(item)
+        )
+
+    def _text(self, name: tree.Expr, value: tree.Expr) -> str:
+        if name.span.text not in ("goal", "terminal", "reward"):
+            self._world.evaluate(value, "a constant")
+        return value.span.text
+
+    def _sweep(self, item: tree.Item) -> tuple[str, tuple[str, ...]]:
+        match item:
+            case tree.Item(subject=tree.Comparison(operators=("in",), operands=(subject, values)), value=None):
+                name = self._word(subject, "parameter or constant", [*PARAMETERS, *self._settable])
+                if isinstance(values, tree.ListOf) and values.items and name not in self._settable:
+                    return name, tuple(f"{self._number(name, value):.12g}" for value in values.items)
+                if isinstance(values, tree.ListOf) and values.items:
+                    return name, tuple(self._text(subject, value) for value in values.items)
+                if isinstance(values, tree.Range):
+                    low, high = (
+                        self._world.evaluate(end, "a bound", types.INT).value for end in (values.low, values.high)
+                    )
+                    if 0 <= high - low < limits.ARMS:
+                        return name, tuple(map(str, range(low, high + 1)))
+        self.scope.fail(
+            item.span, "expected a name and its values, as in `sweep tau in [0.1, 0.5]` or `sweep n in 1..3`"
+        )

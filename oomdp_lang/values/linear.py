@@ -1,0 +1,294 @@
+"""The store of a task with features. Its choices are numbered by the objects themselves, and its columns by ranks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang.codegen.features import feature_blocks
+from oomdp_lang.model import types
+from oomdp_lang.native.intrinsics import array_at, call, load
+from oomdp_lang.native.kernel import Closure, helper, method
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.coding import UNSEEN_ROW, Active, new_shape
+from oomdp_lang.values.memory import Memory
+from oomdp_lang.values.options import (
+    Options,
+    advice_for_chosen,
+    choose_images,
+    gather_options,
+    option_of_chosen,
+    take_estimate,
+)
+from oomdp_lang.values.policy import UNKNOWN, Values
+from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, action_column, action_map, new_twins, settle
+from oomdp_lang.values.tiles import Tiles
+from oomdp_lang.values.weights import CLOSED, Weights, frequency_of, new_weights, value_of
+
+_FIRST_ROWS = 2**13
+
+
+class _Spots(NamedTuple):
+    """The latest states, in a ring."""
+
+    latest: np.ndarray
+    counts: np.ndarray
+    rows: np.ndarray
+    strengths: np.ndarray
+    gains: np.ndarray
+    columns: np.ndarray
+    offsets: np.ndarray
+    advised: np.ndarray
+
+
+class Linear(NamedTuple):
+    weights: Weights
+    options: Options
+    mask: np.ndarray
+    spots: _Spots
+    active: Active
+    coders: np.ndarray
+    """The function and context of each subset's `code(context, _, adds, _)`."""
+    adds: int
+    most_new: int
+    actions: ActionMap
+    twins: Twins
+    renames: bool
+    legal: int
+    measure: int
+    context: np.ndarray
+
+    @method
+    def has_room(self) -> bool:
+        return self.active.tally[1] + self.active.tally[2] + self.most_new <= len(self.weights.values)
+
+    @method
+    def observe(self, state: np.ndarray) -> int:
+        spots, active = self.spots, self.active
+        result = call(self.legal, self.context, state, 0, self.mask)
+        result = result if result < 0 else call(self.measure, self.context, state, 0, active.vector)
+        if result < 0:
+            return result - 1
+        active.tally[0], known_rows = 0, active.tally[1]
+        for subset in range(len(self.coders)):
+            call(self.coders[subset, 0], self.coders[subset, 1], 0, self.adds, 0)
+        spot = spots.latest[0] = spots.latest[0] + 1 if spots.latest[0] + 1 < len(spots.counts) else 0
+        spots.counts[spot], squares = active.tally[0], 0.0
+        for feature in range(active.tally[0]):
+            spots.rows[spot, feature], spots.strengths[spot, feature] = active.rows[feature], active.strengths[feature]
+            squares += active.strengths[feature] ** 2
+            if self.renames:
+                _find_columns(self, spot, feature)
+        spots.gains[spot] = 1 / squares
+        for action in range(len(self.mask)):
+            spots.offsets[spot, action] = 0.0 if self.mask[action] else CLOSED
+        for option in range(len(self.options.objects)):
+            for position in range(len(self.options.chosen)):
+                self.options.chosen[position] = self.options.objects[option, position]
+            spots.advised[spot, option] = advice_for_chosen(self.options, option, state, self.mask)
+            spots.offsets[spot, len(self.mask) + option] = CLOSED if spots.advised[spot, option] == NO_ACTION else 0.0
+        for action in range(len(self.options.estimates)):
+            estimate = take_estimate(self.options.estimates, action, self.weights.values[UNSEEN_ROW, action])
+            for feature in range(active.tally[0]):
+                if active.rows[feature] >= known_rows:
+                    self.weights.values[active.rows[feature], self.column(spot, feature, action)] = estimate
+        return spot
+
+    @method
+    def restart_from(self, initial: float) -> None:
+        for row in range(len(self.weights.values)):
+            for column in range(self.weights.values.shape[1]):
+                self.weights.values[row, column] = initial
+
+    @method
+    def feature_count(self, spot: int) -> int:
+        return self.spots.counts[np.uint64(spot)]
+
+    @method
+    def feature(self, spot: int, number: int) -> tuple[int, float]:
+        place = np.uint64(spot), np.uint64(number)
+        return self.spots.rows[place], self.spots.strengths[place]
+
+    @method
+    def column(self, spot: int, number: int, choice: int) -> int:
+        return self.spots.columns[spot, number, choice] if self.renames else choice
+
+    @method
+    def offset(self, spot: int, choice: int) -> float:
+        return self.spots.offsets[np.uint64(spot), np.uint64(choice)]
+
+    @method
+    def gain(self, spot: int) -> float:
+        return self.spots.gains[np.uint64(spot)]
+
+    @method
+    def overlap(self, spot: int, other: int) -> bool:
+        return True
+
+    @method
+    def advice(self, spot: int, option: int) -> int:
+        return self.spots.advised[spot, option]
+
+    @method
+    def ground(self, action: int) -> int:
+        return action
+
+    @method
+    def hold(self) -> None:
+        pass
+
+    @method
+    def carried(self, option: int) -> int:
+        return option
+
+
+@helper
+def _find_columns(store: Linear, spot: int, feature: int) -> None:
+    active, options, columns = store.active, store.options, store.spots.columns[spot, feature]
+    twins = Twins(active.ranks[feature], active.first_twins[feature], store.twins.next_rank, store.twins.settled)
+    for action in range(len(store.mask)):
+        columns[action] = action_column(store.actions, action, twins)
+    for option in range(len(options.objects)):
+        settle(twins, options.objects[option])
+        choose_images(options, options.objects[option], twins.settled)
+        renamed = option_of_chosen(options, option)
+        columns[len(store.mask) + option] = len(store.mask) + (option if renamed < 0 else renamed)
+
+
+def _subsets(task: Task) -> list[Tiles | Memory]:
+    described = feature_blocks(task.model)
+    subsets: list[Tiles | Memory] = []
+    for subset, blocks in described:
+        shape = new_shape(blocks, subset.size / sum(other.size for other, _ in described), task.model)
+        is_memory, is_smooth = subset.kind == "memory" and blocks, subset.kind == "smooth_tiles"
+        subsets.append(
+            Memory(shape, subset.size, subset.limit) if is_memory else Tiles(blocks, shape, subset.size, is_smooth)
+        )
+    return subsets
+
+
+def _new_linear(
+    task: Task, subsets: list[Tiles | Memory], weights: Weights, options: Options, context: np.ndarray, ring: int
+) -> Linear:
+    """A store without its coders."""
+    model, most, columns = task.model, sum(subset.most_active for subset in subsets), weights.values.shape[1]
+    moving = {id_ for cell in model.cells if cell[1:] for id_ in cell}
+    taken = {id_ for action in model.actions for a in action.axes if isinstance(a.type, types.Ref) for id_ in a.values}
+    renames = bool(moving & taken) or any(
+        moving & set(column) and len(set(column) - {-1}) > 1 for column in options.objects.T.tolist()
+    )
+    objects = len(model.population.names) * renames
+    size = max((blocks[-1].end for _, blocks in feature_blocks(model) if blocks), default=0)
+    active = Active(
+        np.zeros(size),
+        np.array([0, UNSEEN_ROW + 1, 0]),
+        np.zeros(most, np.int64),
+        np.zeros(most),
+        np.zeros((most, objects), np.int64),
+        np.zeros((most, objects), np.int64),
+    )
+    spots = _Spots(
+        np.zeros(1, np.int64),
+        np.zeros(ring, np.int64),
+        np.zeros((ring, most), np.int64),
+        np.zeros((ring, most)),
+        np.zeros(ring),
+        np.zeros((ring * renames, most, columns), np.int32),
+        np.zeros((ring, columns)),
+        np.zeros((ring, len(options.objects)), np.int64),
+    )
+    identity = np.arange(len(model.population.names))
+    return Linear(
+        weights,
+        options,
+        np.zeros(task.action_count, np.bool_),
+        spots,
+        active,
+        np.zeros((len(subsets), 2), np.int64),
+        1,
+        sum(subset.most_new for subset in subsets),
+        action_map(model, model),
+        new_twins(identity, identity, model),
+        renames,
+        task.simulator.address("legal"),
+        task.simulator.address("features"),
+        context,
+    )
+
+
+def _connect(store: Linear, subsets: list[Tiles | Memory], generator: np.ndarray) -> list[Closure]:
+    capacity = len(store.weights.values) * store.adds
+    coders = [subset.coder(store.active, capacity, store.weights, generator) for subset in subsets]
+    store.coders[:] = [(coder.function, coder.context) for coder in coders]
+    return coders
+
+
+class LinearStore:
+    """A store that a learner fills. It remembers as many of the latest states as the ring holds."""
+
+    def __init__(
+        self, task: Task, options: Options, context: np.ndarray, initial: float, ring: int, generator: np.ndarray
+    ) -> None:
+        self._task, self._generator, self._subsets = task, generator, _subsets(task)
+        columns = max(1, task.action_count + len(options.objects))
+        weights = new_weights(_FIRST_ROWS + 2 * sum(subset.most_new for subset in self._subsets), columns)
+        weights.values[:] = initial
+        self.native = _new_linear(task, self._subsets, weights, options, context, ring)
+        self._coders = _connect(self.native, self._subsets, generator)
+
+    def grow(self) -> None:
+        weights, used = self.native.weights, self.row_count
+        self.native.active.tally[2] = 0
+        if 2 * (used + self.native.most_new) > len(weights.values):
+            weights = new_weights(
+                2 * len(weights.values), weights.values.shape[1], weights, used, len(self.native.active.vector)
+            )
+            weights.values[used:] = weights.values[UNSEEN_ROW]
+        self.native = self.native._replace(weights=weights)
+        self._coders = _connect(self.native, self._subsets, self._generator)
+
+    @property
+    def row_count(self) -> int:
+        return int(self.native.active.tally[1])
+
+    def frozen(self) -> "LinearValues":
+        weights, used = self.native.weights, self.row_count
+        q = weights.values[:used, : self._task.action_count].copy()
+        return LinearValues(q, weights.frequencies[:used].copy(), [subset.arrays() for subset in self._subsets])
+
+
+class LinearValues(Values):
+    kind = "features"
+
+    def __init__(self, q: np.ndarray, frequencies: np.ndarray, subsets: list[dict[str, np.ndarray]]) -> None:
+        self.q, self.frequencies, self.subsets = q, frequencies, subsets
+
+    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
+        subsets = _subsets(task)
+        for subset, arrays in zip(subsets, self.subsets, strict=True):
+            subset.restore(arrays)
+        weights = Weights(self.q, np.zeros((0, 0), np.int32), self.frequencies, np.zeros((0, 0), np.float32))
+        store = _new_linear(task, subsets, weights, gather_options([]), task.simulator.new_context(), 1)._replace(
+            adds=0
+        )
+        coders = _connect(store, subsets, np.zeros(1, np.int64))
+        return Closure(
+            _rate, _LinearRater(store, np.zeros(task.layout.size, np.int64), np.zeros(task.action_count + 1)), coders
+        )
+
+
+class _LinearRater(NamedTuple):
+    store: Linear
+    state: np.ndarray
+    rating: np.ndarray
+
+
+def _rate(context: Any, state: int, _: int, output: int) -> int:
+    rater = load(context)
+    store, rating = rater.store, array_at(output, rater.rating)
+    spot = store.observe(array_at(state, rater.state))
+    if spot < 0:
+        return UNKNOWN
+    for action in range(len(store.mask)):
+        rating[action] = value_of(store, spot, action)
+    rating[-1] = frequency_of(store, spot)
+    return 0 if rating[-1] > 0 else UNKNOWN

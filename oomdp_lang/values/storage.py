@@ -1,0 +1,118 @@
+"""Policy files. A table is stored by its states, not by their keys, so that keys may change between releases."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oomdp_lang import __version__, archive
+from oomdp_lang.codegen.layout import word_range
+from oomdp_lang.files import writing
+from oomdp_lang.model import types
+from oomdp_lang.runtime.task import Task, task_from_sources
+from oomdp_lang.syntax.source import Source
+from oomdp_lang.values.linear import LinearValues
+from oomdp_lang.values.policy import Experience, Policy, Values
+from oomdp_lang.values.table_values import TableValues, states_of_table, table_of_states
+
+SUFFIX = ".policy"
+VERSION = 1
+
+
+def task_header(task: Task) -> dict[str, Any]:
+    """All that is needed to build a task again, and the order of the words in its states."""
+    model = task.model
+    return {
+        "files": [{"name": Path(source.name).name, "text": source.text} for source in model.program.sources],
+        "task": model.name,
+        "overrides": dict(model.overrides),
+        "subgoal": model.subgoal,
+        "objects": list(model.population.names),
+        "attributes": [f"{a.owner.name}.{a.name}" for a in model.attributes],
+    }
+
+
+def task_of_header(header: Mapping[str, Any], name: str) -> Task:
+    sources = tuple(Source.of(f"{name}/{file['name']}", file["text"]) for file in header["files"])
+    task = task_from_sources(sources, header["task"], header["overrides"], header["subgoal"])
+    if any(task_header(task)[key] != header[key] for key in ("objects", "attributes")):
+        raise ValueError("its objects do not fit its text")
+    return task
+
+
+def policy_bytes(policy: Policy) -> bytes:
+    values = policy.values
+    if isinstance(values, TableValues):
+        states, q = states_of_table(policy.task, values)
+        is_small = np.abs(states).max(initial=0) < 2**15 and states.min(initial=0) > -(2**15)
+        arrays = {"states": states.astype(np.int16) if is_small else states, "q": q, "frequencies": values.frequencies}
+    else:
+        assert isinstance(values, LinearValues)
+        arrays = {f"{number}.{name}": a for number, subset in enumerate(values.subsets) for name, a in subset.items()}
+        arrays |= {"q": values.q, "frequencies": values.frequencies}
+    header = {"kind": values.kind, "written_by": __version__, "experience": asdict(policy.experience)}
+    return archive.pack("policy", VERSION, header | task_header(policy.task), arrays)
+
+
+def save_policy(policy: Policy, path: Path, overwrite: bool) -> None:
+    with writing(path, overwrite) as file:
+        file.write(policy_bytes(policy))
+
+
+def load_policy(path: str | Path) -> Policy:
+    return policy_of_bytes(archive.read_bytes(Path(path)), str(path))
+
+
+def policy_of_bytes(data: bytes, name: str) -> Policy:
+    with archive.unpack(data, "policy", VERSION, name) as (header, arrays):
+        task, q, frequencies = (
+            task_of_header(header, name),
+            np.ascontiguousarray(arrays["q"], np.float64),
+            arrays["frequencies"],
+        )
+        if q.shape != (len(frequencies), task.action_count) or frequencies.ndim != 1 or not (q < np.inf).all():
+            raise ValueError("its values do not fit its actions")
+        experience = Experience(**{key: float(value) for key, value in header["experience"].items()})
+        if not np.isfinite(list(vars(experience).values())).all():
+            raise ValueError("its statistics are not numbers")
+        policy = Policy(task, {"table": _table, "features": _linear}[header["kind"]](task, q, arrays), experience)
+    policy.name = Path(name).name.removesuffix(SUFFIX)
+    return policy
+
+
+def checked_states(task: Task, stored: np.ndarray, count: int) -> np.ndarray:
+    """Compiled code trusts every value to be within its type."""
+    states = np.ascontiguousarray(stored.astype(np.int64, casting="safe"))
+    ranges = [
+        word_range(type_, task.model)
+        for attribute in task.model.attributes
+        for type_ in types.scalars(attribute.type) * (attribute.cell_count * len(task.model.owners(attribute)))
+    ]
+    low, high = np.array(ranges, np.int64).reshape(-1, 2).T
+    if states.shape != (count, task.layout.size) or (states < low).any() or (states > high).any():
+        raise ValueError("its states do not fit its classes")
+    return states
+
+
+def _table(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Values:
+    return table_of_states(
+        task, checked_states(task, arrays["states"], len(q)), q, arrays["frequencies"].astype(np.float64)
+    )
+
+
+def _linear(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Values:
+    count = len(task.model.features) if isinstance(task.model.features, tuple) else 0
+    subsets = [
+        {name.partition(".")[2]: arrays[name] for name in arrays if name.startswith(f"{n}.")} for n in range(count)
+    ]
+    for subset in subsets:
+        rows = subset["rows"] = subset["rows"].astype(np.int64, casting="safe")
+        if rows.ndim != 1 or (rows < 0).any() or (rows >= len(q)).any():
+            raise ValueError("its features do not fit its values")
+    if not subsets or not len(q):
+        raise ValueError("it has no features")
+    values = LinearValues(q, arrays["frequencies"].astype(np.int64), subsets)
+    values.rater(task)
+    return values

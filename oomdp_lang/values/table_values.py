@@ -1,0 +1,114 @@
+"""A table that no longer changes, and its form by states instead of keys."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang.native.index import MISSING, Index, find, index_of
+from oomdp_lang.native.intrinsics import array_at, call, load
+from oomdp_lang.native.kernel import Closure, helper, kernel
+from oomdp_lang.runtime.keys import Keyer
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.nearby import NO_TRIES, Nearby, Tries, nearest_row, new_tries
+from oomdp_lang.values.policy import UNKNOWN, Values
+from oomdp_lang.values.renaming import ActionMap, Twins, action_column, action_map, new_twins, renamed
+
+
+@helper
+def column_of(table: Any, action: int) -> int:
+    return action_column(table.actions, action, table.twins) if table.renames else action
+
+
+def new_renaming(task: Task) -> tuple[Keyer, Twins, ActionMap, bool]:
+    keyer, model = task.keys.new_keyer(), task.model
+    renames = any(task.keys.plan.moves(axis.type) for action in model.actions for axis in action.axes)
+    return keyer, new_twins(keyer.rank, keyer.first_twin, model), action_map(model, model), renames
+
+
+class TableValues(Values):
+    kind = "table"
+
+    def __init__(self, keys: np.ndarray, q: np.ndarray, frequencies: np.ndarray, shares_twins: bool = True) -> None:
+        self.keys, self.q, self.frequencies, self.shares_twins = keys, q, frequencies, bool(shares_twins)
+        self._index: Index | None = None
+        self._tries: Tries | None = None
+
+    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
+        self._index = self._index or index_of(self.keys, bits=task.keys.plan.bits)
+        keyer, twins, actions, renames = new_renaming(task)
+        twins = twins if self.shares_twins else twins._replace(first_twin=np.arange(len(twins.rank)))
+        rating = np.zeros(task.action_count + 1)
+        if looks_nearby and self._tries is None:
+            self._tries = new_tries(states_of_keys(task, self.keys), self.q, self.frequencies, task)
+        nearby = Nearby(
+            self._tries if looks_nearby and self._tries else NO_TRIES,
+            task.keys.compiled.address("unpack"),
+            task.declared_words.copy(),
+        )
+        return Closure(
+            _rate, _Rater(self._index, self.q, self.frequencies, keyer, twins, actions, renames, rating, nearby)
+        )
+
+
+def table_of_states(task: Task, states: np.ndarray, q: np.ndarray, frequencies: np.ndarray) -> TableValues:
+    """The table with these values for the ground actions of these states, whatever their objects are called."""
+    keyer, _, actions, _ = new_renaming(task)
+    table = TableValues(np.empty((len(q), len(keyer.key)), np.int64), np.empty_like(q), frequencies, shares_twins=False)
+    _rank(keyer, actions, states, q, table.keys, table.q)
+    return table
+
+
+def states_of_table(task: Task, table: TableValues) -> tuple[np.ndarray, np.ndarray]:
+    """A state for each row, and the values of its ground actions."""
+    rater, states = table.rater(task), states_of_keys(task, table.keys)
+    ratings = np.zeros((len(states), task.action_count + 1))
+    _call_on_rows(rater.function, rater.context, states, ratings.view(np.int64))
+    return states, ratings[:, :-1]
+
+
+def states_of_keys(task: Task, keys: np.ndarray) -> np.ndarray:
+    states = np.tile(task.declared_words, (len(keys), 1))
+    _call_on_rows(task.keys.compiled.address("unpack"), 0, keys, states)
+    return states
+
+
+@kernel
+def _rank(
+    keyer: Keyer, actions: ActionMap, states: np.ndarray, q: np.ndarray, keys: np.ndarray, ranked: np.ndarray
+) -> None:
+    for row in range(len(states)):
+        call(keyer.function, keyer.context, states[row], 0, keys[row])
+        for action in range(q.shape[1]):
+            ranked[row, renamed(actions, action, keyer.rank)] = q[row, action]
+
+
+@kernel
+def _call_on_rows(function: int, context: int, inputs: np.ndarray, outputs: np.ndarray) -> None:
+    for row in range(len(inputs)):
+        call(function, context, inputs[row], 0, outputs[row])
+
+
+class _Rater(NamedTuple):
+    states: Index
+    q: np.ndarray
+    frequencies: np.ndarray
+    keyer: Keyer
+    twins: Twins
+    actions: ActionMap
+    renames: bool
+    rating: np.ndarray
+    nearby: Nearby
+
+
+def _rate(context: Any, state: int, _: int, output: int) -> int:
+    rater = load(context)
+    call(rater.keyer.function, rater.keyer.context, state, rater.renames, rater.keyer.key)
+    row, rating = find(rater.states, rater.keyer.key), array_at(output, rater.rating)
+    if row == MISSING or not rater.frequencies[row]:
+        row = nearest_row(rater.nearby, rater.keyer.key)
+    if row == MISSING:
+        return UNKNOWN
+    for action in range(len(rating) - 1):
+        rating[action] = rater.q[row, column_of(rater, action)]
+    rating[-1] = rater.frequencies[row]
+    return 0

@@ -1,0 +1,130 @@
+"""Tile coding over sets of objects (MacGlashan's section 5.1). A tile is known by its coordinates, not by a hash."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang.codegen.features import Block
+from oomdp_lang.native.index import MISSING, Index, enter, find, index_of
+from oomdp_lang.native.intrinsics import load
+from oomdp_lang.native.kernel import Closure, helper
+from oomdp_lang.values.coding import UNSEEN_ROW, Active, Shape, reset_order, share_out
+
+_FAINTEST = 1e-6
+
+
+class _Tiling(NamedTuple):
+    active: Active
+    shape: Shape
+    offsets: np.ndarray
+    is_smooth: bool
+    tiles: Index
+    rows: np.ndarray
+    coordinates: np.ndarray
+    order: np.ndarray
+    key: np.ndarray
+
+
+class Tiles:
+    """A tile's key has 32 bits for its tiling and for each coordinate, with each block's points in ascending order."""
+
+    def __init__(self, blocks: list[Block], shape: Shape, tilings: int, is_smooth: bool) -> None:
+        self.most_active = self.most_new = tilings
+        self._shape, self._is_smooth = shape, is_smooth
+        # Odd multiples keep the tilings off the diagonal. The objects of a cell must share their offsets.
+        steps, dimensions = list[int](), 0
+        for block in blocks:
+            steps += [2 * (dimensions + position) + 1 for position in range(len(block.dimensions))] * block.points
+            dimensions += len(block.dimensions)
+        self._offsets = np.where(shape.is_exact, 0.5, (np.outer(np.arange(tilings), steps) % tilings + 0.5) / tilings)
+        self._index = index_of(np.zeros((0, len(steps) // 2 + 1), np.int64))
+        self._rows = np.zeros(0, np.int64)
+
+    def coder(self, active: Active, capacity: int, _: Any, __: Any) -> Closure:
+        used, size = int(self._index.size[0]), len(self._shape.is_exact)
+        if capacity > len(self._rows):
+            self._index, self._rows = index_of(self._index.keys[:used], capacity), np.resize(self._rows, capacity)
+        buffers = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(size // 2 + 1, np.int64)
+        return Closure(
+            _code, _Tiling(active, self._shape, self._offsets, self._is_smooth, self._index, self._rows, *buffers)
+        )
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        used = int(self._index.size[0])
+        return {"keys": self._index.keys[:used].copy(), "rows": self._rows[:used].copy(), "offsets": self._offsets}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        keys, self._rows, offsets = arrays["keys"], arrays["rows"], arrays["offsets"]
+        if keys.shape != (len(self._rows), self._index.keys.shape[1]) or offsets.shape != self._offsets.shape:
+            raise ValueError("its tiles do not fit its features")
+        if not ((offsets >= 0) & (offsets < 1)).all():
+            raise ValueError("its tilings are not shifted by a part of a tile")
+        self._index, self._offsets = index_of(keys), np.ascontiguousarray(offsets, np.float64)
+
+
+def _code(context: Any, _: int, adds: int, __: int) -> int:
+    """Lists one tile of each tiling."""
+    tiling = load(context)
+    active, shape, first = tiling.active, tiling.shape, tiling.active.tally[0]
+    for number in range(len(tiling.offsets)):
+        feature, centring = first + number, 1.0
+        for position in range(len(tiling.coordinates)):
+            value = active.vector[shape.start + position] + tiling.offsets[number, position]
+            tiling.coordinates[position] = math.floor(value)
+            if tiling.is_smooth:
+                centring = min(centring, 1 - abs(2 * (value - math.floor(value)) - 1))
+        reset_order(active, shape, feature)
+        _write_key(tiling, number, feature)
+        known = tiling.tiles.size[0]
+        tile = enter(tiling.tiles, tiling.key) if adds else find(tiling.tiles, tiling.key)
+        if tile == known:
+            tiling.rows[tile] = active.tally[1]
+            active.tally[1] += 1
+        active.rows[feature] = UNSEEN_ROW if tile == MISSING else tiling.rows[tile]
+        active.strengths[feature] = max(centring, _FAINTEST)
+    active.tally[0] += len(tiling.offsets)
+    share_out(active, shape, first)
+    return 0
+
+
+@helper
+def _write_key(tiling: _Tiling, number: int, feature: int) -> None:
+    key, half, order = tiling.key, 1, tiling.order
+    key[0] = number
+    for block in tiling.shape.blocks:
+        order[0] = 0
+        if block.points > 1:
+            _sort_points(tiling, block, feature)
+        for place in range(block.points):
+            start = block.start + order[place] * block.dimensions
+            for position in range(start, start + block.dimensions):
+                bits = tiling.coordinates[position] & 0xFFFFFFFF
+                key[half >> 1] = key[half >> 1] | bits << 32 if half & 1 else bits
+                half += 1
+
+
+@helper
+def _sort_points(tiling: _Tiling, block: Any, feature: int) -> None:
+    order, active, ids = tiling.order, tiling.active, tiling.shape.ids[block.first_id :]
+    for point in range(block.points):
+        hole = point
+        while hole and _compare(tiling.coordinates, block, order[hole - 1], point) > 0:
+            order[hole] = order[hole - 1]
+            hole -= 1
+        order[hole] = point
+    for place in range(block.points if active.ranks.shape[1] else 0):
+        active.ranks[feature, ids[order[place]]] = ids[place]
+        if place and _compare(tiling.coordinates, block, order[place - 1], order[place]) == 0:
+            active.first_twins[feature, ids[place]] = active.first_twins[feature, ids[place - 1]]
+
+
+@helper
+def _compare(coordinates: np.ndarray, block: Any, first: int, second: int) -> int:
+    for position in range(block.start, block.start + block.dimensions):
+        difference = (
+            coordinates[position + first * block.dimensions] - coordinates[position + second * block.dimensions]
+        )
+        if difference:
+            return difference
+    return 0
