@@ -66,10 +66,10 @@ def show_fields(fields: dict[str, object]) -> None:
 class Status(logging.Handler):
     """One line that a terminal rewrites in place. Elsewhere a line is added every few seconds."""
 
-    def __init__(self) -> None:
+    def __init__(self, at_once: bool) -> None:
         super().__init__()
         self._is_terminal = sys.stderr.isatty()
-        self._last, self._guard = -math.inf, Lock()
+        self._last, self._guard = -math.inf if at_once else time.monotonic(), Lock()
 
     def __call__(self, text: str) -> None:
         with self._guard:
@@ -89,8 +89,8 @@ class Status(logging.Handler):
 
 
 @contextmanager
-def status() -> Iterator[Status]:
-    line, log = Status(), logging.getLogger("oomdp_lang")
+def status(at_once: bool = False) -> Iterator[Status]:
+    line, log = Status(at_once), logging.getLogger("oomdp_lang")
     log.setLevel(logging.INFO)
     log.addHandler(line)
     try:

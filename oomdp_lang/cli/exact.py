@@ -1,5 +1,6 @@
 """`oomdp solve`, `oomdp evaluate` and `oomdp export`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -125,3 +126,6 @@ def export(
         graph = explore(chosen, max_states, progress=progress)
         WRITERS[out.suffix](graph, out, overwrite)
     show(f"wrote {len(graph):,} states to {out}")
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (solve, evaluate, export)

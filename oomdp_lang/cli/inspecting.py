@@ -1,5 +1,6 @@
 """`oomdp check` and `oomdp info`."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -95,3 +96,6 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
     for identity in objects:
         names = identity.names if len(identity.names) <= 6 else [*identity.names[:2], "...", identity.names[-1]]
         show(f"  {', '.join(names)}: {identity.class_name}, {identity.reason}")
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (check, info)

@@ -1,5 +1,6 @@
 """`oomdp-run`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -67,7 +68,7 @@ def run(
         "parameters": _numbers(parameters),
         "sweeps": {name: _split(values) for name, values in pairs(sweeps, "--sweep").items()},
     }
-    with status() as progress:
+    with status(at_once=True) as progress:
         plan = _plan(file, changes, sources, methods, library)
         from oomdp_lang.experiment.running import run_plan
         from oomdp_lang.files import refuse_existing, writing
@@ -143,3 +144,6 @@ def _summary(results: "Results") -> str:
                 lines += [f"    {name}: {share:.0%}" for name, share in zip(use.mappings, shares, strict=True)]
     notes = [f"no regret, as the task was not solved: {reason}" for reason in results.unsolved]
     return "\n".join([*lines, "", repr(results), "", "± marks 95% intervals over the trials.", *notes])
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (run,)

@@ -3,13 +3,13 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from oomdp_lang import __version__
-from oomdp_lang.cli import exact, inspecting, learning
+from oomdp_lang.cli import comparing, editing, exact, inspecting, learning, viewing
 from oomdp_lang.cli.console import show
 from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError
 
@@ -22,14 +22,7 @@ _SETTINGS: dict[str, Any] = {
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
 
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    learning.run,
-    inspecting.check,
-    inspecting.info,
-    exact.solve,
-    exact.evaluate,
-    exact.export,
-)
+_GROUPS = (learning, inspecting, exact, comparing, viewing, editing)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -47,7 +40,7 @@ def _tool(
 def execute(arguments: Sequence[str], only_run: bool = False) -> int:
     """Runs a command line, and gives its exit status."""
     app = typer.Typer(no_args_is_help=True, callback=None if only_run else _tool, **_SETTINGS)
-    for command in (learning.run,) if only_run else _COMMANDS:
+    for command in (learning.run,) if only_run else (command for group in _GROUPS for command in group.COMMANDS):
         app.command(context_settings=_SETTINGS["context_settings"])(command)
     try:
         app(list(arguments), prog_name="oomdp-run" if only_run else "oomdp")

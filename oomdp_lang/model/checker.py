@@ -15,6 +15,7 @@ from oomdp_lang.model.scope import Abandon, Reach
 from oomdp_lang.model.statements import check_block, refuse_fixed, variable_of
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.model.usage import Use, Write
+from oomdp_lang.model.views import check_view
 from oomdp_lang.model.world import OF_ONE_STATE, World
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, OomdpError, unknown
@@ -116,7 +117,7 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], world: 
     endings = world.each(lambda word: world.state_predicate(word, world.origin)[0], ("goal", "terminal"))
     numbers = world.each(lambda word: _number_setting(word, world), _NUMBER_SETTINGS)
     options = {name: _check_option(node, world) for name, node in world.declarations.options.items()}
-    features = check_features(world, attributes)
+    features, view = check_features(world, attributes), check_view(world)
     if world.diagnostics:
         raise Abandon
     return TaskModel(
@@ -140,6 +141,7 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], world: 
         _names_in_rules(world),
         options,
         features,
+        view,
     )
 
 

@@ -24,6 +24,7 @@ class Declarations:
     after: tree.After | None = None
     options: dict[str, tree.Option] = field(default_factory=dict)
     features: tree.Features | None = None
+    view: tree.View | None = None
     own: set[str] = field(default_factory=set)
     """The names and settings that the task or a parent gives."""
     errors: list[Diagnostic] = field(default_factory=list)
@@ -100,6 +101,8 @@ def _add_level(found: Declarations, nodes: Iterable[tree.Declaration], is_top: b
                 found.options[name.text] = node
             elif isinstance(node, tree.Features):
                 found.features = node
+            elif isinstance(node, tree.View):
+                found.view = node
 
 
 def _add_name(found: Declarations, name: tree.Name, node: tree.Declaration, is_top: bool) -> None:

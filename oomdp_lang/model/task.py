@@ -11,6 +11,7 @@ from oomdp_lang.model.population import Population
 from oomdp_lang.model.program import Program
 from oomdp_lang.model.signature import Signature
 from oomdp_lang.model.usage import Use
+from oomdp_lang.model.views import View
 from oomdp_lang.model.world import World
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic, OomdpError, unknown
@@ -46,6 +47,7 @@ class TaskModel:
     """The goal of each subgoal option."""
     features: tuple[Subset, ...] | Diagnostic
     """None for a table. A diagnostic says why the task cannot be learned as it is."""
+    view: View | None
     subgoal: str | None = None
     """The option whose goal stands in for the task's. Only reaching it is rewarded."""
 

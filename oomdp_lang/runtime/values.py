@@ -42,7 +42,7 @@ def _convert(value: Any, type_: types.Type, model: TaskModel) -> Any:
             items = tuple(_convert(*pair, model) for pair in zip(value, type_.items, strict=True))
             return None if None in items else items
         case types.Number(is_real=True) if isinstance(value, Real) and not is_bool:
-            return float(value) if abs(value) <= sys.float_info.max else None
+            return float(value) if value < sys.float_info.max and -value < sys.float_info.max else None
         case types.Number() if isinstance(value, Integral) and not is_bool:
             return int(value) if types.INT_MIN <= int(value) <= types.INT_MAX else None
         case types.Enum() if isinstance(value, str) and value in type_.members:

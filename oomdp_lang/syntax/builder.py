@@ -87,6 +87,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "feature_list": _several,
     "feature": tree.Feature,
     "feature_loop": tree.FeatureLoop,
+    "view": lambda span, entries: tree.View(span, _keyword(span, "view"), entries),
     "experiment": tree.Experiment,
     "entries": _several,
     "entry": lambda span, key, *items: tree.Entry(span, key, items),

@@ -12,7 +12,7 @@ DECLARATION_KEYWORDS = (
     *("domain", "import", "const", "enum", "class", "task", "prop", "def", "effect", "action", "after"),
     *("object", "init", "goal", "terminal", "reward", "discount", "horizon"),
 )
-SOFT_KEYWORDS = ("option", "features", "experiment")
+SOFT_KEYWORDS = ("option", "features", "experiment", "view")
 """They start declarations, and are names anywhere else."""
 STATEMENT_KEYWORDS = ("let", "if", "else", "for", "while", "random", "reward", "require")
 

@@ -302,3 +302,7 @@ class Entry(Node):
 class Experiment(Declaration):
     parent: Name | None
     entries: tuple[Entry, ...]
+
+
+class View(Declaration):
+    entries: tuple[Entry, ...]

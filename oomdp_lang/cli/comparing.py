@@ -1,0 +1,5 @@
+"""`oomdp compare`."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()

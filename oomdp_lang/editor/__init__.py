@@ -1,0 +1,1 @@
+"""The formatter, the highlighter and the language server."""

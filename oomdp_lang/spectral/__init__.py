@@ -1,0 +1,1 @@
+"""Proto-value functions, least-squares policy iteration, and the transfer of bases."""
