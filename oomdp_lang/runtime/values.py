@@ -1,7 +1,8 @@
 """The language's values as Python shows and takes them: enum members and objects by name, `none` as None."""
 
-import sys
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -42,7 +43,8 @@ def _convert(value: Any, type_: types.Type, model: TaskModel) -> Any:
             items = tuple(_convert(*pair, model) for pair in zip(value, type_.items, strict=True))
             return None if None in items else items
         case types.Number(is_real=True) if isinstance(value, Real) and not is_bool:
-            return float(value) if value < sys.float_info.max and -value < sys.float_info.max else None
+            with suppress(OverflowError):
+                return float(value) if math.isfinite(value) else None
         case types.Number() if isinstance(value, Integral) and not is_bool:
             return int(value) if types.INT_MIN <= int(value) <= types.INT_MAX else None
         case types.Enum() if isinstance(value, str) and value in type_.members:
