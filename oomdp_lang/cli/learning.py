@@ -34,7 +34,7 @@ def run(
         list[str] | None, _many("--from", "SOURCE", "A task, a chain A:B, an option or a policy.")
     ] = None,
     library: Annotated[Path | None, typer.Option(metavar="DIR", help="Pick the sources from these policies.")] = None,
-    methods: Annotated[list[str] | None, _many("--method", "M", f"One of {', '.join(METHODS)}.")] = None,
+    methods: Annotated[list[str] | None, _many("--method", "M", f"One of {', '.join(METHODS)}, auto_alone.")] = None,
     learner: Annotated[str | None, typer.Option(metavar="L", help=f"One of {', '.join(LEARNERS)}.")] = None,
     episodes: Annotated[int | None, _count("Episodes of the target. [default: 1000]", limits.EPISODES)] = None,
     source_episodes: Annotated[

@@ -92,9 +92,8 @@ def _curves(
     axes.grid(axis="y")
     _shorten_ticks(axes)
     labels = [_label(own.arm.label) for own in methods]
-    figure.legend(
-        lines, labels, loc="outside upper center", ncols=max(1, min(len(labels), 72 // (max(map(len, labels)) + 7)))
-    )
+    rows = -(-len(labels) * (max(map(len, labels)) + 7) // 80)
+    figure.legend(lines, labels, loc="outside upper center", ncols=-(-len(labels) // rows), columnspacing=1.2)
     return figure
 
 
@@ -103,10 +102,12 @@ def _with_optimum(figure: Figure, methods: Sequence[MethodResults]) -> Figure:
     if len(optima) == 1 and (optimum := optima.pop()) is not None:
         axes = figure.axes[0]
         axes.axhline(optimum, color="black", linewidth=0.7, linestyle=(0, (6, 4)))
+        axes.margins(y=0.08)
         axes.annotate(
             "optimal",
-            (0.005, optimum),
+            (1, optimum),
             (0, 2),
+            ha="right",
             xycoords=("axes fraction", "data"),
             textcoords="offset points",
             fontsize=8,

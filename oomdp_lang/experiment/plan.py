@@ -21,6 +21,7 @@ from oomdp_lang.transfer.library import Library
 from oomdp_lang.values.storage import SUFFIX, policy_of_bytes
 
 DEFAULTS = Request(episodes=1000, trials=10, seed=0)
+ALONE = "auto_alone"
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,10 @@ def make_plan(domain: Domain, asked: Request, library: Path | None = None) -> Pl
         raise OomdpError(f"trials must be from 1 to {limits.TRIALS:,}, not {request.trials}")
     planner = _Planner(domain, request, asked)
     sources = planner.library_sources(library) if library else request.sources
-    sources = planner.smaller_tasks() if sources is None else sources
-    usual = [Request(name, method=name) for name in ("scratch", *["opt"] * bool(sources), "auto")]
-    named = {method.name: method for method in (*usual, *(base.methods or ()))}
-    methods = [named.get(method.name, method) for method in asked.methods] if asked.methods else base.methods or usual
+    if sources is None:
+        needs_none = asked.methods and all(method.name in (*WITHOUT_SOURCES, ALONE) for method in asked.methods)
+        sources = () if needs_none and not base.name else planner.smaller_tasks()
+    methods = _methods(base, asked, bool(sources))
     if prod(map(len, request.sweeps.values())) * len(methods) > limits.ARMS:
         raise OomdpError(f"the sweeps and methods come to more than the limit of {limits.ARMS:,} combinations")
     arms = tuple(
@@ -109,6 +110,19 @@ def make_plan(domain: Domain, asked: Request, library: Path | None = None) -> Pl
     return Plan(
         base.name, files, arms, request.trials or 1, request.seed or 0, request.threshold, verdicts, planner.saved
     )
+
+
+def _methods(base: Request, asked: Request, has_sources: bool) -> list[Request]:
+    """Unless the command line names the methods, `auto` comes with its baseline: a better learner is not transfer."""
+    alone = Request(ALONE, method="auto", sources=())
+    usual = [Request(name, method=name) for name in ("scratch", *["opt"] * has_sources, "auto")]
+    if asked.methods:
+        named = {method.name: method for method in (alone, *(base.methods or ()))}
+        return [named.get(method.name, method) for method in asked.methods]
+    methods = list(base.methods or usual)
+    if has_sources and "auto" in (names := [method.name for method in methods]):
+        methods.insert(names.index("auto"), replace(methods[names.index("auto")], name=ALONE, sources=()))
+    return methods
 
 
 def _base_experiment(domain: Domain, asked: Request) -> Request:
@@ -147,7 +161,7 @@ class _Planner:
     def arm(self, method: Request, sources: Sequence[Request], point: Mapping[str, str]) -> Arm:
         kind, declared = method.method or method.name, self._target.model.world.declared
         if kind not in METHODS:
-            raise OomdpError(unknown("method", kind, METHODS))
+            raise OomdpError(unknown("method", kind, (*METHODS, ALONE)))
         overrides = {name: text for name, text in point.items() if name in declared or name in SETTINGS}
         swept = {name: _number(name, text) for name, text in point.items() if name not in overrides}
         # `auto` sets its own parameters, so it takes only those that are meant for it.
@@ -167,7 +181,7 @@ class _Planner:
             checked_parameters(setting.parameters),
             mappings=method.mappings,
         )
-        if kind != "scratch":
+        if kind != "scratch" and method.name != ALONE:
             wanted = sources if method.sources is None or self._asked.sources else method.sources
             job = self._with_sources(job, wanted, setting)
         if not job.sources and kind not in WITHOUT_SOURCES:
