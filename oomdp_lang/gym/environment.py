@@ -16,14 +16,16 @@ from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import seed_word
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.syntax.diagnostics import OomdpError, unknown
 
+RENDERING: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 8}
 _INFO = {"action_mask": "masks", "action_replaced": "replaced", "is_success": "succeeded"}
 
 
 class _OfTask:
     _batch: Batch
     _is_running = False
+    render_mode: str | None = None
 
     @property
     def task(self) -> Task:
@@ -38,6 +40,16 @@ class _OfTask:
         """What each number of the observation is."""
         return self._batch.observation_names
 
+    def _set_render_mode(self, mode: str | None) -> None:
+        if mode is not None and mode not in RENDERING["render_modes"]:
+            raise OomdpError(unknown("render mode", str(mode), RENDERING["render_modes"]))
+        self.render_mode = mode
+
+    def _rendered(self, state: State) -> str | np.ndarray:
+        from oomdp_lang.view import pictures
+
+        return pictures.text(state, colour=True) + "\n" if self.render_mode == "ansi" else pictures.pixels(state)
+
     def _advance(self) -> None:
         self._is_running = False
         if result := self._batch.advance():
@@ -46,11 +58,12 @@ class _OfTask:
 
 
 class Environment(_OfTask, gymnasium.Env[Any, Any]):
-    metadata: dict[str, Any] = {"render_modes": []}
+    metadata: dict[str, Any] = RENDERING
 
     def __init__(
-        self, task: Task, observation: str = "vector", illegal: str = "replace", render_mode: None = None
+        self, task: Task, observation: str = "vector", illegal: str = "replace", render_mode: str | None = None
     ) -> None:
+        self._set_render_mode(render_mode)
         self._batch = Batch(task, 1, observation, illegal, autoresets=False)
         self.observation_space = self._batch.observation_space()
         self.action_space = gymnasium.spaces.Discrete(task.action_count)
@@ -105,6 +118,9 @@ class Environment(_OfTask, gymnasium.Env[Any, Any]):
         info = {"action_mask": mask(), "action_replaced": replaced[0], "is_success": succeeded[0]}
         return observe(), rewards[0], terminated[0], truncated[0], info
 
+    def render(self) -> Any:
+        return self._rendered(self.state) if self.render_mode else None
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_views"}
 
@@ -116,9 +132,17 @@ class Environment(_OfTask, gymnasium.Env[Any, Any]):
 class VectorEnvironment(_OfTask, VectorEnv[Any, Any, Any]):
     """With the same seed and actions, it gives what a `SyncVectorEnv` of single environments gives."""
 
-    metadata: dict[str, Any] = {"render_modes": [], "autoreset_mode": AutoresetMode.NEXT_STEP}
+    metadata: dict[str, Any] = {**RENDERING, "autoreset_mode": AutoresetMode.NEXT_STEP}
 
-    def __init__(self, task: Task, num_envs: int, observation: str = "vector", illegal: str = "replace") -> None:
+    def __init__(
+        self,
+        task: Task,
+        num_envs: int,
+        observation: str = "vector",
+        illegal: str = "replace",
+        render_mode: str | None = None,
+    ) -> None:
+        self._set_render_mode(render_mode)
         self._batch, self.num_envs = Batch(task, num_envs, observation, illegal, autoresets=True), num_envs
         self.single_observation_space = self._batch.observation_space()
         self.single_action_space = gymnasium.spaces.Discrete(task.action_count)
@@ -171,6 +195,9 @@ class VectorEnvironment(_OfTask, VectorEnv[Any, Any, Any]):
             raise batch.error(result)
         ends = arrays["terminated"].copy(), arrays["truncated"].copy()
         return batch.shaped(arrays["observations"]), arrays["rewards"].copy(), *ends, self._info(self._everyone)
+
+    def render(self) -> tuple[Any, ...] | None:
+        return tuple(map(self._rendered, self.states)) if self.render_mode else None
 
     def _info(self, given: np.ndarray) -> dict[str, np.ndarray]:
         info = {}

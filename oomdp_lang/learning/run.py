@@ -41,3 +41,8 @@ class Run:
     def __repr__(self) -> str:
         late = self.returns[-max(1, len(self.returns) // 10) :].mean()
         return f"Run({self.method} on {self.policy.task}, {len(self.returns):,} episodes, final return {late:.4g})"
+
+    def _repr_html_(self) -> str:
+        from oomdp_lang.view.notebook import run_html
+
+        return run_html(self)

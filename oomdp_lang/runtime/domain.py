@@ -36,6 +36,11 @@ class Domain:
     def __repr__(self) -> str:
         return f"Domain({self.name}, tasks: {', '.join(self.tasks)})"
 
+    def _repr_html_(self) -> str:
+        from oomdp_lang.view.notebook import domain_html
+
+        return domain_html(self)
+
 
 def _from_sources(sources: Any) -> Domain:
     return Domain(Program.of(sources))

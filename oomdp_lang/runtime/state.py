@@ -85,6 +85,11 @@ class State:
     def __repr__(self) -> str:
         return f"State({self})"
 
+    def _repr_html_(self) -> str:
+        from oomdp_lang.view.notebook import state_html
+
+        return state_html(self)
+
 
 @dataclass(frozen=True, eq=False)
 class Object(Mapping[str, Any]):

@@ -263,6 +263,11 @@ class Task:
     def __repr__(self) -> str:
         return f"Task({self.model.domain_name}.{self.label})"
 
+    def _repr_html_(self) -> str:
+        from oomdp_lang.view.notebook import task_html
+
+        return task_html(self)
+
 
 def task_from_sources(
     sources: tuple[Source, ...], name: str, overrides: Mapping[str, str], subgoal: str | None

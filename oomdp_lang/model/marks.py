@@ -1,0 +1,64 @@
+"""The checked form of a view: what is drawn for each object or value, and on what ground."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from oomdp_lang.model import ir
+from oomdp_lang.model.grids import Grid
+from oomdp_lang.syntax.source import Span
+
+REAL_FIELDS = ("x", "y", "to_x", "to_y", "width", "height", "angle")
+WHOLE_FIELDS = ("owner", "colour", "shape", "glyph")
+Point = tuple[ir.Expr, ir.Expr]
+Limits = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Loop:
+    local: ir.Local
+    domain: ir.Domain
+    condition: ir.Expr | None = None
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One shape for each pass of its nested loops."""
+
+    span: Span
+    name: str
+    """What the legend calls it, if anything."""
+    loops: tuple[Loop, ...]
+    fields: Mapping[str, ir.Expr]
+    label: tuple[str | ir.Expr, ...] = ()
+    owners: range = range(0)
+
+    @property
+    def expressions(self) -> tuple[ir.Expr, ...]:
+        conditions = (loop.condition for loop in self.loops)
+        return tuple(part for part in (*conditions, *self.fields.values(), *self.label) if isinstance(part, ir.Expr))
+
+
+@dataclass(frozen=True)
+class Tile:
+    colour: int
+    glyph: str = ""
+
+
+@dataclass(frozen=True)
+class Area:
+    x: Limits
+    y: Limits
+    has_cells: bool
+    """Whole numbers are the centres of cells, and the limits are the outermost centres."""
+
+
+@dataclass(frozen=True)
+class View:
+    marks: tuple[Mark, ...]
+    is_board: bool
+    area: Area | None = None
+    """A board without one is fitted round its marks."""
+    grid: Grid | None = None
+    tiles: Mapping[str, Tile] = field(default_factory=dict)
+    shown: tuple[tuple[str, ir.Expr], ...] = ()
+    hidden: frozenset[int] = frozenset()

@@ -1,0 +1,88 @@
+"""States, tasks, domains and runs as HTML, for Jupyter."""
+
+from collections.abc import Iterable
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oomdp_lang.runtime.state import State
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import OomdpError, counted
+from oomdp_lang.view.pictures import Picture, painter_of, picture
+from oomdp_lang.view.scene import object_facts
+
+if TYPE_CHECKING:
+    from oomdp_lang.learning.run import Run
+    from oomdp_lang.runtime.domain import Domain
+
+_LISTED_ACTIONS = 12
+_POINTS = 500
+
+
+def state_html(state: State) -> str:
+    facts = object_facts(state, painter_of(state.task).scene.changing)
+    return _card(_image(state), [(fact.name, fact.text) for fact in facts])
+
+
+def task_html(task: Task) -> str:
+    count = task.action_count
+    actions = [str(task.action_at(index)) for index in range(min(count, _LISTED_ACTIONS))]
+    rows = {
+        "task": f"{task.model.domain_name}.{task.label}",
+        "signature": task.signature,
+        counted(count, "action"): ", ".join(actions + ["…"] * (count > _LISTED_ACTIONS)),
+        "discount": f"{task.discount:g}",
+        "horizon": f"{task.horizon:,}",
+    }
+    return _card(_image(task), rows.items())
+
+
+def domain_html(domain: "Domain") -> str:
+    rows = [("domain", domain.name), *((f"task {name}", domain.task(name).signature) for name in domain.tasks)]
+    return _card(_image(domain.task()), [*rows, ("experiments", ", ".join(domain.experiments) or "none")])
+
+
+def run_html(run: "Run") -> str:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    from oomdp_lang.experiment.figures import STYLE, render
+    from oomdp_lang.experiment.results import WINDOW, share_of
+    from oomdp_lang.experiment.statistics import moving_mean
+
+    count, window = len(run.returns), share_of(len(run.returns), WINDOW)
+    episodes = np.unique(np.linspace(window - 1, count - 1, _POINTS).astype(int))
+    with rc_context(STYLE):
+        figure = Figure(figsize=(4.4, 2.6), layout="constrained")
+        axes = figure.subplots()
+        axes.plot(episodes + 1, moving_mean(run.returns[None], window)[0, episodes], marker="o" * (count == 1))
+        axes.set(xlabel="episode", ylabel=f"return, mean of {window:,}", xlim=(0, count))
+        axes.grid(axis="y")
+    rows = [
+        ("task", run.policy.task.label),
+        ("method", f"{run.method}, {run.learner}"),
+        ("episodes", f"{count:,}, with {counted(int(run.steps.sum()), 'step')}"),
+        (
+            f"last {window:,}",
+            f"return {run.returns[-window:].mean():.4g}, goal {run.reached_goal[-window:].mean():.0%}",
+        ),
+        *(("source", source) for source in run.sources),
+    ]
+    return _card(Picture(render(figure, "png"), "png").html(most_width=32), rows)
+
+
+def _image(subject: State | Task) -> str:
+    """Looking at a value must not raise, so a fault stands in the picture's place."""
+    try:
+        return picture(subject).html()
+    except OomdpError as error:
+        return f"<pre>{escape(str(error))}</pre>"
+
+
+def _card(image: str, rows: Iterable[tuple[str, object]]) -> str:
+    left = 'style="text-align: left"'
+    cells = "".join(f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(str(v))}</td></tr>" for name, v in rows)
+    style = "display: flex; flex-wrap: wrap; gap: 1em; align-items: flex-start"
+    # The classes keep MathJax from reading a `$` as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{image}<table>{cells}</table></div>'

@@ -1,0 +1,222 @@
+"""Plays a task by hand: turns each typed line into the text that answers it."""
+
+import re
+from functools import cached_property
+from itertools import compress, islice
+
+import numpy as np
+
+from oomdp_lang.codegen.chance import Generator
+from oomdp_lang.codegen.emitter import Emitter
+from oomdp_lang.codegen.layout import decode
+from oomdp_lang.codegen.observations import Propositions
+from oomdp_lang.codegen.unit import Unit
+from oomdp_lang.model import ir
+from oomdp_lang.model.checker import check_formula
+from oomdp_lang.runtime.compiled import Compiled, seed_sequence
+from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.runtime.values import to_text
+from oomdp_lang.syntax.diagnostics import OomdpError, printable, suggestion
+from oomdp_lang.view import pictures
+from oomdp_lang.view.episodes import Moment
+from oomdp_lang.view.scene import value_text
+
+HELP = """\
+ACTION   take it: by its number, its name (`stack(a, b)` or `stack a b`), or the start of its name
+Enter    take the last action again
+FORMULA  evaluate it here, as in `goal`, `agent.x + 1` or an object's name; `= FORMULA` is never an action
+undo     go back one step
+reset    start a new episode
+look     show the picture again
+state    list all objects
+actions  list all legal actions
+props    list all true propositions
+quit     leave; so does Ctrl-D
+Where an action has a command's name, write the command with a colon: `:reset`."""
+COMMANDS = ("undo", "reset", "look", "state", "actions", "props", "help", "quit")
+_ALIASES = {"?": "help", "q": "quit", "exit": "quit"}
+_ENDINGS = {"goal": "the goal is reached", "terminal": "the state is terminal", "horizon": "the horizon is reached"}
+_LISTED = 24
+_WIDTH = 78
+
+
+class Game:
+    def __init__(self, task: Task, seed: int | None, has_colour: bool) -> None:
+        self.task, self.is_over, self._has_colour = task, False, has_colour
+        self._generator = np.random.default_rng(seed_sequence(seed))
+        self._moments = [Moment(task.reset(self._generator))]
+
+    @property
+    def _now(self) -> Moment:
+        return self._moments[-1]
+
+    def answer(self, line: str) -> str:
+        line, action_names = line.strip(), [action.name for action in self.task.model.actions]
+        if line.startswith("="):
+            return self._evaluate(line[1:])
+        if not line:
+            return self._take(self._now.action) if self._now.action else "type an action, or `help`"
+        word = line.removeprefix(":")
+        command = _ALIASES.get(word, word) if word != line or word not in self.task.model.world.declared else word
+        if command in COMMANDS and line not in action_names:
+            return getattr(self, command)()
+        if line.startswith(":"):
+            raise OomdpError(f"there is no command `{word}`{suggestion(word, COMMANDS) or '; `help` lists them'}")
+        action = self._action(line, action_names)
+        return self._take(action) if action else self._evaluate(line)
+
+    def completions(self, typed: str) -> list[str]:
+        words = [*map(str, self._legal()), *COMMANDS, *self.task.model.world.declared]
+        return [word for word in dict.fromkeys(words) if word.startswith(typed)]
+
+    def look(self) -> str:
+        now, lines = self._now, []
+        for part in (lambda: pictures.text(now.state, self._has_colour), lambda: self.props(_LISTED), self._choices):
+            try:
+                lines.append(part())
+            except OomdpError as fault:  # The player can still undo, and ask what went wrong.
+                lines.append(str(fault))
+        return "\n".join(filter(None, lines))
+
+    def undo(self) -> str:
+        if len(self._moments) == 1:
+            raise OomdpError("there is no step to undo")
+        undone = self._moments.pop()
+        return f"undid {undone.action}: step {self._now.step}, return {self._now.total:g}\n{self.look()}"
+
+    def reset(self) -> str:
+        self._moments = [Moment(self.task.reset(self._generator))]
+        return f"a new episode\n{self.look()}"
+
+    def state(self) -> str:
+        return "\n".join(map(repr, self._now.state.objects))
+
+    def actions(self, most: int | None = None) -> str:
+        legal = self._legal()
+        numbered = [f"{number} {action}" for number, action in enumerate(legal[:most], 1)]
+        return _listing("actions", numbered, len(legal), "actions")
+
+    def props(self, most: int | None = None) -> str:
+        if not self.task.model.groundable_props():
+            return "" if most else "this domain has no `prop` whose arguments can be listed"
+        propositions, compiled = self._propositions
+        state, truth = self._now.state, np.empty(propositions.size, np.float32)
+        compiled.run("observe", state.words, 0, truth, lambda: self.task.notes(state))
+        count = int(np.count_nonzero(truth))
+        names = islice(compress(propositions.columns(), truth), min(count, most or count))
+        return _listing("true", [name for name, _, _ in names], count, "props")
+
+    def help(self) -> str:
+        return HELP
+
+    def quit(self) -> str:
+        self.is_over = True
+        return ""
+
+    @cached_property
+    def _propositions(self) -> tuple[Propositions, Compiled]:
+        propositions, code = Propositions(self.task.layout), Emitter(Unit(), "observe", self.task.layout, Generator)
+        propositions.emit(code)
+        return propositions, Compiled(code.unit, self.task.model)
+
+    def _legal(self) -> list[Action]:
+        return [] if self._now.ending else self.task.actions(self._now.state)
+
+    def _choices(self) -> str:
+        ending = self._now.ending
+        return f"{_ENDINGS[ending]}: undo, reset or quit" if ending else self.actions(_LISTED)
+
+    def _action(self, line: str, action_names: list[str]) -> Action | None:
+        """The action that a line means, or None for a formula."""
+        words, declared = _words(line), self.task.model.world.declared
+        if re.fullmatch("[0-9]{1,9}", line):
+            self._refuse_if_ended()
+            if not 1 <= int(line) <= len(legal := self._legal()):
+                raise OomdpError(f"the actions are numbered from 1 to {len(legal)}")
+            return legal[int(line) - 1]
+        if not words or not re.fullmatch(r"\w+(?:[\s(,]+-?\w+(?:\[\d+\])?)*[\s(),]*", line):
+            return None
+        names = [words[0]] if words[0] in action_names else [n for n in action_names if n.startswith(words[0])]
+        if words[0] not in action_names and (not names or words[0] in declared or self._is_formula(line)):
+            if not words[1:] and (near := suggestion(line, [*action_names, *COMMANDS])) and not self._is_formula(line):
+                raise OomdpError(f"there is no action, command or name `{line}`{near}")
+            return None
+        self._refuse_if_ended()
+        fitting = [a for a in self._legal() if a.name in names and _words(str(a))[1 : len(words)] == words[1:]]
+        if len(fitting) > 1:
+            raise OomdpError(_listing(f"`{line}` could be", list(map(str, fitting[:_LISTED])), len(fitting), "actions"))
+        if not fitting and names[1:]:
+            raise OomdpError(f"no legal action starts with `{line}`")
+        return fitting[0] if fitting else self.task.action(names[0], *map(_argument, words[1:]))
+
+    def _is_formula(self, line: str) -> bool:
+        try:
+            check_formula(self.task.model, line)
+        except OomdpError:
+            return False
+        return True
+
+    def _refuse_if_ended(self) -> None:
+        if self._now.ending:
+            raise OomdpError(self._choices())
+
+    def _take(self, action: Action) -> str:
+        self._refuse_if_ended()
+        before, now = self._now.state, self._now.after(action, self._generator)
+        self._moments.append(now)
+        changes, count = _changes(before, now.state)
+        summary = f"step {now.step}: {action}, reward {now.reward:g}, return {now.total:g}"
+        return "\n".join([summary, _listing("changed", changes, count, "state"), self.look()])
+
+    def _evaluate(self, text: str) -> str:
+        state, population, text = self._now.state, self.task.model.population, text.strip()
+        if text in population.groups or text in population.ids:
+            found = state[text]
+            return "\n".join(map(repr, found if isinstance(found, tuple) else [found]))
+        if isinstance(formula := check_formula(self.task.model, text), ir.Const):
+            shown = self.task.model.show(formula.value, formula.type)
+        else:
+            shown = to_text(self.task.evaluate(text, state))
+        return "\n".join(map(printable, shown.split("\n")))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\s(),]+", text)
+
+
+def _argument(word: str) -> object:
+    return int(word) if re.fullmatch("-?[0-9]{1,20}", word) else {"true": True, "false": False}.get(word, word)
+
+
+def _changes(before: State, after: State) -> tuple[list[str], int]:
+    """The first values that differ, and how many do."""
+    model, layout, changes, count = before.task.model, before.task.layout, list[str](), 0
+    differs = before.array != after.array
+    for attribute in (attribute for attribute in model.attributes if attribute.width):
+        words, owners = layout.words(attribute), model.owners(attribute)
+        shape = len(owners), *(len(axis.values) for axis in attribute.axes)
+        scalars = attribute.width // attribute.cell_count
+        cells = np.flatnonzero(differs[words.start : words.stop].reshape(-1, scalars).any(axis=1))
+        count += len(cells)
+        for cell in cells[: _LISTED - len(changes)].tolist():
+            owner, *indexes = np.unravel_index(cell, shape)
+            index = ", ".join(model.show(a.values[i], a.type) for i, a in zip(indexes, attribute.axes, strict=True))
+            old, new = (
+                value_text(decode(state.array[words.start + cell * scalars :], attribute.type), attribute.type, model)
+                for state in (before, after)
+            )
+            name = f"{model.population.names[owners[owner]]}.{attribute.name}" + f"[{index}]" * bool(indexes)
+            changes.append(f"{name} {old} -> {new}")
+    return changes, count
+
+
+def _listing(title: str, items: list[str], count: int, command: str) -> str:
+    """Wraps between items, never inside one."""
+    rest = [f"and {count - len(items):,} more (see `{command}`)"] * (count > len(items))
+    lines = [f"{title}:"]
+    for item in [*items, *rest] or ["nothing"]:
+        if len(lines[-1]) + len(item) > _WIDTH:
+            lines.append(" " * len(lines[0].partition(":")[0]) + " ")
+        lines[-1] += f" {item} "
+    return "\n".join(line.rstrip() for line in lines)

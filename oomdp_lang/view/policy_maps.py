@@ -1,0 +1,69 @@
+"""Maps of a policy's values and actions."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oomdp_lang.runtime.compiled import seed_sequence
+from oomdp_lang.runtime.state import State
+from oomdp_lang.syntax.diagnostics import OomdpError, unknown
+from oomdp_lang.view.episodes import start_of
+from oomdp_lang.view.pictures import Picture, check_suffix
+from oomdp_lang.view.sweeps import Sweep
+
+if TYPE_CHECKING:
+    from oomdp_lang.values.policy import Policy
+
+PANELS = {"both": ("value", "policy"), "value": ("value",), "policy": ("policy",)}
+FORMS = ("png", "pdf", "svg")
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """`values[i, j]` and `actions[i, j]` are those at `x[i]` and `y[j]`: NaN and None where there are none."""
+
+    x: np.ndarray = field(repr=False)
+    y: np.ndarray | None = field(repr=False)
+    values: np.ndarray = field(repr=False)
+    actions: np.ndarray = field(repr=False)
+    figure: Any
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        check_suffix(Path(path), FORMS)
+        self._picture(Path(path).suffix.lower()[1:]).save(path, overwrite)
+
+    def _picture(self, form: str) -> Picture:
+        from oomdp_lang.experiment.figures import render
+
+        return Picture(render(self.figure, form), form)
+
+    def _repr_html_(self) -> str:
+        return self._picture("png").html()
+
+
+def maps(
+    policy: "Policy",
+    state: State | None = None,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    show: str = "both",
+    seed: int = 0,
+) -> Maps:
+    """The value and the best action as one or two numbers vary. All else stays as in the state, or in a start."""
+    from oomdp_lang.values.policy import Policy  # Drawing a state must load neither Numba nor Matplotlib.
+    from oomdp_lang.view.map_figures import draw_maps
+
+    if not isinstance(policy, Policy):
+        raise OomdpError(f"expected a policy, such as `solve(task).policy`, but got {policy!r}")
+    if show not in PANELS:
+        raise OomdpError(unknown("map", str(show), PANELS))
+    if y and not x:
+        raise OomdpError("an axis `y` needs an axis `x`")
+    generator = np.random.default_rng(seed_sequence(seed))
+    state = policy.task.own(start_of(policy, state, generator))
+    sweep = Sweep(policy, state, [name for name in (x, y) if name], generator)
+    across, *up = (axis.points for axis in sweep.axes)
+    return Maps(across, up[0] if up else None, sweep.values, sweep.actions, draw_maps(sweep, PANELS[show]))
