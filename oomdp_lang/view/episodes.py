@@ -21,7 +21,7 @@ from oomdp_lang.view.scene import shortened
 STEPS, MOST_STEPS = 500, 5000
 _SECONDS, _SLOWEST, _FASTEST = 8, 3, 50
 _PAUSE_MS = 1200
-_PALETTE_FRAMES = 8
+_PALETTE_FRAMES, _NEARLY_WHITE = 8, 248
 
 AnyPolicy = Callable[[State], Any]
 
@@ -50,13 +50,18 @@ class Moment(NamedTuple):
         return "horizon" if self.step >= task.horizon else ""
 
 
-def start_of(policy: AnyPolicy, start: State | Task | None, generator: np.random.Generator) -> State:
+def generator_of(seed: int | None) -> np.random.Generator:
+    """For all that follows the start, which is `task.reset(seed)` in every kind of picture."""
+    return np.random.default_rng(seed_sequence(seed, 0))
+
+
+def start_of(policy: AnyPolicy, start: State | Task | None, seed: int) -> State:
     if not callable(policy):
         raise OomdpError(f"expected a policy, such as `solve(task).policy`, but got {policy!r}")
     start = getattr(policy, "task", None) if start is None else start
     if not isinstance(start, State | Task):
         raise OomdpError(f"expected a state or a task to start from, but got {start!r}")
-    return start.reset(generator) if isinstance(start, Task) else start
+    return start.reset(seed) if isinstance(start, Task) else start
 
 
 def episode(policy: AnyPolicy, state: State, generator: np.random.Generator) -> Iterator[Moment]:
@@ -78,17 +83,19 @@ def animate(
         raise OomdpError(f"`steps` must be a whole number from 1 to {MOST_STEPS:,}, not {steps!r}")
     if fps is not None and not (isinstance(fps, Real) and 0.1 <= fps <= _FASTEST):
         raise OomdpError(f"`fps` must be a number from 0.1 to {_FASTEST}, not {fps!r}")
-    generator = np.random.default_rng(seed_sequence(seed))
-    moments = list(islice(episode(policy, start_of(policy, start, generator), generator), steps + 1))
+    moments = list(islice(episode(policy, start_of(policy, start, seed), generator_of(seed)), steps + 1))
     delay = round(100 / (fps or min(_FASTEST, max(_SLOWEST, len(moments) / _SECONDS)))) * 10
 
     # One palette for all frames keeps still parts equal, so the file holds only what changes.
     samples = [np.asarray(_frame(moment)) for moment in [*moments[:: len(moments) // _PALETTE_FRAMES + 1], moments[-1]]]
     palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.MAXCOVERAGE)
+    colours = np.reshape(palette.getpalette() or [], (-1, 3))
+    colours[colours.min(axis=1) >= _NEARLY_WHITE] = 255  # Pillow's matching is coarse, and would grey the paper.
+    palette.putpalette(colours.ravel().tolist())
     frames = (_frame(moment).quantize(palette=palette, dither=Image.Dither.NONE) for moment in moments)
     delays, buffer = [delay] * (len(moments) - 1) + [delay + _PAUSE_MS], io.BytesIO()
     durations = delays if delays[1:] else delays[0]
-    next(frames).save(buffer, "gif", save_all=True, append_images=frames, duration=durations, loop=0, optimize=False)
+    next(frames).save(buffer, "gif", save_all=True, append_images=frames, duration=durations, loop=0)
     return Picture(buffer.getvalue(), "gif")
 
 

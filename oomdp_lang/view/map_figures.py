@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -14,10 +14,10 @@ from matplotlib.ticker import MaxNLocator
 from oomdp_lang.experiment.figures import STYLE
 from oomdp_lang.model import types
 from oomdp_lang.model.view_defaults import actor_of
-from oomdp_lang.model.view_styles import COLOURS, SERIES
+from oomdp_lang.model.view_styles import SERIES
 from oomdp_lang.runtime.state import Action
 from oomdp_lang.view.board import MARGIN
-from oomdp_lang.view.canvas import INK, rgb
+from oomdp_lang.view.canvas import INK
 from oomdp_lang.view.pictures import painter_of
 from oomdp_lang.view.scene import shortened
 from oomdp_lang.view.sweeps import Axis, Sweep
@@ -25,6 +25,7 @@ from oomdp_lang.view.sweeps import Axis, Sweep
 _PANEL_INCHES = 3.6
 _MOST_ARROWS, _REAL_ARROWS = 50, 20
 _MOST_TICKS = 12
+_EDGE_CONTRAST = 20
 _COLOURS = [f"#{colour:06x}" for colour in SERIES]
 
 
@@ -61,25 +62,31 @@ class _Backdrop:
         frame, image = painter.board.frame(shapes), painter.board.paint(sweep.state, shapes).image
         return _Backdrop(np.asarray(image)[MARGIN:-MARGIN, MARGIN:-MARGIN], (*frame.x, *frame.y))
 
-    def draw_faintly(self, axes: Axes) -> None:
-        """All but the floor, over whatever is there."""
-        is_marked = np.abs(self.pixels.astype(int) - rgb(COLOURS["floor"])).max(axis=2) > 30
-        axes.imshow(np.dstack([self.pixels, is_marked * np.uint8(120)]), extent=self.extent, aspect="auto")
+    def draw_outlines(self, axes: Axes) -> None:
+        """Only the edges of what is on the board, so that the colours beneath stay true."""
+        shades = self.pixels.astype(int)
+        changes = [np.abs(np.gradient(shades, axis=axis)).max(axis=2) for axis in (0, 1) if shades.shape[axis] > 1]
+        white = np.full((*shades.shape[:2], 4), 255, np.uint8)
+        white[..., 3] = 170 * (np.max(changes or [0], axis=0) > _EDGE_CONTRAST)
+        axes.imshow(white, extent=self.extent, aspect="auto")
 
 
 def _spacing(axis: Axis) -> float:
     return float(axis.points[1] - axis.points[0]) if len(axis.points) > 1 else 1.0
 
 
+def _edges(axis: Axis, kept: Any = slice(None)) -> tuple[float, float]:
+    return axis.points[kept][0] - _spacing(axis) / 2, axis.points[kept][-1] + _spacing(axis) / 2
+
+
 def _fill(sweep: Sweep, values: np.ndarray, axes: Axes, backdrop: _Backdrop | None, **colours: Any) -> Any:
-    left, right, bottom, top = (
-        axis.points[end] + side * _spacing(axis) for axis in sweep.axes for end, side in ((0, -0.5), (-1, 0.5))
-    )
-    image = axes.imshow(
-        values.T, origin="lower", extent=(left, right, bottom, top), aspect="auto", interpolation="nearest", **colours
-    )
+    (across, up), is_known = sweep.axes, np.isfinite(values)
+    extent = (*_edges(across), *_edges(up))
+    image = axes.imshow(values.T, origin="lower", extent=extent, aspect="auto", interpolation="nearest", **colours)
     if backdrop:
-        backdrop.draw_faintly(axes)
+        backdrop.draw_outlines(axes)
+    else:
+        axes.set(xlim=_edges(across, is_known.any(axis=1)), ylim=_edges(up, is_known.any(axis=0)))
     return image
 
 
@@ -92,6 +99,9 @@ def _draw_values(sweep: Sweep, axes: Axes, backdrop: _Backdrop | None) -> None:
 
 def _draw_actions(sweep: Sweep, axes: Axes, backdrop: _Backdrop | None) -> None:
     used: list[Action] = sorted(set(sweep.actions.flat) - {None}, key=lambda action: action.index)
+    is_scale = len({action.name for action in used}) == 1 and list(map(type, used[0].arguments)) == [int]
+    if is_scale:
+        used = [sweep.task.action_at(index) for index in range(used[0].index, used[-1].index + 1)]
     numbers = {action: float(number) for number, action in enumerate(used)}
     ranks = np.array([numbers.get(action, np.nan) for action in sweep.actions.flat]).reshape(sweep.actions.shape)
     names, ticks = [shortened(str(action), 24) for action in used], range(0, len(used), len(used) // _MOST_TICKS + 1)
@@ -105,7 +115,11 @@ def _draw_actions(sweep: Sweep, axes: Axes, backdrop: _Backdrop | None) -> None:
     if len(set(moves)) == len(moves) and 2 * len(moves) > len(used):
         _draw_arrows(sweep, ranks, headings, names, axes)
         return
-    palette = ListedColormap(_COLOURS[: len(used)]) if len(used) <= len(_COLOURS) else "Spectral"
+    palette = (
+        ListedColormap(_COLOURS[: len(used)])
+        if len(used) <= len(_COLOURS) and not is_scale
+        else colormaps["coolwarm" if is_scale else "turbo"].resampled(len(used))
+    )
     image = _fill(sweep, ranks, axes, backdrop, cmap=palette, vmin=-0.5, vmax=len(used) - 0.5)
     axes.figure.colorbar(image, ax=axes).set_ticks(ticks, labels=[names[tick] for tick in ticks])
 

@@ -13,7 +13,7 @@ from oomdp_lang.model.view_defaults import style_of
 from oomdp_lang.model.view_styles import COLOURS, pale
 from oomdp_lang.runtime.state import State
 from oomdp_lang.view.canvas import XY, Canvas, ink_on, text_width
-from oomdp_lang.view.scene import Scene, Shape, attribute_fact, shortened
+from oomdp_lang.view.scene import Scene, Shape, shortened
 
 _WIDTH, _HEIGHT = 464, 400
 _MOST_LABELS, _MOST_EDGES = 30, 2000
@@ -82,7 +82,7 @@ class Network:
         if shape and shape.mark.label:
             return [*lines, shape.label]
         for attribute in self._details[id_]:
-            text = attribute_fact(state, id_, attribute).text
+            text = self.scene.attribute_fact(state, id_, attribute).text
             lines += {"true": [attribute.name], "false": []}.get(text, [f"{attribute.name} {text}"])
         return [shortened(line, 22) for line in lines]
 

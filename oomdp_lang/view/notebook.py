@@ -10,7 +10,6 @@ from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import OomdpError, counted
 from oomdp_lang.view.pictures import Picture, painter_of, picture
-from oomdp_lang.view.scene import object_facts
 
 if TYPE_CHECKING:
     from oomdp_lang.learning.run import Run
@@ -21,7 +20,8 @@ _POINTS = 500
 
 
 def state_html(state: State) -> str:
-    facts = object_facts(state, painter_of(state.task).scene.changing)
+    scene = painter_of(state.task).scene
+    facts = scene.object_facts(state, scene.changing)
     return _card(_image(state), [(fact.name, fact.text) for fact in facts])
 
 

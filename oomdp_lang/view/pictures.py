@@ -20,7 +20,7 @@ from oomdp_lang.view.board import Board
 from oomdp_lang.view.canvas import PAPER, Canvas
 from oomdp_lang.view.network import Network
 from oomdp_lang.view.panel import PANEL_WIDTH, Caption, paint_panel, value_room
-from oomdp_lang.view.scene import Fact, Scene, Shape, attribute_fact, object_facts
+from oomdp_lang.view.scene import Fact, Scene, Shape
 from oomdp_lang.view.terminal import Characters, coloured, fact_lines
 
 _NARROWEST = 300
@@ -83,7 +83,7 @@ class Painter:
         if self._stage is None:
             return "\n".join(fact_lines(self._facts(state, self._pairs, _MOST_IN_PANEL)))
         if self.board is None:
-            return "\n".join(fact_lines(self.scene.shown(state) + object_facts(state, self.scene.changing)))
+            return "\n".join(fact_lines(self.scene.shown(state) + self.scene.object_facts(state, self.scene.changing)))
         shapes, names = self.scene.shapes(state), self.scene.model.population.names
         lines, symbol = self._characters.lines(shapes, has_colour), self._characters.symbol
         keys = {(symbol(shape), shape.mark.name): shape for shape in shapes if shape.mark.name and not shape.has_end}
@@ -95,7 +95,7 @@ class Painter:
         return "\n".join([*lines, *filter(None, ["   ".join(list(legend)[:_MOST_KEYS])]), *wrapped])
 
     def _facts(self, state: State, pairs: Sequence[tuple[int, ir.Attribute]], most: int) -> list[Fact]:
-        facts = self.scene.shown(state) + [attribute_fact(state, *pair) for pair in pairs[:most]]
+        facts = self.scene.shown(state) + [self.scene.attribute_fact(state, *pair) for pair in pairs[:most]]
         return facts + [Fact("and", f"{len(pairs) - most:,} more")] * (len(pairs) > most)
 
     @cached_property

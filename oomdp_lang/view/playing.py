@@ -13,13 +13,13 @@ from oomdp_lang.codegen.observations import Propositions
 from oomdp_lang.codegen.unit import Unit
 from oomdp_lang.model import ir
 from oomdp_lang.model.checker import check_formula
-from oomdp_lang.runtime.compiled import Compiled, seed_sequence
+from oomdp_lang.runtime.compiled import Compiled
 from oomdp_lang.runtime.state import Action, State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.runtime.values import to_text
 from oomdp_lang.syntax.diagnostics import OomdpError, printable, suggestion
 from oomdp_lang.view import pictures
-from oomdp_lang.view.episodes import Moment
+from oomdp_lang.view.episodes import Moment, generator_of
 from oomdp_lang.view.scene import value_text
 
 HELP = """\
@@ -44,8 +44,8 @@ _WIDTH = 78
 class Game:
     def __init__(self, task: Task, seed: int | None, has_colour: bool) -> None:
         self.task, self.is_over, self._has_colour = task, False, has_colour
-        self._generator = np.random.default_rng(seed_sequence(seed))
-        self._moments = [Moment(task.reset(self._generator))]
+        self._generator = generator_of(seed)
+        self._moments = [Moment(task.reset(seed))]
 
     @property
     def _now(self) -> Moment:
@@ -145,7 +145,8 @@ class Game:
         self._refuse_if_ended()
         fitting = [a for a in self._legal() if a.name in names and _words(str(a))[1 : len(words)] == words[1:]]
         if len(fitting) > 1:
-            raise OomdpError(_listing(f"`{line}` could be", list(map(str, fitting[:_LISTED])), len(fitting), "actions"))
+            choices = _listing("choose", list(map(str, fitting[:_LISTED])), len(fitting), "actions")
+            raise OomdpError(f"`{line}` fits {len(fitting):,} actions\n{choices}")
         if not fitting and names[1:]:
             raise OomdpError(f"no legal action starts with `{line}`")
         return fitting[0] if fitting else self.task.action(names[0], *map(_argument, words[1:]))

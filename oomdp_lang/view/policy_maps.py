@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.state import State
 from oomdp_lang.syntax.diagnostics import OomdpError, unknown
-from oomdp_lang.view.episodes import start_of
+from oomdp_lang.view.episodes import generator_of, start_of
 from oomdp_lang.view.pictures import Picture, check_suffix
 from oomdp_lang.view.sweeps import Sweep
 
@@ -62,8 +61,7 @@ def maps(
         raise OomdpError(unknown("map", str(show), PANELS))
     if y and not x:
         raise OomdpError("an axis `y` needs an axis `x`")
-    generator = np.random.default_rng(seed_sequence(seed))
-    state = policy.task.own(start_of(policy, state, generator))
-    sweep = Sweep(policy, state, [name for name in (x, y) if name], generator)
+    state = policy.task.own(start_of(policy, state, seed))
+    sweep = Sweep(policy, state, [name for name in (x, y) if name], generator_of(seed))
     across, *up = (axis.points for axis in sweep.axes)
     return Maps(across, up[0] if up else None, sweep.values, sweep.actions, draw_maps(sweep, PANELS[show]))

@@ -67,29 +67,6 @@ def value_text(value: Any, type_: types.Type, model: TaskModel) -> str:
     return f"{value:.4g}" if types.is_real(type_) else chr(value) if type_ == types.CHAR else model.show(value, type_)
 
 
-def attribute_fact(state: State, id_: int, attribute: ir.Attribute) -> Fact:
-    model, words, type_ = state.task.model, state.array, attribute.type
-    name, cells = f"{model.population.names[id_]}.{attribute.name}", state.task.layout.cells(id_, attribute)
-    if not attribute.axes:
-        return _fact(name, decode(words[next(cells)[1] :], type_), type_, model)
-    parts = []
-    for indexes, word in islice((cell for cell in cells if type_ != types.BOOL or words[cell[1]]), _MOST_CELLS + 1):
-        index = ", ".join(model.show(i, axis.type) for i, axis in zip(indexes, attribute.axes, strict=True))
-        index = f"({index})" if indexes[1:] else index
-        parts.append(index + f": {value_text(decode(words[word:], type_), type_, model)}" * (type_ != types.BOOL))
-    return Fact(name, "{" + ", ".join(parts[:_MOST_CELLS] + ["…"] * len(parts[_MOST_CELLS:])) + "}")
-
-
-def object_facts(state: State, pairs: Sequence[tuple[int, ir.Attribute]]) -> list[Fact]:
-    """One for each object, with those of its attributes."""
-    names, objects = state.task.model.population.names, [(i, list(own)) for i, own in groupby(pairs, itemgetter(0))]
-    facts = [
-        Fact(names[id_], ", ".join(f"{a.name}={attribute_fact(state, id_, a).text}" for _, a in own))
-        for id_, own in objects[:_MOST_OBJECTS]
-    ]
-    return facts + [Fact("and", f"{len(objects) - len(facts):,} more")] * (len(objects) > len(facts))
-
-
 def _fact(name: str, value: Any, type_: types.Type, model: TaskModel) -> Fact:
     low, high = type_.bounds if isinstance(type_, types.Number) and type_.bounds else (0, 0)
     return Fact(name, value_text(value, type_, model), (value - low) / (high - low) if low < high else None)
@@ -128,6 +105,27 @@ class Scene:
         words = np.empty(words_of(values), np.int64)
         self._compiled.run("shown", state.words, 0, words, lambda: self.task.notes(state))
         return [_fact(name, *value, self.model) for name, value in zip(names, _decoded(words, values), strict=True)]
+
+    def attribute_fact(self, state: State, id_: int, attribute: ir.Attribute) -> Fact:
+        model, words, type_ = self.model, state.array, attribute.type
+        name, cells = f"{model.population.names[id_]}.{attribute.name}", self.task.layout.cells(id_, attribute)
+        if not attribute.axes:
+            return _fact(name, decode(words[next(cells)[1] :], type_), type_, model)
+        parts = []
+        for indexes, word in islice((cell for cell in cells if type_ != types.BOOL or words[cell[1]]), _MOST_CELLS + 1):
+            index = ", ".join(model.show(i, axis.type) for i, axis in zip(indexes, attribute.axes, strict=True))
+            index = f"({index})" if indexes[1:] else index
+            parts.append(index + f": {value_text(decode(words[word:], type_), type_, model)}" * (type_ != types.BOOL))
+        return Fact(name, "{" + ", ".join(parts[:_MOST_CELLS] + ["…"] * len(parts[_MOST_CELLS:])) + "}")
+
+    def object_facts(self, state: State, pairs: Sequence[tuple[int, ir.Attribute]]) -> list[Fact]:
+        """One for each object, with those of its attributes."""
+        names, objects = self.model.population.names, [(i, list(own)) for i, own in groupby(pairs, itemgetter(0))]
+        facts = [
+            Fact(names[id_], ", ".join(f"{a.name}={self.attribute_fact(state, id_, a).text}" for _, a in own))
+            for id_, own in objects[:_MOST_OBJECTS]
+        ]
+        return facts + [Fact("and", f"{len(objects) - len(facts):,} more")] * (len(objects) > len(facts))
 
     @cached_property
     def changing(self) -> list[tuple[int, ir.Attribute]]:

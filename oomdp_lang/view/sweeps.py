@@ -144,7 +144,7 @@ def _axis(text: str, state: State, visited: Callable[[], list[State]]) -> Axis:
         limits = min(seen), max(seen)
     low, high = limits or place.type.bounds or ()
     is_sound = all(isinstance(end, int | float) and types.contains(place.type, end) for end in (low, high))
-    if not (is_sound and 0 <= high - low < 1e300):
+    if not (is_sound and 0 <= high - low < 1e300 and (place.type.is_real or math.ceil(low) <= high)):
         raise OomdpError(f"`{text}` is {place.type}, so it cannot range over {low}..{high}")
     if place.type.is_real:
         points = np.unique(low + (np.arange(_REAL_POINTS) + 0.5) * (high - low) / _REAL_POINTS)
