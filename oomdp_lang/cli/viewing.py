@@ -30,6 +30,7 @@ from oomdp_lang.files import refuse_existing, write_text
 from oomdp_lang.model.levels import tasks_of
 from oomdp_lang.model.program import SUFFIX, bundled_domains, load_program, read_source
 from oomdp_lang.syntax.diagnostics import OomdpError, unknown
+from oomdp_lang.syntax.source import Source
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
@@ -63,14 +64,16 @@ def _has_colour() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
+def description(source: Source) -> str:
+    """The comment that opens a file."""
+    return " ".join(line.lstrip("# ") for line in takewhile(lambda line: line[:1] == "#", source.text.split("\n")))
+
+
 @_named("list")
 def list_domains(as_json: AsJson = False) -> None:
     """List the bundled domains."""
     sources = {name: read_source(path) for name, path in bundled_domains().items()}
-    about = {
-        name: " ".join(line.lstrip("# ") for line in takewhile(lambda line: line[:1] == "#", source.text.split("\n")))
-        for name, source in sources.items()
-    }
+    about = {name: description(source) for name, source in sources.items()}
     if not as_json:
         show_fields({name: re.split(r"(?<=[a-z)]\.) ", text)[0] for name, text in about.items()})
         return

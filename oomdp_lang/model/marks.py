@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from oomdp_lang.model import ir
 from oomdp_lang.model.grids import Grid
+from oomdp_lang.model.view_styles import SHAPES
 from oomdp_lang.syntax.source import Span
 
 REAL_FIELDS = ("x", "y", "to_x", "to_y", "width", "height", "angle")
@@ -31,6 +32,12 @@ class Mark:
     fields: Mapping[str, ir.Expr]
     label: tuple[str | ir.Expr, ...] = ()
     owners: range = range(0)
+
+    @property
+    def is_in_legend(self) -> bool:
+        """Lines and bare labels speak for themselves."""
+        is_text = getattr(self.fields["shape"], "value", None) == SHAPES.index("text")
+        return bool(self.name) and "to_x" not in self.fields and (not is_text or "glyph" in self.fields)
 
     @property
     def expressions(self) -> tuple[ir.Expr, ...]:

@@ -69,11 +69,16 @@ def style_of(cls: types.Class, world: World) -> tuple[int, str]:
 def object_marks(world: World, ids: set[int]) -> tuple[list[Mark], list[Mark]]:
     """Marks for those of these objects that have positions: the ones that lie beneath all else, and the actor's."""
     span, actor, beneath, above = world.origin, actor_of(world), list[Mark](), list[Mark]()
-    for group in sorted(placed_groups(world), key=lambda group: not group.cls.is_task):
+    groups = placed_groups(world)
+    firsts = {group.cls: group for group in reversed(groups)} | ({actor.cls: actor} if actor else {})
+    taken = {style_of(cls, world)[0] for cls in firsts}
+    spare_colours = cycle([colour for colour in SERIES if colour not in taken] or SERIES)
+    for group in sorted(groups, key=lambda group: not group.cls.is_task):
         local = ir.Local("each", types.Ref(group.cls))
         owner = ir.Var(span, local.type, local)
         point, (colour, shape) = position_of(owner, world), style_of(group.cls, world)
         assert point
+        colour = colour if firsts[group.cls] == group else next(spare_colours)
         fields = {"x": point[0], "y": point[1], "owner": owner}
         fields |= {"colour": number(span, colour), "shape": number(span, SHAPES.index(shape))}
         for run in _runs([id_ for id_ in group.ids if id_ in ids]):

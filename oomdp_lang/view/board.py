@@ -54,6 +54,8 @@ class Board:
     def __init__(self, scene: Scene) -> None:
         self.scene, self.view = scene, scene.view
         self.has_cells = False
+        crowd = sum(len(mark.owners) for mark in self.view.marks)
+        self._plain_size = max(2, min(_PLAIN_SIZE, round(_SIDE / 2 / (crowd or 1) ** 0.5)))
         self._fixed: Frame | None = None
         if area := self.view.area:
             edge = area.has_cells / 2
@@ -93,7 +95,7 @@ class Board:
 
     def paint(self, state: State, shapes: Sequence[Shape]) -> Canvas:
         canvas, frame = Canvas(self.ground.copy()), self.frame(shapes)
-        plain = max(3.0, 0.72 * frame.scale[0]) if self.has_cells else _PLAIN_SIZE
+        plain = max(3.0, 0.72 * frame.scale[0]) if self.has_cells else self._plain_size
         tags = []
         for shape in shapes:
             centre = frame.locate(shape.x, shape.y, MARGIN)

@@ -21,6 +21,8 @@ from oomdp_lang.view.scene import shortened
 STEPS, MOST_STEPS = 500, 5000
 _SECONDS, _SLOWEST, _FASTEST = 8, 3, 50
 _PAUSE_MS = 1200
+_MOST_PIXELS = 10**9
+"""Pillow keeps every frame until the file is written."""
 _PALETTE_FRAMES, _NEARLY_WHITE = 8, 248
 
 AnyPolicy = Callable[[State], Any]
@@ -88,6 +90,8 @@ def animate(
 
     # One palette for all frames keeps still parts equal, so the file holds only what changes.
     samples = [np.asarray(_frame(moment)) for moment in [*moments[:: len(moments) // _PALETTE_FRAMES + 1], moments[-1]]]
+    if len(moments) > (most := _MOST_PIXELS // samples[0][..., 0].size):
+        raise OomdpError(f"a GIF of pictures this large can hold {most - 1:,} steps at most; ask for fewer")
     palette = Image.fromarray(np.concatenate(samples)).quantize(255, Image.Quantize.MAXCOVERAGE)
     colours = np.reshape(palette.getpalette() or [], (-1, 3))
     colours[colours.min(axis=1) >= _NEARLY_WHITE] = 255  # Pillow's matching is coarse, and would grey the paper.

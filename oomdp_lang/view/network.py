@@ -1,6 +1,7 @@
 """Draws objects that refer to each other as a graph."""
 
 import math
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -72,6 +73,7 @@ class Network:
                     lines.insert(0, name)
                 top = y + 7 if kind else y + height / 2 + 9
                 tags += [(line, (x, top + 14 * n)) for n, line in enumerate(lines[: 1 if kind else 4])]
+        tags += [(f"only the first {_MOST_EDGES:,} links are drawn", (0, 10))] * (len(edges) > _MOST_EDGES)
         for line, place in tags:
             canvas.tag(line, place, 11)
         return canvas
@@ -81,10 +83,9 @@ class Network:
         lines = [shape.glyph if shape and shape.glyph else self.model.population.names[id_]]
         if shape and shape.mark.label:
             return [*lines, shape.label]
-        for attribute in self._details[id_]:
-            text = self.scene.attribute_fact(state, id_, attribute).text
-            lines += {"true": [attribute.name], "false": []}.get(text, [f"{attribute.name} {text}"])
-        return [shortened(line, 22) for line in lines]
+        texts = {a.name: self.scene.attribute_fact(state, id_, a).text for a in self._details[id_]}
+        details = [name if text == "true" else f"{name}={text}" for name, text in texts.items() if text != "false"]
+        return [shortened(line, 22) for line in lines + textwrap.wrap(" ".join(details), 22, break_long_words=False)]
 
     @cached_property
     def _details(self) -> dict[int, list[ir.Attribute]]:
@@ -104,7 +105,10 @@ class Network:
             words, owners = self.scene.task.layout.words(link), self.model.owners(link)
             values = state.array[words.start : words.stop]
             if link.axes:
-                pairs = np.argwhere(values.reshape(len(owners), -1))[:_MOST_EDGES] + (owners[0], self._targets(link)[0])
+                pairs = np.argwhere(values.reshape(len(owners), -1))[: _MOST_EDGES + 1] + (
+                    owners[0],
+                    self._targets(link)[0],
+                )
                 edges += [(source, target, link) for source, target in pairs.tolist()]
             else:
                 edges += [(*pair, link) for pair in zip(owners, values.tolist(), strict=True) if pair[1] >= 0]

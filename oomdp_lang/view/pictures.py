@@ -86,7 +86,7 @@ class Painter:
             return "\n".join(fact_lines(self.scene.shown(state) + self.scene.object_facts(state, self.scene.changing)))
         shapes, names = self.scene.shapes(state), self.scene.model.population.names
         lines, symbol = self._characters.lines(shapes, has_colour), self._characters.symbol
-        keys = {(symbol(shape), shape.mark.name): shape for shape in shapes if shape.mark.name and not shape.has_end}
+        keys = {(symbol(shape), shape.mark.name): shape for shape in shapes if shape.mark.is_in_legend}
         legend = (f"{coloured(char, s.colour, has_colour)} {printable(name)}" for (char, name), s in keys.items())
         labels = [Fact(names[shape.owner], shape.label) for shape in shapes if shape.label and shape.owner >= 0]
         facts = [*labels[:_MOST_IN_PANEL], *self._facts(state, self._pairs, _MOST_IN_PANEL)]
@@ -111,7 +111,7 @@ class Painter:
     def _key_names(self) -> list[str]:
         if isinstance(self._stage, Network):
             return [f"{link.owner.name}.{link.name}" for link in self._stage.links[:_MOST_KEYS]]
-        marks = [mark for mark in self.scene.view.marks if mark.name and "to_x" not in mark.fields]
+        marks = [mark for mark in self.scene.view.marks if mark.is_in_legend]
         names = list(dict.fromkeys(mark.name for mark in marks if mark.owners or "owner" not in mark.fields))
         return names[:_MOST_KEYS] if names[1:] else []
 

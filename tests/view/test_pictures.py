@@ -74,6 +74,11 @@ def test_a_board_without_bounds_keeps_its_objects_in_sight():
     assert (view.pixels(start.replace(bird={"x": 1e3})) == rgb(COLOURS["blue"])).all(axis=2).sum() > 200
 
 
+def test_two_objects_of_one_class_differ_in_colour():
+    task = task_of("class Pet { x, y: int[0..1] = 0 } object cat: Pet object dog: Pet(x = 1)" + WAIT)
+    assert len({colour_at(task, 0, 0), colour_at(task, 1, 0), colour_at(task, 1, 1)}) == 3
+
+
 def test_an_array_is_a_board():
     task = task_of("class Wall { lit[0..2, 0..1]: bool = false } object w: Wall init { w.lit[2, 1] = true }" + WAIT)
     assert view.text(task).splitlines()[1:3] == ["| . . # |", "| . . . |"]
