@@ -12,6 +12,8 @@ from oomdp_lang.view.playing import Game
 
 def converse(game: Game) -> None:
     """Answers lines until `quit` or the end of input. Lines from a pipe are echoed, so the output reads the same."""
+    if sys.stdin is None:
+        raise OomdpError("standard input is closed, so there is nothing to play with")
     is_typed = sys.stdin.isatty() and sys.stdout.isatty()
     if hasattr(sys.stdin, "reconfigure"):
         sys.stdin.reconfigure(errors="replace")

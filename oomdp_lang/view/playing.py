@@ -37,7 +37,7 @@ Where an action has a command's name, write the command with a colon: `:reset`."
 COMMANDS = ("undo", "reset", "look", "state", "actions", "props", "help", "quit")
 _ALIASES = {"?": "help", "q": "quit", "exit": "quit"}
 _ENDINGS = {"goal": "the goal is reached", "terminal": "the state is terminal", "horizon": "the horizon is reached"}
-_LISTED = 24
+_LISTED, _COMPLETED = 24, 10_000
 _WIDTH = 78
 
 
@@ -67,7 +67,7 @@ class Game:
         return self._take(action) if action else self._evaluate(line)
 
     def completions(self, typed: str) -> list[str]:
-        words = [*map(str, self._legal()), *COMMANDS, *self.task.model.world.declared]
+        words = [*map(str, self._actions_at(self._legal()[:_COMPLETED])), *COMMANDS, *self.task.model.world.declared]
         return [word for word in dict.fromkeys(words) if word.startswith(typed)]
 
     def look(self) -> str:
@@ -94,7 +94,7 @@ class Game:
 
     def actions(self, most: int | None = None) -> str:
         legal = self._legal()
-        numbered = [f"{number} {action}" for number, action in enumerate(legal[:most], 1)]
+        numbered = [f"{number} {action}" for number, action in enumerate(self._actions_at(legal[:most]), 1)]
         return _listing("actions", numbered, len(legal), "actions")
 
     def props(self, most: int | None = None) -> str:
@@ -120,8 +120,12 @@ class Game:
         propositions.emit(code)
         return propositions, Compiled(code.unit, self.task.model)
 
-    def _legal(self) -> list[Action]:
-        return [] if self._now.ending else self.task.actions(self._now.state)
+    def _legal(self) -> np.ndarray:
+        """The legal actions' numbers. There may be too many to make an `Action` of each at every step."""
+        return np.flatnonzero([] if self._now.ending else self.task.action_mask(self._now.state))
+
+    def _actions_at(self, indexes: np.ndarray) -> list[Action]:
+        return list(map(self.task.action_at, indexes.tolist()))
 
     def _choices(self) -> str:
         ending = self._now.ending
@@ -134,7 +138,7 @@ class Game:
             self._refuse_if_ended()
             if not 1 <= int(line) <= len(legal := self._legal()):
                 raise OomdpError(f"the actions are numbered from 1 to {len(legal)}")
-            return legal[int(line) - 1]
+            return self.task.action_at(int(legal[int(line) - 1]))
         if not words or not re.fullmatch(r"\w+(?:[\s(,]+-?\w+(?:\[\d+\])?)*[\s(),]*", line):
             return None
         names = [words[0]] if words[0] in action_names else [n for n in action_names if n.startswith(words[0])]
@@ -143,7 +147,10 @@ class Game:
                 raise OomdpError(f"there is no action, command or name `{line}`{near}")
             return None
         self._refuse_if_ended()
-        fitting = [a for a in self._legal() if a.name in names and _words(str(a))[1 : len(words)] == words[1:]]
+        if not names[1:] and len(words) > len(self.task.model.actions[action_names.index(names[0])].axes):
+            return self.task.action(names[0], *map(_argument, words[1:]))
+        actions = self._actions_at(self._legal())
+        fitting = [a for a in actions if a.name in names and _words(str(a))[1 : len(words)] == words[1:]]
         if len(fitting) > 1:
             choices = _listing("choose", list(map(str, fitting[:_LISTED])), len(fitting), "actions")
             raise OomdpError(f"`{line}` fits {len(fitting):,} actions\n{choices}")

@@ -1,5 +1,6 @@
 import io
 import os
+import select
 import subprocess
 import sys
 
@@ -84,6 +85,7 @@ def test_a_terminal_completes_names_and_is_left_as_it_was_by_ctrl_c():
     with subprocess.Popen(arguments, stdin=theirs, stdout=theirs, stderr=theirs, cwd=ROOT) as process:
         for prompts, keys in enumerate([b"drop\t\n", b"\x03"], 1):
             while heard.count(b"> ") < prompts:
+                assert select.select([ours], [], [], 60)[0], heard
                 heard += os.read(ours, 4096)
             os.write(ours, keys)
         assert process.wait(30) == 0
