@@ -49,8 +49,12 @@ def _bind(node: ir.Bind, code: Emitter) -> Value:
 
 @emit.register
 def _call(node: ir.Call, code: Emitter) -> Value:
-    code.bind(node.function.parameters, node.arguments)
-    return code.known.get((node.function, id(code.state))) or code.value(node.function.body)
+    # A callee has locals of its own: `stuck` binds the parameters of the very action that may be running.
+    values = [code.value(argument) for argument in node.arguments]
+    outer, code.locals = code.locals, dict(zip(node.function.parameters, values, strict=True))
+    value = code.known.get((node.function, id(code.state))) or code.value(node.function.body)
+    code.locals = outer
+    return value
 
 
 @emit.register

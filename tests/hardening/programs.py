@@ -1,0 +1,281 @@
+"""Random well-typed programs. They declare only what they use, so that they compile quickly."""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+from hardening.formulas import (
+    ATOM,
+    COLORS,
+    TYPES,
+    Formulas,
+    Node,
+    Where,
+    binary,
+    call,
+    constant,
+    gathered,
+    variable,
+)
+
+
+class Attribute(NamedTuple):
+    name: str
+    type: str
+    text: str
+    bounds: Any = None
+    axes: tuple = ()
+    owner: str = "A"
+    default: Node | None = None
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: str
+    text: str
+    bounds: Any
+    values: list
+
+
+class Action(NamedTuple):
+    name: str
+    parameters: list
+    requires: Node
+    body: list
+
+
+ATTRIBUTES = [
+    Attribute("n", "int", "n: int[0..3]", (0, 3)),
+    Attribute("k", "int", "k: int"),
+    Attribute("extra", "int", "extra: int[0..3]", (0, 3), owner="B"),
+    Attribute("stock", "int", "stock[Color]: int[0..3]", (0, 3), ("Color",)),
+    Attribute("r", "real", "r: real"),
+    Attribute("u", "real", "u: real[-3..4]", (-3, 4)),
+    Attribute("on", "bool", "on: bool"),
+    Attribute("lit", "bool", "lit[0..1, 0..2]: bool", None, (2, 3)),
+    Attribute("knows", "bool", "knows[A]: bool", None, ("A",)),
+    Attribute("hue", "Color", "hue: Color"),
+    Attribute("pos", "pair", "pos: (int[0..2], int[0..3])", [(0, 2), (0, 3)]),
+    Attribute("link", "A", "link: A?"),
+    Attribute("boss", "A", "boss: A", "object"),
+]
+
+
+def braced(statements):
+    return "{ " + "; ".join(statement.text for statement in statements) + " }"
+
+
+class Program(Formulas):
+    """Class B and task class T extend A. The objects are `a`, the group `bs`, and perhaps `others` and `t`."""
+
+    def __init__(self, random, size=2):
+        super().__init__(random)
+        self.group_size, self.attributes, self._effects = self.pick(2, 2, 1, 0, 3), {}, []
+        groups = [("a", "A", None), ("bs", "B", self.group_size)]
+        groups += [("others", self.pick("A", "B"), 1)] * self.odds(4) + [("t", "T", None)] * self.odds(8)
+        self.groups = groups[::-1] if self.odds(2) else groups
+        self.objects = {
+            name if count is None else f"{name}[{index}]": cls
+            for name, cls, count in self.groups
+            for index in range(1 if count is None else count)
+        }
+        never, state = constant(False), Where({})
+        self.goal = self.expr("bool", state, 1) if self.odds(8) else never
+        self.terminal = self.expr("bool", state._replace(predicates=("goal", "stuck")), 1) if self.odds(8) else never
+        step = Where({}, chance=not self.odds(3), old=True, predicates=("goal", "terminal", "stuck"))
+        self.actions = [self.action(step, size) for _ in range(1 + self.odds(6))]
+        self.after = self.block(step, 1) if self.odds(8) else []
+        self.reward = self.amount(step, 1) if self.odds(6) else constant(0)
+        self.init = self.block(Where({}, chance=True), 1) if self.odds(6) else []
+        if self.init and self.odds(2):
+            condition = self.expr("bool", Where({}, chance=True), 1)
+            self.init.append(Node("require", (condition,), f"require {condition.text}"))
+
+    @property
+    def text(self):
+        def declared(cls):
+            own = [a for a in self.attributes.values() if a.owner == cls]
+            return "{ " + ", ".join(a.text + (f" = {a.default.text}" if a.default else "") for a in own) + " }"
+
+        lines = ["domain Random", f"class A {declared('A')}", f"class B extends A {declared('B')}"]
+        lines += ["task class T extends A {}"] * ("t" in self.objects)
+        lines += [f"object {name}{'' if n is None else [n]}: {cls}" for name, cls, n in self.groups]
+        for action in self.actions:
+            requires = f" requires {action.requires.text}" * (action.requires.text != "true")
+            parameters = ", ".join(parameter.text for parameter in action.parameters)
+            lines.append(f"action {action.name}({parameters}){requires} {braced(action.body)}")
+        lines += [f"{word} {braced(getattr(self, word))}" for word in ("after", "init") if getattr(self, word)]
+        settings = {word: getattr(self, word).text for word in ("goal", "terminal", "reward")}
+        lines += [f"{word} {text}" for word, text in settings.items() if text not in ("false", "0")]
+        return "\n".join([*lines, *self.lines.values(), "enum Color { red, green, blue }"])
+
+    def members(self, name):
+        if name == "bs":
+            return [f"bs[{index}]" for index in range(self.group_size)]
+        return [thing for thing, cls in self.objects.items() if name in ("A", cls)]
+
+    def attributes_of(self, thing):
+        return [attribute for attribute in self.attributes.values() if thing in self.members(attribute.owner)]
+
+    def cells(self, attribute):
+        listed = {"Color": COLORS, "A": self.members("A")}
+        return list(product(*(listed.get(axis) or range(axis) for axis in attribute.axes)))
+
+    def some_value(self, attribute, random):
+        """A value for a state that is built by hand."""
+        choices = {
+            "int": [0, 1, 2, 3] if attribute.bounds else [0, 1, 2, 3, -1, -7, 63, 2**62, -(2**63)],
+            "real": [0.0, 0.1, 0.5, 1.5, 2.5, -2.5] + [1e16, -1e308] * (not attribute.bounds),
+            "bool": [True, False],
+            "Color": COLORS,
+            "pair": [(0, 0), (1, 2), (2, 1), (2, 0), (0, 1), (1, 3)],
+            "A": [*self.objects, *[None] * (not attribute.bounds)],
+        }
+        return random.choice(choices[attribute.type])
+
+    def declare(self, attribute):
+        if attribute.name not in self.attributes:
+            value = self.some_value(attribute._replace(bounds=attribute.bounds or "any"), self.random)
+            default = constant(value, str(value)) if attribute.type == "A" else constant(value)
+            if "t" not in self.objects and attribute.type == "bool" and self.odds(4):
+                default = call("bernoulli", constant(0.25))
+            self.attributes[attribute.name] = attribute._replace(default=default)
+        return self.attributes[attribute.name]
+
+    def attribute(self, type_, where, depth, owner=None):
+        known = [name for name, other in where.names.items() if other in ("A", "B")]
+        if owner is None:
+            owner = variable(self.pick(*known)) if known and not self.odds(4) else constant("a")
+            owner = self.expr(self.pick("A", "B"), where, depth) if depth > 0 or self.odds(12) else owner
+        owner = owner._replace(text=f"({owner.text})") if owner.text[0] == "[" else owner
+        is_b = owner.type == "B" or where.names.get(owner.text) == "B"
+        fitting = [a for a in ATTRIBUTES if a.type == type_ and (a.owner == "A" or is_b)]
+        attribute = self.declare(self.pick(*fitting, *[a for a in fitting if a.name in self.attributes] * 4))
+        indexes = [
+            self.below(axis, where, 0) if isinstance(axis, int) else self.expr(axis, where, 0)
+            for axis in attribute.axes
+        ]
+        text = f"{owner.at(ATOM)}.{attribute.name}" + f"[{', '.join(i.text for i in indexes)}]" * bool(indexes)
+        return Node("attribute", (owner, attribute, indexes), text)
+
+    def parameters(self, are_listed=False):
+        kinds = [
+            ("A", "A", "object", self.members("A")),
+            ("B", "B", "object", self.members("B")),
+            ("int", "int[0..2]", (0, 2), [0, 1, 2]),
+            ("Color", "Color", None, COLORS),
+            ("bool", "bool", None, [False, True]),
+        ]
+        if not are_listed:
+            kinds[1:2] = [("int", "int", None, []), ("real", "real", None, []), ("A", "A?", None, [])]
+            kinds.append(("pair", "(int, int)", None, []))
+        chosen = [(self.fresh("p"), *self.pick(*kinds)) for _ in range(self.pick(0, 1, 0, 1, 2))]
+        return [Parameter(name, type_, f"{name}: {text}", *rest) for name, type_, text, *rest in chosen]
+
+    def action(self, where, size):
+        parameters = self.parameters(are_listed=True)
+        names = {parameter.name: parameter.type for parameter in parameters}
+        requires = self.expr("bool", Where(names), 1) if self.odds(5) else constant(True)
+        return Action(self.fresh("act"), parameters, requires, self.block(where._replace(names=names), size))
+
+    def amount(self, where, depth):
+        return call("clamp", self.number(where, depth), constant(-99.0), constant(99.0))
+
+    def block(self, where, depth):
+        statements = []
+        for _ in range(1 + self.odds(4)):
+            if self.odds(4):
+                type_ = self.pick(*TYPES)
+                names = [self.fresh("x") for _ in range(1 + (type_ == "pair" and self.odds(2)))]
+                value = self.expr(type_, where, max(depth, 1))
+                statements.append(Node("let", (names, value), f"let {', '.join(names)} = {value.text}"))
+                where = where._replace(names={**where.names, **dict.fromkeys(names, "int" if names[1:] else type_)})
+            statements.append(self.statement(where, depth))
+        return statements
+
+    def statement(self, where, depth):
+        def branch():
+            condition, then = self.expr("bool", where, 1), self.block(where, depth - 1)
+            otherwise = self.block(where, depth - 1) if self.odds(3) else []
+            text = f"if {condition.text} {braced(then)}" + f" else {braced(otherwise)}" * bool(otherwise)
+            return Node("if", (condition, then, otherwise), text)
+
+        def loop():
+            binder, inside = self.binder(where, 0)
+            if binder.domain.kind == "objects":
+                inside = inside._replace(own=binder.names[0] if where.own is None else "")
+            condition = self.expr("bool", inside, 1) if self.odds(3) or "t" in self.objects else None
+            body = self.block(inside, depth - 1)
+            text = f"for {binder.text}{f' if {condition.text}' if condition else ''} {braced(body)}"
+            return Node("for", (binder, condition, body), text)
+
+        def repeat():
+            counter = self.place("int", where, 0)
+            condition = binary(counter, "<", constant(2))
+            condition = binary(condition, "and", self.expr("bool", where, 1)) if self.odds(2) else condition
+            limit, count = self.pick(constant(2), self.below(4, where, 0)), self.assigned([counter], "+", [constant(1)])
+            body = [*self.block(where, depth - 1), count]
+            return Node("while", (condition, limit, body), f"while {condition.text} at most {limit.text} {braced(body)}")
+
+        def lottery():
+            first = self.probability(where)
+            chances = self.pick([first], [first, binary(constant(1), "-", first)])
+            branches = [self.block(where, depth - 1) for _ in "ab"]
+            heads = [*(chance.text for chance in chances), "else"]
+            text = " ".join(f"{head}: {braced(body)}" for head, body in zip(heads, branches, strict=False))
+            return Node("random", (chances, branches), f"random {{ {text} }}")
+
+        def reward():
+            amount = self.amount(where, depth)
+            return Node("reward", (amount,), f"reward {amount.text}")
+
+        may_write = where.own != ""
+        return self.one_of(
+            *[may_write and (lambda: self.assignment(where, max(depth, 1)))] * 4,
+            where.old and reward,
+            not (may_write or where.old) and (lambda: Node("let", (["z"], constant(0)), "let z = 0")),
+            *[depth > 0 and maker for maker in (branch, loop, loop, loop, may_write and repeat)],
+            depth > 0 and where.chance and lottery,
+            depth > 0 and may_write and (lambda: self.effect(where, depth - 1)),
+        )
+
+    def effect(self, where, depth):
+        """A call of an effect. One that is called again shares its locals with the first call."""
+        key = (where.chance, where.old, bool(where.own))
+        if not (known := [effect for effect in self._effects if effect[0] == key]):
+            name, parameters = self.fresh("e"), self.parameters()
+            parameters += [Parameter("me", "A", "me: A", "object", [])] * bool(where.own)
+            body = self.block(where._replace(names={p.name: p.type for p in parameters}, own=where.own and "me"), depth)
+            self.lines[name] = f"effect {name}({', '.join(p.text for p in parameters)}) {braced(body)}"
+            self._effects += (known := [(key, name, parameters, body)])
+        _, name, parameters, body = known[0]
+        arguments = [variable(where.own) if p.name == "me" else self.argument(p, where) for p in parameters]
+        return Node("run", (parameters, arguments, body), call(name, *arguments).text)
+
+    def place(self, type_, where, depth):
+        return self.attribute(type_, where, depth, variable(where.own) if where.own else None)
+
+    def assigned(self, places, sign, values):
+        text = f"{', '.join(place.text for place in places)} {sign}= {', '.join(value.text for value in values)}"
+        return Node("assign", (places, sign, values), text)
+
+    def assignment(self, where, depth):
+        places = [self.place(self.pick(*TYPES), where, self.odds(6)) for _ in range(1 + self.odds(5))]
+        if self.odds(12):
+            return self.assigned([self.place("int", where, 0) for _ in "xy"], "", [self.leaf("pair", where, True)])
+        owner, attribute, indexes = places[0].parts
+        if attribute.type in ("int", "real", "pair") and self.odds(5):
+            return self.assigned(places[:1], self.pick("+", "-"), [self.expr(attribute.type, where, depth - 1)])
+        if indexes and self.odds(4):
+            places[0] = Node("attribute", (owner, attribute, []), f"{owner.at(ATOM)}.{attribute.name}")
+        return self.assigned(places, "", [self.stored(place.parts[1], where, depth) for place in places])
+
+    def stored(self, attribute, where, depth):
+        """A value that mostly fits the attribute."""
+        if attribute.type == "real":
+            value = self.number(where, depth)
+            return call("min", call("abs", value), constant(4.25)) if attribute.bounds else value
+        if attribute.type == "pair" and not self.odds(3):
+            return gathered("tuple", self.below(3, where, depth), self.below(4, where, 0))
+        if attribute.type == "int" and attribute.bounds:
+            return self.below(4, where, depth + 1)
+        return self.expr(attribute.type, where, depth)
