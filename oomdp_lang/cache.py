@@ -1,9 +1,16 @@
-"""Where the parser's tables and the compiled kernels are kept between runs."""
+"""Where the parser's tables and the compiled kernels are kept between runs. The cache can fail, but never mislead."""
 
+import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from oomdp_lang.files import writing
+from oomdp_lang.syntax.diagnostics import OomdpError
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def cache_folder(name: str) -> Path | None:
@@ -14,3 +21,22 @@ def cache_folder(name: str) -> Path | None:
     except OSError:
         return None
     return folder if os.access(folder, os.W_OK) else None
+
+
+def recall(folder: Path | None, key: str) -> bytes | None:
+    """What was kept under the key, unless it is missing or damaged."""
+    with suppress(OSError):
+        stored = _entry(folder, key).read_bytes() if folder else b""
+        if stored[:_DIGEST_BYTES] == hashlib.sha256(data := stored[_DIGEST_BYTES:]).digest():
+            return data
+    return None
+
+
+def keep(folder: Path | None, key: str, data: bytes) -> None:
+    if folder:
+        with suppress(OomdpError), writing(_entry(folder, key), overwrite=True) as file:
+            file.write(hashlib.sha256(data).digest() + data)
+
+
+def _entry(folder: Path, key: str) -> Path:
+    return folder / hashlib.sha256(key.encode()).hexdigest()[:32]

@@ -1,6 +1,7 @@
 """Writes files whole or not at all, and never over another unasked."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,8 @@ def writing(path: Path, overwrite: bool = False) -> Iterator[BinaryIO]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("xb") as file:
+            with suppress(OSError):
+                shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -1,5 +1,55 @@
-"""The commands for editors."""
+"""`oomdp fmt` and `oomdp lsp`."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+import typer
+
+from oomdp_lang.cli.console import show
+from oomdp_lang.files import write_text
+from oomdp_lang.model.program import SUFFIX, read_source
+from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError
+
+
+def fmt(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders to search for them.")],
+    check: Annotated[bool, typer.Option("--check", help="Change nothing; fail if a file would change.")] = False,
+) -> None:
+    """Format files in place."""
+    is_sound = True
+    found = [sorted(given.rglob(f"*{SUFFIX}")) if given.is_dir() else [given] for given in paths]
+    for path in chain(*found):
+        try:
+            if _reformat(path, check):
+                show(f"{path}: {'would be ' * check}reformatted")
+                is_sound &= not check
+        except OomdpError as error:
+            show(error if isinstance(error, LocatedError) else f"error: {error}", is_result=False)
+            is_sound = False
+    raise typer.Exit(0 if is_sound else 1)
+
+
+def _reformat(path: Path, only_asks: bool) -> bool:
+    """Whether the file differs from its formatted text. Its line ends, permissions and links to it are kept."""
+    from oomdp_lang.editor.formatter import formatted
+
+    source = read_source(path)
+    text = formatted(source)
+    if text != source.text and not only_asks:
+        write_text(path.resolve(), text.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else text, overwrite=True)
+    return text != source.text
+
+
+def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> None:
+    """Run the language server on standard input and output."""
+    if not find_spec("pygls"):
+        raise OomdpError("the language server needs the extra `editor`: pip install 'oomdp-lang[editor]'")
+    from oomdp_lang.editor.server import server
+
+    server.start_io()
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (fmt, lsp)

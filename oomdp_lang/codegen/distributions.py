@@ -92,6 +92,7 @@ def _unimodal(
             least = code.extreme("max", negligible, code.fmul(code.load(tail), DOUBLE(1e-20)))
             leave_if(code.and_(code.compare(value, ">=", peak), code.compare(code.load(weight), "<", least)))
             code.increase(k)
+        code.burn(code.sub(value, lowest), node.span)
         return weights, code.plus(position, 1), first
 
     return code.chance.weighted(tabulate, node.span)

@@ -89,15 +89,22 @@ class Emitter(Code):
     def metered(self, most: int | None, span: Span) -> Iterator[None]:
         """One pass of a loop. It burns fuel unless the text shows that there are few, so no step runs for hours."""
         outer = self._passes
-        self._passes *= _UNCOUNTED_PASSES + 1 if most is None else most
-        if self._passes > _UNCOUNTED_PASSES:
-            self.increase(self.fuel, -1)
-            message = f"the loops of one step took more than the limit of {limits.LOOP_PASSES:,} passes"
-            self.fault_if(self.compare(self.load(self.fuel), "<", 0), span, message)
-        else:
-            self.uncounted_passes += self._passes
+        self._passes *= _UNCOUNTED_PASSES + 1 if most is None else max(0, most)
+        self.charge(1, span)
         yield
         self._passes = outer
+
+    def charge(self, passes: int, span: Span) -> None:
+        """Accounts for a loop that the program does not spell out, such as the filling of an array."""
+        if self._passes * passes > _UNCOUNTED_PASSES:
+            self.burn(word(passes), span)
+        else:
+            self.uncounted_passes += self._passes * passes
+
+    def burn(self, passes: Value, span: Span) -> None:
+        self.store(self.sub(self.load(self.fuel), passes), self.fuel)
+        message = f"the loops of one step took more than the limit of {limits.LOOP_PASSES:,} passes"
+        self.fault_if(self.compare(self.load(self.fuel), "<", 0), span, message)
 
     def locate(self, place: ir.Place) -> tuple[Value, Value]:
         """The place's object, and the offset of its first word in a state."""

@@ -13,6 +13,7 @@ from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD, llvm_type
 from oomdp_lang.model import faults, ir, types
 
 _LARGEST_BITMAP = 1_000_000
+_BYTES_AN_ITEM = 256
 
 
 @emit.register
@@ -135,11 +136,12 @@ def _is_below(indexes: Sequence[Value], sizes: Sequence[Value], code: Emitter) -
 def _in_list(node: ir.Op, code: Emitter) -> Value:
     sought, listed = node.arguments
     value = code.value(sought)
-    if isinstance(listed, ir.Const) and listed.value and not any(map(types.is_real, types.scalars(sought.type))):
-        rows = [item if isinstance(item, tuple) else (item,) for item in listed.value]
-        box = [range(int(min(column)), int(max(column)) + 1) for column in zip(*rows, strict=True)]
-        if prod(side.stop - side.start for side in box) <= _LARGEST_BITMAP:
-            return _in_bitmap(value, rows, box, code)
+    known = listed.value if isinstance(listed, ir.Const) else ()
+    is_whole = not any(map(types.is_real, types.scalars(sought.type)))
+    if known and is_whole and (bitmap := code.unit.once(known, "bitmap", lambda: _bitmap(known, code))):
+        return _in_bitmap(value, *bitmap, code)
+    assert isinstance(listed.type, types.List)
+    code.charge(listed.type.longest // 4, node.span)
     items, length = code.parts(code.value(listed))
     found = code.cell(BIT(0))
     with code.count(length) as position:
@@ -148,15 +150,24 @@ def _in_list(node: ir.Op, code: Emitter) -> Value:
     return code.load(found)
 
 
-def _in_bitmap(value: Value, rows: list[tuple[Any, ...]], box: list[range], code: Emitter) -> Value:
-    """Membership in constant time and without a branch. The byte after the box stands for all outside it."""
+def _bitmap(items: Sequence[Any], code: Emitter) -> tuple[Value, list[range], list[int]] | None:
+    """A byte for each place in the box around the items, with the box and its strides, unless it is nearly empty."""
+    rows = [item if isinstance(item, tuple) else (item,) for item in items]
+    box = [range(int(min(column)), int(max(column)) + 1) for column in zip(*rows, strict=True)]
+    if prod(side.stop - side.start for side in box) > min(_LARGEST_BITMAP, _BYTES_AN_ITEM * len(rows)):
+        return None
     factors = [prod(map(len, box[axis + 1 :])) for axis in range(len(box))]
     bitmap = bytearray(prod(map(len, box)) + 1)
     for row in rows:
         bitmap[sum((item - side.start) * factor for item, side, factor in zip(row, box, factors, strict=True))] = 1
+    return code.unit.table(BYTE, bitmap), box, factors
+
+
+def _in_bitmap(value: Value, bitmap: Value, box: list[range], factors: list[int], code: Emitter) -> Value:
+    """Membership in constant time and without a branch. The byte after the box stands for all outside it."""
     indexes = [code.plus(code.to_word(part), -side.start) for part, side in zip(code.parts(value), box, strict=True)]
     offset = WORD(0)
     for index, factor in zip(indexes, factors, strict=True):
         offset = code.add(offset, code.mul(index, WORD(factor)))
-    offset = code.select(_is_below(indexes, [word(len(side)) for side in box], code), offset, WORD(len(bitmap) - 1))
-    return code.trunc(code.get(code.unit.table(BYTE, bitmap), offset), BIT)
+    offset = code.select(_is_below(indexes, [word(len(side)) for side in box], code), offset, WORD(prod(map(len, box))))
+    return code.trunc(code.get(bitmap, offset), BIT)

@@ -115,6 +115,7 @@ def _accumulate(node: ir.Fold, members: Members, code: Emitter) -> Value:
         # Ints go by size, so that a zero comes before factors that would overflow without it.
         return code.compare(first, "<", second) if type_ == DOUBLE else code.icmp_unsigned("<", first, second)
 
+    code.charge(4 * terms.capacity, node.span)
     code.sort(lambda position: code.at(terms.items, position), terms.length(), less, terms.capacity)
     with code.count(terms.length()) as position:
         include(code.get(terms.items, position))

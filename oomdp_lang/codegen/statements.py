@@ -13,6 +13,7 @@ from oomdp_lang.model.domains import is_over_objects
 from oomdp_lang.model.statements import PROBABILITY_SLACK, fixed_message, variable_of
 
 _ROUNDING_NOISE = 1e-15
+_WORDS_A_PASS = 16
 
 
 def emit_block(block: ir.Block, code: Emitter, parameters: Sequence[ir.Local] = ()) -> None:
@@ -62,6 +63,7 @@ def _cells(place: ir.Place, offset: Value, width: int, code: Emitter) -> Iterato
     if place.indexes or not place.attribute.axes:
         yield offset
         return
+    code.charge(place.attribute.cell_count // _WORDS_A_PASS, place.span)
     with code.count(place.attribute.cell_count) as cell:
         yield code.add(offset, code.mul(cell, WORD(width)))
 
@@ -94,6 +96,7 @@ def _for(node: ir.For, code: Emitter) -> None:
     for attribute in _read_across_passes(node) if is_over_objects(node.domain) else ():
         words = code.layout.words(attribute)
         copies[attribute] = code.buffer(WORD, len(words)), code.at(code.state, words.start), len(words)
+        code.charge(len(words) // _WORDS_A_PASS, node.span)
         code.copy(*copies[attribute])
     pending = [(code.struct([copy, word(size)]), types.List(types.INT, 0, 0)) for copy, _, size in copies.values()]
     with code.each(node.local, members, node.span) as (position, _):
@@ -121,15 +124,18 @@ def _read_across_passes(node: ir.For) -> list[ir.Attribute]:
 @emit.register
 def _while(node: ir.While, code: Emitter) -> None:
     limit, passes = code.value(node.limit), code.cell(0)
-    most = node.limit.value if isinstance(node.limit, ir.Const) else None
-    with code.forever() as leave_if, code.keeping(lambda: [(code.load(passes), types.INT), (limit, types.INT)]):
+    most = max(0, node.limit.value) + 1 if isinstance(node.limit, ir.Const) else None
+    with (
+        code.forever() as leave_if,
+        code.keeping(lambda: [(code.load(passes), types.INT), (limit, types.INT)]),
+        code.metered(most, node.span),
+    ):
         if _draws(node):
             code.chance.checkpoint()
         leave_if(code.not_(code.value(node.condition)))
         message = f"this `while` needs more than its {ir.VALUE} passes"
         code.require(code.compare(code.load(passes), "<", limit), node.span, message, limit)
-        with code.metered(most, node.span):
-            emit_block(node.body, code)
+        emit_block(node.body, code)
         code.increase(passes)
 
 

@@ -1,13 +1,18 @@
 """One LLVM module in the making, with its constants, scratch space and fault sites."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import ir as ll
 
+from oomdp_lang import limits
 from oomdp_lang.model import types
 from oomdp_lang.native import abi
+from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.syntax.source import Span
+
+T = TypeVar("T")
 
 BIT, BYTE, WORD, DOUBLE = ll.IntType(1), ll.IntType(8), ll.IntType(64), ll.DoubleType()
 WORDS = WORD.as_pointer()
@@ -29,11 +34,13 @@ class Unit:
         self.module = ll.Module(context=ll.Context())
         self.sites: list[Site] = []
         self.context_words = abi.HEADER_WORDS
-        self._tables: dict[tuple[int, types.Type], tuple[Any, ll.Constant]] = {}
+        self._made: dict[tuple[int, object], tuple[object, Any]] = {}
 
     def reserve(self, words: int) -> int:
         """The offset of that much scratch space in the context."""
         self.context_words += words
+        if 8 * self.context_words > limits.TABLE_BYTES:
+            raise OomdpError(f"this task's draws and folds need more than the limit of {limits.TABLE_BYTES >> 30} GiB")
         return self.context_words - words
 
     def site(self, span: Span, message: str, value_type: types.Type | None = None) -> int:
@@ -46,14 +53,19 @@ class Unit:
             return ll.Constant(llvm_type(type_), list(map(self.constant, value, type_.items)))
         if types.is_scalar(type_):
             return ll.Constant(llvm_type(type_), float(value) if types.is_real(type_) else int(value))
-        key = id(value), type_
-        if key not in self._tables:
-            if isinstance(type_, types.List):
-                parts = [self.table(llvm_type(type_.item), [self.constant(v, type_.item) for v in value]), len(value)]
-            else:
-                parts = [self.table(WORD, [ord(char) for row in value.rows for char in row]), value.width, value.height]
-            self._tables[key] = value, ll.Constant(llvm_type(type_), parts)  # Holding the value keeps its id unique.
-        return self._tables[key][1]
+        return self.once(value, type_, lambda: ll.Constant(llvm_type(type_), self._fields(value, type_)))
+
+    def _fields(self, value: Any, type_: types.Type) -> list[Any]:
+        if isinstance(type_, types.List):
+            return [self.table(llvm_type(type_.item), [self.constant(v, type_.item) for v in value]), len(value)]
+        return [self.table(WORD, [ord(char) for row in value.rows for char in row]), value.width, value.height]
+
+    def once(self, value: object, purpose: object, make: Callable[[], T]) -> T:
+        """What is made of a large constant, however often the program mentions it."""
+        key = id(value), purpose
+        if key not in self._made:
+            self._made[key] = value, make()  # Holding the value keeps its id unique.
+        return self._made[key][1]
 
     def table(self, item_type: ll.Type, items: list[Any] | bytearray) -> ll.Constant:
         """A pointer to constant data."""

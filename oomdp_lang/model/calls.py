@@ -111,6 +111,7 @@ def _cells(node: tree.Call, scope: Scope) -> ir.Expr:
     else:
         what = "the second argument of `cells`"
         characters = chr(scope.constant(scope.coerce(scope.operand(wanted), types.CHAR, what), what).value)
+    scope.world.spend(grid.width * grid.height // 4, node.span)
     cells = grid.cells(characters)
     return ir.Const(node.span, types.List(types.Tuple((types.INT, types.INT)), len(cells), len(cells)), cells)
 

@@ -29,14 +29,21 @@ _FORMULA_LOCK = Lock()
 def check_program(program: Program) -> tuple[dict[str, TaskModel], dict[str, Request]]:
     """The model of every task, and the experiments. An error that only some tasks have says which."""
     tasks, models = tasks_of(program), {}
-    experiments, errors = check_experiments(program, _world(program, next(iter(tasks)), {}))
+    if len(tasks) > limits.TASKS:
+        raise OomdpError(f"`{program.sources[0].name}` has more than the limit of {limits.TASKS:,} tasks")
+    world = task_world(program, next(iter(tasks)), {})
+    experiments, errors = check_experiments(program, world)
     found = {diagnostic: list(tasks) for diagnostic in errors}
     for name in tasks:
+        steps, world = world.steps, task_world(program, name, {})
         try:
-            models[name] = check_task(program, name, {})
+            world.spend(steps + 5 * len(program.declarations), world.origin)
+            models[name] = check_world(program, name, {}, world)
         except CheckError as error:
             for diagnostic in error.diagnostics:
                 found.setdefault(diagnostic, []).append(name)
+        if world.steps > limits.CHECK_STEPS or len(found) > limits.ERRORS:
+            raise _sorted_error(found)
     if found:
         raise _sorted_error(
             diagnostic if len(names) >= len(tasks) else _noted(diagnostic, f"in task {', '.join(names)}")
@@ -48,7 +55,10 @@ def check_program(program: Program) -> tuple[dict[str, TaskModel], dict[str, Req
 def check_task(program: Program, name: str, overrides: Mapping[str, str]) -> TaskModel:
     if name not in (tasks := tasks_of(program)):
         raise OomdpError(unknown("task", name, tasks))
-    world = _world(program, name, overrides)
+    return check_world(program, name, overrides, task_world(program, name, overrides))
+
+
+def check_world(program: Program, name: str, overrides: Mapping[str, str], world: World) -> TaskModel:
     models = world.each(lambda _: _assemble(program, name, overrides, world), [name])
     if world.diagnostics:
         raise _sorted_error(world.diagnostics)
@@ -59,8 +69,9 @@ def check_formula(model: TaskModel, text: str, wanted: types.Type | None = None)
     """An expression about one state of the task."""
     node, world = parse_formula(Source.of("<formula>", text)), model.world
     with _FORMULA_LOCK:
+        world.steps = 0
         try:
-            with world.body("a formula", OF_ONE_STATE) as scope:
+            with world.body("a formula", OF_ONE_STATE, is_compiled=False) as scope:
                 value = scope.coerce(scope.expr(node), wanted, "the formula") if wanted else scope.expr(node)
             if world.diagnostics:
                 raise _sorted_error(world.diagnostics)
@@ -69,7 +80,7 @@ def check_formula(model: TaskModel, text: str, wanted: types.Type | None = None)
     return value
 
 
-def _world(program: Program, task: str, overrides: Mapping[str, str]) -> World:
+def task_world(program: Program, task: str, overrides: Mapping[str, str]) -> World:
     line = program.domain_line
     skipped = frozenset(word for file in program.files for word in file.skipped_words)
     world = World(
@@ -84,7 +95,10 @@ def _noted(diagnostic: Diagnostic, note: str) -> Diagnostic:
 
 
 def _sorted_error(diagnostics: Iterable[Diagnostic]) -> CheckError:
-    return CheckError(sorted(dict.fromkeys(diagnostics), key=lambda d: (d.span.source.name, d.span.start)))
+    found = sorted(dict.fromkeys(diagnostics), key=lambda d: (d.span.source.name, d.span.start))
+    if len(found) > limits.ERRORS:
+        found[limits.ERRORS - 1 :] = [_noted(found[limits.ERRORS - 1], f"checking stops at {limits.ERRORS} errors")]
+    return CheckError(found)
 
 
 def _assemble(program: Program, name: str, overrides: Mapping[str, str], world: World) -> TaskModel:
@@ -120,6 +134,7 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], world: 
     features, view = check_features(world, attributes), check_view(world)
     if world.diagnostics:
         raise Abandon
+    _limit_total(world, "parts of code with its calls written out", limits.INLINED_NODES, world.code)
     return TaskModel(
         program,
         name,

@@ -24,7 +24,7 @@ class ConstantFault(Exception):
 
 class Evaluator:
     def __init__(self) -> None:
-        self._steps = 0
+        self.steps = 0
 
     def value(self, node: ir.Expr, bindings: Bindings) -> Any:
         self._spend(node, 1)
@@ -36,6 +36,8 @@ class Evaluator:
             case ir.Op():
                 arguments = [self.value(argument, bindings) for argument in node.arguments]
                 self._spend(node, len(arguments[1]) // 50 if node.name == "in_list" else 0)
+                if node.name == "widen" and isinstance(node.type, types.List):
+                    return self._widen_list(node, arguments[0], node.type)
                 return _apply(node, arguments)
             case ir.Select():
                 return self.value(node.then if self.value(node.condition, bindings) else node.otherwise, bindings)
@@ -65,9 +67,16 @@ class Evaluator:
             self._spend(domain, 1)
             yield member
 
+    def _widen_list(self, node: ir.Op, value: Any, type_: types.Type) -> Any:
+        """Lists can share their items, so a short text can hold very many."""
+        if not isinstance(type_, types.List):
+            return _widen(value, type_)
+        self._spend(node, len(value))
+        return tuple(self._widen_list(node, item, type_.item) for item in value)
+
     def _spend(self, node: ir.Node, steps: int) -> None:
-        self._steps += steps
-        if self._steps > limits.CONSTANT_STEPS:
+        self.steps += steps
+        if self.steps > limits.CONSTANT_STEPS:
             raise ConstantFault(node, f"this constant takes more than {limits.CONSTANT_STEPS:,} steps to evaluate")
 
     def _fold(self, node: ir.Fold, bindings: Bindings) -> Any:
@@ -127,8 +136,6 @@ def _checked(node: ir.Expr, value: Any) -> Any:
 
 
 def _widen(value: Any, type_: types.Type) -> Any:
-    if isinstance(type_, types.List):
-        return tuple(_widen(item, type_.item) for item in value)
     if isinstance(type_, types.Tuple):
         return tuple(map(_widen, value, type_.items))
     return float(value) if types.is_real(type_) else value

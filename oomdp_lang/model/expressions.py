@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from oomdp_lang import limits
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.domains import bare, check_binder, named_domain, tuple_item, unpack
 from oomdp_lang.model.grids import read_grid
@@ -52,7 +53,21 @@ def _name(node: tree.Name, scope: Scope) -> ir.Expr:
             scope.fail(node.span, f"`{name}` is not a value; call it, as in `{name}(…)`")
     if name in KEYWORDS or name in BUILT_IN_FUNCTIONS:
         scope.fail(node.span, f"expected a value, but found the reserved word `{name}`")
+    if not world.skipped_words and (holder := _holder_of(name, scope)):
+        scope.fail(node.span, f"there is no name `{name}`; an attribute needs its object, as in `{holder}.{name}`")
     world.unknown(node, "name", [*scope.locals, *world.declared, *_LITERALS, "goal", "terminal", "stuck"])
+
+
+def _holder_of(attribute: str, scope: Scope) -> str | None:
+    """A local or an object whose class has an attribute of that name."""
+    world = scope.world
+    world.spend(len(world.declared), world.origin)
+    holders = {name: v.type.cls for name, v in scope.locals.items() if isinstance(v.type, types.Ref)}
+    classes = {cls.name: cls for cls in world.classes()}
+    for name, node in world.declared.items():
+        if isinstance(node, tree.Object) and node.class_name.text in classes:
+            holders.setdefault(f"{name}[0]" if node.members else name, classes[node.class_name.text])
+    return next((name for name, cls in holders.items() if attribute in world.attribute_declarations(cls)), None)
 
 
 @check_expression.register
@@ -75,7 +90,8 @@ def _grid(node: tree.GridText, scope: Scope) -> ir.Expr:
     try:
         return ir.Const(node.span, types.GRID, read_grid(node.span))
     except CheckError as error:
-        scope.fail(error.diagnostics[0].span, error.diagnostics[0].message)
+        scope.world.diagnostics += error.diagnostics
+        raise Abandon from None
 
 
 @check_expression.register
@@ -101,6 +117,8 @@ def _tuple(node: tree.TupleOf, scope: Scope) -> ir.Expr:
 def _list(node: tree.ListOf, scope: Scope) -> ir.Expr:
     items = scope.join(scope.operands(node.items), "the items of a list")
     item_type = types.unbounded(items[0].type) if items else types.NEVER
+    if types.list_depth(item_type) >= limits.LIST_DEPTH:
+        scope.fail(node.span, f"lists can nest {limits.LIST_DEPTH} deep at most")
     return _counted_once(node, scope, types.List(item_type, len(items), len(items)), "list", items)
 
 

@@ -1,5 +1,7 @@
 """Grids of characters."""
 
+import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from textwrap import dedent
 
@@ -43,12 +45,16 @@ def read_grid(span: Span) -> Grid:
         raise CheckError([Diagnostic(span, "this grid has no rows")])
     rows = rows[filled[0] : filled[-1] + 1]
     widths = [len(row) for row, _ in rows]
-    usual = max(dict.fromkeys(widths), key=widths.count)
+    usual = Counter(widths).most_common(1)[0][0]
     for row, place in rows:
         if "\t" in row:
             raise CheckError([Diagnostic(place, "a grid cannot hold a tab; indent all its rows alike")])
+        if odd := next((char for char in row if not char.isprintable()), None):
+            message = f"a grid cannot hold the invisible character {unicodedata.name(odd, ascii(odd))}; type a space"
+            raise CheckError([Diagnostic(place, message)])
     for row, place in rows:
         if len(row) != usual:
             message = f"this row of the grid has {len(row)} cells, but the others have {usual}"
-            raise CheckError([Diagnostic(place, message)])
+            note = "white space at the end of a row does not count, so write empty cells as `.`"
+            raise CheckError([Diagnostic(place, message, (note,) if len(row) < usual else ())])
     return Grid(tuple(row for row, _ in reversed(rows)))

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from oomdp_lang import limits
 from oomdp_lang.model.program import Program
 from oomdp_lang.model.reserved import RESERVED
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic, OomdpError, suggestion, unknown
-from oomdp_lang.syntax.parser import parse_formula
+from oomdp_lang.syntax.parser import ParsedFile, parse_formula
 from oomdp_lang.syntax.source import Source
 
 DEFAULT_TASK = "main"
@@ -67,6 +68,8 @@ def _lineage(program: Program, name: str, errors: list[Diagnostic]) -> list[tree
     lineage = list(filter(None, [tasks[name]]))
     while lineage and (parent := lineage[-1].parent):
         task = tasks.get(parent.text)
+        if task is None and parent.text == DEFAULT_TASK and any(map(_has_no_task, program.files)):
+            break
         if task is None:
             errors.append(Diagnostic(parent.span, f"there is no task `{parent.text}`{suggestion(parent.text, tasks)}"))
             break
@@ -77,9 +80,15 @@ def _lineage(program: Program, name: str, errors: list[Diagnostic]) -> list[tree
     return lineage
 
 
+def _has_no_task(file: ParsedFile) -> bool:
+    return not any(isinstance(node, tree.Task) for node in file.declarations)
+
+
 def _add_level(found: Declarations, nodes: Iterable[tree.Declaration], is_top: bool) -> None:
     seen: dict[tuple[type, str], tree.Name] = {}
     for node in nodes:
+        if len(found.errors) > limits.ERRORS:
+            return
         is_shared = isinstance(node, tree.Const | tree.Enum | tree.Class | tree.Function | tree.Effect | tree.Object)
         for name in (node.name, *(node.members if isinstance(node, tree.Enum) else ())):
             # Tasks and options are both named as sources.

@@ -10,7 +10,7 @@ from oomdp_lang.model.evaluate import ConstantFault, Evaluator, NotConstant
 from oomdp_lang.model.levels import twice
 from oomdp_lang.model.population import Group
 from oomdp_lang.model.scope import Abandon, Reach, Scope
-from oomdp_lang.model.usage import Use, Write
+from oomdp_lang.model.usage import Usage, Use, Write
 from oomdp_lang.syntax import tree
 
 if TYPE_CHECKING:
@@ -62,9 +62,11 @@ def check_objects(world: "World") -> Start:
         for attribute in world.attributes(cls):
             default = declarations[attribute.name][1].default
             if default and attribute not in defaults:
-                with world.body("a default", _IN_VALUES) as scope:
+                # A default such as `group[0]` is no fault in a task that has no object to give it to.
+                is_used = bool(world.population(world.origin).extents[attribute.owner.name])
+                with world.body("a default", _IN_VALUES, surely_runs=is_used, is_compiled=False) as scope:
                     value = scope.coerce(scope.expr(default), attribute.type, f"`{attribute.name}`")
-                defaults[attribute] = value, Use.CHANCE in scope.usage.uses
+                defaults[attribute] = value, scope.usage
     for name, group in world.population(world.origin).groups.items():
         node = world.declared[name]
         assert isinstance(node, tree.Object)
@@ -73,7 +75,7 @@ def check_objects(world: "World") -> Start:
 
 
 def _check_object(
-    node: tree.Object, group: Group, defaults: dict[ir.Attribute, tuple[ir.Expr, bool]], start: Start, world: "World"
+    node: tree.Object, group: Group, defaults: dict[ir.Attribute, tuple[ir.Expr, Usage]], start: Start, world: "World"
 ) -> None:
     span, binder = node.span, _binder(node.members)
     position = ir.Local("position", types.INT)
@@ -87,23 +89,28 @@ def _check_object(
             prelude.append(ir.Let(span, local, _member(domain, index)))
         values = _given_values(node, group, inner)
     for attribute in world.attributes(group.cls):
+        world.spend(1 + len(group.ids) // 10, span)
         if attribute in values:
             continue
         if attribute not in defaults:
             start.left_to_init.append((node, group, attribute))
             continue
-        values[attribute], is_random = defaults[attribute]
-        if is_random and group.cls.is_task:
+        values[attribute], usage = defaults[attribute]
+        world.code.append((span, usage.size))
+        if Use.CHANCE in usage.uses and group.cls.is_task:
             world.report(span, f"`{attribute.name}` is drawn by default, but the values of a task object are fixed")
     owner = ir.Op(span, types.Ref(group.cls), "+", (ir.Const(span, types.INT, group.ids.start), index))
     places = {attribute: ir.Place(span, attribute.type, owner, attribute) for attribute in values}
     writes = [ir.Assign(value.span, (places[key],), (value,), is_initial=True) for key, value in values.items()]
     line = ir.For(span, position, interval(span, types.INT, range(len(group.ids))), (*prelude, *writes))
     start.lines.append(line)
+    evaluator = Evaluator()
     try:
-        start.fixed_values.update(declared_values(line) if group.cls.is_task and not world.diagnostics else {})
+        if group.cls.is_task and not world.diagnostics:
+            start.fixed_values.update(declared_values(line, evaluator))
     except ConstantFault as fault:
         world.report_fault(fault.diagnostic)
+    world.spend(evaluator.steps, span)
 
 
 def _member(domain: ir.Domain, index: ir.Expr) -> ir.Expr:
@@ -125,9 +132,9 @@ def _given_values(node: tree.Object, group: Group, scope: Scope) -> dict[ir.Attr
     return values
 
 
-def declared_values(line: ir.For) -> dict[tuple[int, ir.Attribute], Any]:
+def declared_values(line: ir.For, evaluator: Evaluator | None = None) -> dict[tuple[int, ir.Attribute], Any]:
     """The values that an `object` line gives without chance, by object and attribute."""
-    evaluator, values = Evaluator(), {}
+    evaluator, values = evaluator or Evaluator(), {}
     for index in ir.constant_range(line.domain) or ():
         bindings = {line.local: index}
         for statement in line.body:

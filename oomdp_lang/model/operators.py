@@ -13,6 +13,8 @@ from oomdp_lang.syntax.source import Span
 def _unary(node: tree.Unary, scope: Scope) -> ir.Expr:
     if node.operator == "not":
         return scope.op(node.span, types.BOOL, "not", scope.condition(node.operand))
+    if isinstance(node.operand, tree.Number) and repr(node.operand.value) == str(-types.INT_MIN):
+        return ir.Const(node.span, types.INT, types.INT_MIN, is_literal=True)
     operand = scope.number(_arithmetic_operands([node.operand], scope)[0], "`-`")
     scope.usage.size -= isinstance(operand, ir.Const)
     return scope.op(node.span, types.unbounded(operand.type), "negate", operand)

@@ -1,5 +1,6 @@
 """The objects of a task. Ids follow the class tree, so that each class, with its subclasses, is one range."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -45,21 +46,23 @@ def populate(classes: Sequence[Class], lines: Sequence[tuple[str, Class, int | N
     names: list[str] = []
     exact: list[Class] = []
     groups, extents = {}, {}
+    own_lines, subclasses = defaultdict(list), defaultdict(list)
+    for name, cls, size in lines:
+        own_lines[cls.name].append((name, size))
+    for cls in classes:
+        subclasses[cls.base and cls.base.name].append(cls)
 
     def number(cls: Class) -> None:
         start = len(names)
-        for name, line_class, size in lines:
-            if line_class.name == cls.name:
-                members = [name] if size is None else [f"{name}[{index}]" for index in range(size)]
-                groups[name] = Group(name, cls, range(len(names), len(names) + len(members)), size is None)
-                names.extend(members)
-                exact.extend([cls] * len(members))
-        for subclass in classes:
-            if subclass.base and subclass.base.name == cls.name:
-                number(subclass)
+        for name, size in own_lines[cls.name]:
+            members = [name] if size is None else [f"{name}[{index}]" for index in range(size)]
+            groups[name] = Group(name, cls, range(len(names), len(names) + len(members)), size is None)
+            names.extend(members)
+            exact.extend([cls] * len(members))
+        for subclass in subclasses[cls.name]:
+            number(subclass)
         extents[cls.name] = range(start, len(names))
 
-    for root in classes:
-        if root.base is None:
-            number(root)
+    for root in subclasses[None]:
+        number(root)
     return Population({name: groups[name] for name, _, _ in lines}, extents, tuple(names), tuple(exact))

@@ -1,6 +1,8 @@
 """A file and its imports, read and parsed into one list of declarations."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +14,8 @@ from oomdp_lang.syntax.parser import ParsedFile, parse_file
 from oomdp_lang.syntax.source import Source, Span
 
 SUFFIX = ".oomdp"
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+"""A byte that did not decode, or one of the zeros that UTF-16 is full of."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,8 @@ def locate(name: str | Path) -> Path:
     if not _is_file(path) and str(name) in bundled:
         return bundled[str(name)]
     if not _is_file(path):
-        near = suggestion(str(name), [*bundled, *(str(file) for file in path.parent.glob(f"*{SUFFIX}"))])
+        beside = path.parent.glob(f"*{SUFFIX}") if os.path.isdir(path.parent) else ()  # noqa: PTH112 (it never raises)
+        near = suggestion(str(name), [*bundled, *map(str, beside)])
         listing = f" ({', '.join(bundled)})"
         raise OomdpError(f"`{name}` is neither a file nor a bundled domain{near or listing}")
     return path
@@ -82,18 +87,17 @@ def read_source(path: Path) -> Source:
         raise OomdpError(f"cannot read `{path}`: {error.strerror}") from None
     if len(data) > limits.FILE_BYTES:
         raise OomdpError(f"`{path}` is larger than the limit of {limits.FILE_BYTES:,} bytes")
-    try:
-        return Source.of(str(path), data.decode("utf-8"))
-    except UnicodeDecodeError as error:
-        source = Source.of(str(path), data.decode("utf-8", "replace"))
-        start = len(Source.of("", data[: error.start].decode("utf-8")).text)
-        raise CheckError(
-            [Diagnostic(Span(source, start, start + 1), "this is not UTF-8; save the file as UTF-8")]
-        ) from None
+    source = Source.of(str(path), data.decode("utf-8", "surrogateescape"))
+    if stray := _NOT_TEXT.search(source.text):
+        raise CheckError([Diagnostic(Span(source, *stray.span()), "this is not UTF-8; save the file as UTF-8")])
+    return source
 
 
-def load_program(source: Source, path: Path | None = None) -> Program:
+def load_program(source: Source, path: Path | None = None, read: Callable[[Path], Source] = read_source) -> Program:
     """The program of a text and all that it imports. Without a path, imports are relative to the working folder."""
+    room = limits.FILE_BYTES - len(source.text)
+    if room < 0:
+        raise OomdpError(f"`{source.name}` is larger than the limit of {limits.FILE_BYTES:,} bytes")
     parsed = [(parse_file(source), path.parent if path else Path())]
     seen = {path.resolve()} if path else set()
     for file, folder in parsed:
@@ -102,11 +106,16 @@ def load_program(source: Source, path: Path | None = None) -> Program:
                 continue
             imported = folder / node.path.value
             if not _is_file(imported):
-                raise CheckError([Diagnostic(node.path.span, f"there is no file `{imported}` to import")])
+                near = f"; did you mean `{node.path.value}{SUFFIX}`?" * _is_file(Path(f"{imported}{SUFFIX}"))
+                raise CheckError([Diagnostic(node.path.span, f"there is no file `{imported}` to import{near}")])
             if imported.resolve() in seen:
                 continue
             if len(parsed) > limits.IMPORTED_FILES:
                 raise CheckError([Diagnostic(node.span, f"more than {limits.IMPORTED_FILES} files are imported")])
             seen.add(imported.resolve())
-            parsed.append((parse_file(read_source(imported)), imported.parent))
+            source = read(imported)
+            if (room := room - len(source.text)) < 0:
+                message = f"with its imports, this is larger than the limit of {limits.FILE_BYTES:,} bytes"
+                raise CheckError([Diagnostic(node.span, message)])
+            parsed.append((parse_file(source), imported.parent))
     return Program(tuple(file for file, _ in parsed))

@@ -1,6 +1,6 @@
 """Names that programs cannot declare."""
 
-from oomdp_lang.syntax.explain import DECLARATION_KEYWORDS, STATEMENT_KEYWORDS
+from oomdp_lang.syntax.lexemes import DECLARATION_KEYWORDS, STATEMENT_KEYWORDS
 
 KEYWORDS = frozenset(
     (*DECLARATION_KEYWORDS, *STATEMENT_KEYWORDS, "extends", "requires", "then", "in", "implies", "or", "and", "not")

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import singledispatch
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from oomdp_lang import limits
 from oomdp_lang.model import ir, types
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from oomdp_lang.model.world import World
 
 FROM_EMPTY_LIST = "this takes an item from a list that is empty"
+_STEPS_A_NODE = 5
 
 
 class Abandon(Exception):
@@ -52,11 +53,14 @@ class Scope:
         self.usage.uses.setdefault(use, span)
 
     def binding(self, names: Sequence[tree.Name], values: Sequence[ir.Expr]) -> "Scope":
-        for position, name in enumerate(names):
+        seen: set[str] = set()
+        for name, value in zip(names, values, strict=True):
+            self.world.note(name, value)
             if name.text in KEYWORDS:
                 self.world.report(name.span, f"`{name.text}` is a keyword; pick another name")
-            elif name.text != "_" and any(name.text == earlier.text for earlier in names[:position]):
+            elif name.text != "_" and name.text in seen:
                 self.world.report(name.span, f"`{name.text}` is declared twice")
+            seen.add(name.text)
         return replace(self, locals={**self.locals, **{n.text: v for n, v in zip(names, values, strict=True)}})
 
     def where(self, condition: ir.Expr | None, holds: bool = True) -> "Scope":
@@ -74,6 +78,8 @@ class Scope:
     def nested(self, span: Span) -> Iterator[None]:
         """Counts one node, and catches its abandonment."""
         self.usage.size += 1
+        self.usage.span = self.usage.span or span
+        self.world.spend(_STEPS_A_NODE + len(self.locals) // 100, span)
         self.world.depth += 1
         try:
             self.reaches_depth(self.world.depth, span)
@@ -97,11 +103,11 @@ class Scope:
             self.world.refuse(span, f"with its calls written out, this has more than {limits.INLINED_NODES:,} parts")
         if self.reach == Reach.ALWAYS:
             known = self.usage.certain_faults
-            known += [fault for fault in callee.certain_faults if fault not in known]
+            known[:] = list(dict.fromkeys([*known, *callee.certain_faults]))[: limits.ERRORS]
 
     def expr(self, node: tree.Expr) -> ir.Expr:
         with self.nested(node.span):
-            return check_expression(node, self)
+            return self.world.note(node, check_expression(node, self))
         return ir.Fail(node.span, types.NEVER, FROM_EMPTY_LIST)
 
     def operands(self, nodes: Sequence[tree.Expr]) -> list[ir.Expr]:
@@ -176,7 +182,7 @@ class Scope:
         if isinstance(value, ir.Fail) and self.world.diagnostics:
             raise Abandon
         try:
-            return ir.Const(value.span, value.type, Evaluator().value(value, {}))
+            return ir.Const(value.span, value.type, self._evaluated(value))
         except NotConstant:
             self.fail(value.span, f"{what} must be constant, but {value.span.quoted} is not")
         except ConstantFault as fault:
@@ -187,13 +193,20 @@ class Scope:
         if self.reach == Reach.ALWAYS:
             self.usage.certain_faults.append(diagnostic)
 
+    def _evaluated(self, node: ir.Expr) -> Any:
+        evaluator = Evaluator()
+        try:
+            return evaluator.value(node, {})
+        finally:
+            self.world.spend(evaluator.steps, node.span)
+
     def _fold(self, node: ir.Expr, arguments: Sequence[ir.Expr]) -> ir.Expr:
         if not all(isinstance(argument, ir.Const) for argument in arguments):
             return node
         is_literal = bool(arguments) and isinstance(arguments[-1], ir.Const) and arguments[-1].is_literal
         try:
             stays_literal = is_literal and len(arguments) == 1
-            return ir.Const(node.span, node.type, Evaluator().value(node, {}), stays_literal)
+            return ir.Const(node.span, node.type, self._evaluated(node), stays_literal)
         except ConstantFault as fault:
             # A guard may protect a constant that tasks vary, but none makes a written `1 / 0` right.
             if is_literal and self.reach != Reach.NEVER:

@@ -102,6 +102,9 @@ def _assign(node: tree.Assign, scope: Scope, out: list[ir.Statement]) -> None:
 
 
 def _place(target: tree.Expr, scope: Scope) -> ir.Place:
+    if isinstance(target, tree.Name):
+        advice = f"write `object.{target.text}` for an attribute, or `let {target.text} = …` for a new name"
+        scope.fail(target.span, f"only attributes can be assigned, and `{target.text}` is not one; {advice}")
     place = check_member(target, scope) if isinstance(target, tree.Member) else scope.operand(target)
     if not isinstance(place, ir.Place):
         scope.fail(target.span, f"only attributes can be assigned, and {target.span.quoted} is not one")
@@ -193,7 +196,11 @@ def _refuse_foreign_write(write: Write, local: ir.Local, domain: Span, scope: Sc
 def _random(node: tree.Random, scope: Scope) -> ir.Statement:
     scope.use(Use.CHANCE, node.span)
     given = tuple(check_probability(branch.probability, scope) for branch in node.branches if branch.probability)
-    branches = tuple(check_block(branch.body, scope.reached(Reach.SOMETIMES)) for branch in node.branches)
+    never = {n for n, probability in enumerate(given) if isinstance(probability, ir.Const) and probability.value == 0}
+    branches = tuple(
+        check_block(branch.body, scope.reached(Reach.NEVER if n in never else Reach.SOMETIMES))
+        for n, branch in enumerate(node.branches)
+    )
     constants = [probability.value for probability in given if isinstance(probability, ir.Const)]
     total, is_complete = sum(constants), len(constants) == len(branches)
     if scope.reach != Reach.NEVER and (total > 1 + PROBABILITY_SLACK or is_complete and total < 1 - PROBABILITY_SLACK):

@@ -102,6 +102,10 @@ def scalars(type_: Type) -> tuple[Type, ...]:
     return type_.items if isinstance(type_, Tuple) else (type_,)
 
 
+def list_depth(type_: Type) -> int:
+    return 1 + list_depth(type_.item) if isinstance(type_, List) else 0
+
+
 def unbounded(type_: Type) -> Type:
     if isinstance(type_, Tuple):
         return Tuple(tuple(map(unbounded, type_.items)))

@@ -38,3 +38,5 @@ class Usage:
     """The nodes of the body once its calls are inlined."""
     depth: int = 0
     """How deeply those nodes nest."""
+    span: Span | None = None
+    """The first of them."""

@@ -14,15 +14,15 @@ from oomdp_lang.model.population import Group, Population, populate
 from oomdp_lang.model.scope import Abandon, Scope
 from oomdp_lang.model.statements import check_block
 from oomdp_lang.model.usage import Usage, Use
-from oomdp_lang.syntax import tree
+from oomdp_lang.syntax import habits, tree
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, suggestion
 from oomdp_lang.syntax.source import Span
 
 T = TypeVar("T")
+F = TypeVar("F", bound=ir.Expr | ir.Attribute)
 
 OF_ONE_STATE = (Use.CHANCE, Use.OLD)
 """What a formula about one state cannot do."""
-_FOREIGN_NAMES = {"float": "real", "double": "real", "boolean": "bool", "integer": "int", "null": "none"}
 
 
 class World:
@@ -34,12 +34,30 @@ class World:
         self.diagnostics = list(declarations.errors)
         self.skipped_words = skipped_words
         self.depth = 0
+        self.steps = 0
+        """The work of checking so far, that of earlier tasks included."""
         self.rules: list[Usage] = []
+        self.code: list[tuple[Span, int]] = []
+        """The size of each body that is compiled."""
+        self.seen: dict[tree.Node, ir.Expr | ir.Attribute] | None = None
+        """Where an editor asks for it: what each expression and name was found to be."""
         self._resolved: dict[str, Any] = {}
         self._resolving: list[str] = []
 
     def report(self, span: Span, message: str, *notes: str) -> None:
         self.diagnostics.append(Diagnostic(span, message, notes))
+
+    def note(self, node: tree.Node, found: F) -> F:
+        if self.seen is not None:
+            self.seen[node] = found
+        return found
+
+    def spend(self, steps: int, span: Span) -> None:
+        self.steps += steps
+        if self.steps > limits.CHECK_STEPS:
+            self.refuse(span, f"checking all tasks takes more than the limit of {limits.CHECK_STEPS:,} steps")
+        if len(self.diagnostics) > limits.ERRORS:
+            raise CheckError(self.diagnostics)
 
     def report_fault(self, diagnostic: Diagnostic) -> None:
         """Reports a fault, unless it only follows from an error in the same place."""
@@ -52,21 +70,28 @@ class World:
 
     def unknown(self, name: tree.Name, kind: str, known: Iterable[str], context: str = "") -> NoReturn:
         if name.text not in self.skipped_words:
-            ours = _FOREIGN_NAMES.get(name.text)
+            known = list(known)
+            self.spend(10 * len(known), name.span)
+            ours = habits.NAMES.get(name.text)
             near = f"; did you mean `{ours}`?" if ours else suggestion(name.text, known)
-            self.report(name.span, f"there is no {kind} `{name.text}`{context}{near}")
+            is_comment = name.span.source.text.endswith(("//", "// "), 0, name.span.start)
+            self.report(name.span, f"there is no {kind} `{name.text}`{context}{near}", *[habits.COMMENT] * is_comment)
         raise Abandon
 
     def names_of(self, kind: type) -> list[str]:
         return [name for name, node in self.declared.items() if isinstance(node, kind) and node.name.text == name]
 
     @contextmanager
-    def body(self, where: str, forbidden: Sequence[Use], surely_runs: bool = True) -> Iterator[Scope]:
+    def body(
+        self, where: str, forbidden: Sequence[Use], surely_runs: bool = True, is_compiled: bool = True
+    ) -> Iterator[Scope]:
         """The scope of a body. On the way out it reports what the body must not do."""
         scope, start = Scope(self), self.depth
         yield scope
         usage = scope.usage
         usage.depth = max(0, usage.depth - start)
+        if is_compiled and usage.span:
+            self.code.append((usage.span, usage.size))
         found = [use for use in forbidden if use in usage.uses]
         for use in found:
             self.report_fault(Diagnostic(usage.uses[use], f"{usage.uses[use].quoted} {use.value}, but {where} cannot"))
@@ -75,7 +100,7 @@ class World:
 
     def evaluate(self, node: tree.Expr, what: str, wanted: types.Type | None = None) -> ir.Const:
         """The value of an expression that may use constants only."""
-        with self.body(what, (*OF_ONE_STATE, Use.OBJECTS, Use.STATE)) as scope:
+        with self.body(what, (*OF_ONE_STATE, Use.OBJECTS, Use.STATE), is_compiled=False) as scope:
             value = scope.expr(node)
             value = scope.coerce(value, wanted, what) if wanted else value
         if scope.usage.uses:
@@ -83,7 +108,8 @@ class World:
         return scope.constant(value, what)
 
     def constant(self, name: tree.Name) -> ir.Const:
-        return self._once(name, lambda: self.evaluate(self._node(name, tree.Const).value, "a constant"))
+        node = self._node(name, tree.Const)
+        return self.note(node.name, self._once(name, lambda: self.evaluate(node.value, "a constant")))
 
     def enum(self, name: str) -> types.Enum:
         node = self.declared[name]
@@ -93,6 +119,8 @@ class World:
     def cls(self, name: tree.Name) -> types.Class:
         def check() -> types.Class:
             base = self.cls(node.base) if node.base else None
+            if base and len(list(base.lineage())) >= limits.CLASS_DEPTH:
+                self.refuse(name.span, f"classes can extend each other {limits.CLASS_DEPTH} deep at most")
             return types.Class(name.text, base, node.is_task or bool(base and base.is_task))
 
         node = self._node(name, tree.Class)
@@ -110,6 +138,7 @@ class World:
                 _, first = found.setdefault(node.name.text, (cls, node))
                 if first is not node:
                     self.diagnostics.append(twice(node.name, first.name))
+            self.spend(len(found), self.origin)
             return found
 
         return self._once(tree.Name(self.origin, f"the attributes of {cls.name}"), gather)
@@ -117,13 +146,17 @@ class World:
     def attribute(self, cls: types.Class, name: tree.Name) -> ir.Attribute:
         def check() -> ir.Attribute:
             axes = tuple(check_axis(dimension, self) for dimension in node.dimensions)
+            if any(len(axis.values) > limits.STATE_VALUES for axis in axes):
+                self.refuse(
+                    node.name.span, f"this array exceeds the limit of {limits.STATE_VALUES:,} values in a state"
+                )
             return ir.Attribute(name.text, owner, axes, check_type(node.type, self), node.name.span)
 
         known = self.attribute_declarations(cls)
         if name.text not in known:
             self.unknown(name, "attribute", known, f" in {cls.name}")
         owner, node = known[name.text]
-        return self._once(tree.Name(name.span, f"{owner.name}.{name.text}"), check)
+        return self.note(name, self._once(tree.Name(name.span, f"{owner.name}.{name.text}"), check))
 
     def attributes(self, cls: types.Class) -> list[ir.Attribute]:
         names = [node.name for _, node in self.attribute_declarations(cls).values()]
@@ -136,6 +169,7 @@ class World:
             nonlocal total
             size = group_size(node.members, self) if node.members else None
             total += 1 if size is None else size
+            self.spend(min(size or 1, limits.OBJECTS), node.span)
             if total > limits.OBJECTS:
                 self.refuse(node.span, f"a task can have {limits.OBJECTS:,} objects at most")
             return node.name.text, self.cls(node.class_name), size
@@ -152,7 +186,9 @@ class World:
     def function(self, name: tree.Name) -> tuple[ir.Function, Usage]:
         def check() -> tuple[ir.Function, Usage]:
             node = self._node(name, tree.Function)
-            with self.body("a `prop`", (Use.CHANCE,) if node.is_prop else (), surely_runs=False) as scope:
+            with self.body(
+                "a `prop`", (Use.CHANCE,) if node.is_prop else (), surely_runs=False, is_compiled=False
+            ) as scope:
                 parameters, inner = self.parameters(node.parameters, scope)
                 body = inner.expr(node.body)
                 body = inner.coerce(body, types.BOOL, "a `prop`") if node.is_prop else body
@@ -164,7 +200,7 @@ class World:
     def effect(self, name: tree.Name) -> tuple[ir.Effect, Usage]:
         def check() -> tuple[ir.Effect, Usage]:
             node = self._node(name, tree.Effect)
-            with self.body("an effect", (), surely_runs=False) as scope:
+            with self.body("an effect", (), surely_runs=False, is_compiled=False) as scope:
                 parameters, inner = self.parameters(node.parameters, scope)
                 body = check_block(node.body, inner)
             self.rules.append(scope.usage)
@@ -229,8 +265,9 @@ class World:
     def _stuck(self, scope: Scope, span: Span) -> ir.Expr:
         heads = self.each(lambda node: self.action_head(node, span), self.action_declarations.values())
         options = []
-        for action, usage in heads:
+        for action, usage in (head for head in heads if head[0].ground_count):
             scope.calls(usage, span)
+            scope.reaches_depth(self.depth + len(action.parameters), span)
             applies = action.requires or ir.Const(span, types.BOOL, True)
             for local, axis in zip(action.parameters, action.axes, strict=True):
                 applies = ir.Fold(
@@ -263,8 +300,10 @@ class World:
             if len(self._resolving) > limits.NESTING:
                 self.refuse(name.span, f"more than {limits.NESTING} declarations depend on each other in a chain")
             self._resolving.append(key)
-            self._resolved[key] = next(iter(self.each(lambda _: check(), [name])), None)
-            self._resolving.pop()
+            try:
+                self._resolved[key] = next(iter(self.each(lambda _: check(), [name])), None)
+            finally:
+                self._resolving.pop()
         if self._resolved[key] is None:
             raise Abandon
         return self._resolved[key]

@@ -33,7 +33,11 @@ class Engine:
             tuning = binding.create_pipeline_tuning_options(speed_level=2)
             tuning.loop_vectorization = tuning.slp_vectorization = False
             passes = binding.create_pass_builder(machine, tuning)
-            passes.getModulePassManager().run(module, passes)
+            manager = passes.getModulePassManager()
+            manager.run(module, passes)
+            # llvmlite's own `close` finds the empty `_dispose` of another base class, and so leaks the passes.
+            binding.NewPassManager._dispose(manager)
+            manager.detach()
             self._engine = binding.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -11,10 +12,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event, serialize
 from numba.extending import overload_method, register_jitable
 
-from oomdp_lang.cache import cache_folder
+from oomdp_lang.cache import cache_folder, keep, recall
 from oomdp_lang.native.engine import SIGNATURE
 from oomdp_lang.native.intrinsics import store_into
 
@@ -103,15 +104,31 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+class _CacheFiles:
+    """Stands in for Numba's index of numbered files, which runs damaged code and mixes up two writers' signatures."""
+
+    def __init__(self, cache_path: str, filename_base: str, source_stamp: object) -> None:
+        self._folder, self._name = Path(cache_path), filename_base
+
+    def load(self, key: object) -> Any:
+        stored = recall(self._folder, f"{self._name} {key}")
+        stored_key, data = pickle.loads(stored) if stored else (None, None)
+        return data if stored_key == key else None
+
+    def save(self, key: object, data: object) -> None:
+        keep(self._folder, f"{self._name} {key}", serialize.dumps((key, data)))
+
+
 @contextmanager
 def _cache_in_place() -> Iterator[bool]:
     folder = cache_folder(f"kernels-{_source_hash()}")
     with _LOCK:
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+        usual = numba.config.CACHE_DIR, caching.IndexDataCacheFile
+        numba.config.CACHE_DIR, caching.IndexDataCacheFile = str(folder or ""), _CacheFiles
         try:
             yield folder is not None
         finally:
-            numba.config.CACHE_DIR = usual
+            numba.config.CACHE_DIR, caching.IndexDataCacheFile = usual
 
 
 @cache

@@ -5,94 +5,109 @@ import unicodedata
 
 from lark import Lark, UnexpectedInput, UnexpectedToken
 
+from oomdp_lang.syntax import habits
 from oomdp_lang.syntax.diagnostics import Diagnostic, suggestion
+from oomdp_lang.syntax.lexemes import CLOSERS, DECLARATION_KEYWORDS, SOFT_KEYWORDS, STATEMENT_KEYWORDS, Lexeme, lexemes
 from oomdp_lang.syntax.source import Source, Span
 
-DECLARATION_KEYWORDS = (
-    *("domain", "import", "const", "enum", "class", "task", "prop", "def", "effect", "action", "after"),
-    *("object", "init", "goal", "terminal", "reward", "discount", "horizon"),
-)
-SOFT_KEYWORDS = ("option", "features", "experiment", "view")
-"""They start declarations, and are names anywhere else."""
-STATEMENT_KEYWORDS = ("let", "if", "else", "for", "while", "random", "reward", "require")
-
-_LEXEME = re.compile(r'"""[\s\S]*?"""|"[^"\n]*"|#[^\n]*|\w+|\S')
-_CLOSERS = {"{": "}", "(": ")", "[": "]"}
-_HABITS = {
-    "elif": "write `else if`, not `elif`",
-    "return": "there is no `return`; write `def f(x: int) = expression`",
-    "&&": "write `and`, not `&&`",
-    "||": "write `or`, not `||`",
-    "!": "write `not`, not `!`",
-    "^": "write `**` for a power, not `^`",
-    "//": "comments start with `#`, not `//`",
-    "/*": "comments start with `#`, not `/*`",
-    "++": "write `+= 1`, not `++`",
-    "*=": "there is no `*=`; write `o.x = o.x * e`",
-    "/=": "there is no `/=`; write `o.x = o.x / e`",
-    **dict.fromkeys("'‘’“”", 'write text in straight double quotes, like "A"'),
-    '"': "this text has no closing quote",
-}
 _OPERATORS = {
     *("IMPLIES", "OR", "AND", "NOT", "PLUS", "MINUS", "STAR", "SLASH", "FLOOR_SLASH", "PERCENT", "POWER", "IN"),
     *("DOT", "LSQB", "LPAR", "LESSTHAN", "MORETHAN", "SEMICOLON"),
 }
 _TERMINAL_WORDS = {"NAME": "a name", "STRING": "a quoted path", "_AT_MOST": "`at most`", "$END": "the end"}
+_LONGEST_LINE = 300
+_WORDY_COMMENT = re.compile(r"// *[^\W\d]\w* +(?!(and|or|in|not|if|then|else|for|at|implies)\b)\w")
 
 
 def explain(error: UnexpectedInput, text: str, source: Source, parser: Lark) -> tuple[Diagnostic, int]:
     """The diagnostic, and a position within the declaration that is at fault."""
     at_end = isinstance(error, UnexpectedToken) and error.token.type == "$END"
     position = len(text) if at_end else error.pos_in_stream or 0
-    lexemes = [match for match in _LEXEME.finditer(text) if not match[0].startswith("#")]
-    before = [match for match in lexemes if match.end() <= position]
-    found = lexemes[len(before)] if len(before) < len(lexemes) else None
+    words = lexemes(text)
+    before = [match for match in words if match.end() <= position]
+    found = words[len(before)] if len(before) < len(words) else None
     previous = before[-1] if before else None
+    starts_line = found is None or previous is None or "\n" in text[previous.end() : position]
 
-    def at(match: re.Match[str] | None, message: str) -> tuple[Diagnostic, int]:
+    def at(match: Lexeme | None, message: str, *notes: str) -> tuple[Diagnostic, int]:
         start, end = match.span() if match else (0, 0)
-        return Diagnostic(Span(source, start, end), message), start
+        return Diagnostic(Span(source, start, end), message, notes), start
 
-    if previous and previous[0] in ("elif", "return"):
-        return at(previous, _HABITS[previous[0]])
     if text.startswith('"""', position):
-        return at(found, 'a grid is written `grid """`, then its rows, then `"""`')
-    for start, length in ((position, 2), (position - 1, 2), (position, 1)):
-        if habit := _HABITS.get(text[start : start + length]):
-            return at(found, habit)
-    starts_declaration = found is None or found[0] in DECLARATION_KEYWORDS
-    if starts_declaration and (opener := _unclosed(before, lexemes)):
-        return at(opener, f"this `{opener[0]}` is never closed")
+        is_open = text.count('"""') % 2
+        return at(found, 'this `"""` is never closed' if is_open else 'write `grid` before the `"""` of a grid')
+    if habit := _habit(text, found, before):
+        return Diagnostic(Span(source, habit[0], habit[1]), habit[2]), habit[0]
+    is_outside = found is None or found[0] in (*DECLARATION_KEYWORDS, *SOFT_KEYWORDS, *CLOSERS.values(), "{")
+    if (is_outside or starts_line) and (opener := _unclosed(before, words, text)):
+        reached = f"line {Span(source, position, position).line}" if found else "the end of the file"
+        return at(opener, f"this `{opener[0]}` is never closed", f"add `{CLOSERS[opener[0]]}` before {reached}")
 
     accepted = error.interactive_parser.accepts()
     if "NAME" in accepted:
         accepted -= {word.upper() for word in SOFT_KEYWORDS}
     expected = _describe(accepted, parser)
-    if found is None or (starts_declaration and previous and "\n" in text[previous.end() : position]):
+    if found is None or (found[0] in DECLARATION_KEYWORDS and previous and starts_line):
         return at(previous, f"expected {expected}" + (f" after `{previous[0][:40]}`" if previous else ""))
-    if found[0] == "=" and "OR" in accepted:
+    if found[0] == "}" and "$END" in accepted:
+        return at(found, "this `}` closes nothing")
+    if found[0] == "=" and "OR" in accepted and "PLUS" in accepted:
         return at(found, "found `=`, which assigns; write `==` to compare")
+    if "PLUS" not in accepted and "EQUAL" in accepted and text.startswith("==", position):
+        return at(found, "found `==`, which compares; write `=` to assign")
     if "PLUS" not in accepted and "EQUAL" in accepted and previous and previous[0].isidentifier():
         near = suggestion(previous[0], STATEMENT_KEYWORDS)
         if near and found[0] not in "=+-":
             return at(previous, f"a statement cannot start with `{previous[0]}`{near}")
     word = found[0][:40]
-    shown = f"`{word}`" if word.isascii() or word.isalnum() else f"the character {unicodedata.name(word[0], word)}"
-    keywords = [terminal.lower() for terminal in accepted if terminal.isalpha() and terminal not in _TERMINAL_WORDS]
-    near = suggestion(word, (keyword for keyword in keywords if f'"{keyword}"' in parser.source_grammar))
-    return at(found, f"expected {expected}, found {shown}{near}")
+    shown = f"`{word}`" if word.isascii() or word[0].isalnum() else f"the character {unicodedata.name(word[0], word)}"
+    keywords = [name.lower() for name in accepted - {"$END"} if parser.get_terminal(name).pattern.value == name.lower()]
+    return at(found, f"expected {expected}, found {shown}{suggestion(word, keywords)}")
 
 
-def _unclosed(before: list[re.Match[str]], lexemes: list[re.Match[str]]) -> re.Match[str] | None:
-    """The innermost bracket that is open here, if the file has too few of its closers."""
-    opened: list[re.Match[str]] = []
+def _habit(text: str, found: Lexeme | None, before: list[Lexeme]) -> tuple[int, int, str] | None:
+    """The extent of a habit of another language at or just before the error, and the advice."""
+    near = [*before[-1:], *([found] if found else [])]
+    if not near:
+        return None
+    line_start = text.rfind("\n", 0, near[-1].start()) + 1
+    line = text[line_start : line_start + _LONGEST_LINE].partition("\n")[0].partition("#")[0]
+    # `// words` after a value reads as a division, so the error comes a few words on.
+    start = text.rfind("\n", 0, near[0].start()) + 1
+    if (comment := _WORDY_COMMENT.search(text, start, start + _LONGEST_LINE)) and comment.start() <= near[0].start():
+        return comment.start(), comment.start() + 2, habits.COMMENT
+    for match in near:
+        if match[0] in habits.WORDS:
+            return *match.span(), habits.WORDS[match[0]]
+    position = near[-1].start()
+    for length in (3, 2, 1):
+        for start in range(position, max(-1, position - length), -1):
+            if len(sign := text[start : start + length]) == length and sign in habits.SIGNS:
+                return start, start + length, habits.SIGNS[sign]
+    return next(((*near[-1].span(), message) for pattern, message in habits.LINES if pattern.search(line)), None)
+
+
+def _unclosed(before: list[Lexeme], words: list[Lexeme], text: str) -> Lexeme | None:
+    """The bracket that is left open before here, if the file has too few of its closers."""
+    opened: list[Lexeme] = []
+    misaligned: list[Lexeme] = []
     for match in before:
-        if match[0] in _CLOSERS:
+        if match[0] in CLOSERS:
             opened.append(match)
-        elif opened and match[0] == _CLOSERS[opened[-1][0]]:
-            opened.pop()
-    words = [match[0] for match in lexemes]
-    return opened[-1] if opened and words.count(opened[-1][0]) > words.count(_CLOSERS[opened[-1][0]]) else None
+        elif opened and match[0] == CLOSERS[opened[-1][0]]:
+            opener = opened.pop()
+            # A `}` further left than the line of its `{` was meant for an outer block.
+            if not misaligned and match[0] == "}" and _indent(text, match) < _indent(text, opener):
+                misaligned.append(opener)
+    signs = [match[0] for match in words]
+    if not opened or signs.count(opened[-1][0]) <= signs.count(CLOSERS[opened[-1][0]]):
+        return None
+    return misaligned[0] if misaligned and misaligned[0].start() > opened[-1].start() else opened[-1]
+
+
+def _indent(text: str, match: Lexeme) -> int:
+    line = text[max(0, match.start() - _LONGEST_LINE) : match.end()].rpartition("\n")[2]
+    return len(line) - len(line.lstrip())
 
 
 def _describe(accepted: set[str], parser: Lark) -> str:

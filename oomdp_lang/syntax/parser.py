@@ -1,5 +1,6 @@
 """Parses files and formulas. After a syntax error it goes on with the next declaration."""
 
+import io
 import re
 import sys
 from bisect import bisect_right
@@ -8,17 +9,20 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import lark
 from lark import Lark, UnexpectedInput
 
 from oomdp_lang import limits
-from oomdp_lang.cache import cache_folder
+from oomdp_lang.cache import cache_folder, keep, recall
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.builder import build
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
-from oomdp_lang.syntax.explain import DECLARATION_KEYWORDS, SOFT_KEYWORDS, explain
+from oomdp_lang.syntax.explain import explain
+from oomdp_lang.syntax.lexemes import DECLARATION_KEYWORDS, NAME, SOFT_KEYWORDS
 from oomdp_lang.syntax.source import Source
 
 _MOST_SYNTAX_ERRORS = 20
+_MOST_REREAD = 1_000_000
 _FRAMES_PER_LEVEL = 20
 _DECLARATION_START = re.compile(rf"^([ \t]*)(?:{'|'.join(DECLARATION_KEYWORDS + SOFT_KEYWORDS)})\b", re.MULTILINE)
 
@@ -34,7 +38,7 @@ class ParsedFile:
 
 def parse_file(source: Source) -> ParsedFile:
     text, errors, skipped = source.text, list[Diagnostic](), set[str]()
-    while len(errors) < _MOST_SYNTAX_ERRORS:
+    while len(errors) < _MOST_SYNTAX_ERRORS and len(errors) * len(text) < _MOST_REREAD:
         try:
             return ParsedFile(source, _parse(text, source, "file"), tuple(errors), frozenset(skipped))
         except UnexpectedInput as error:
@@ -43,7 +47,7 @@ def parse_file(source: Source) -> ParsedFile:
             break
         errors.append(diagnostic)
         start, end = _declaration_around(text, position)
-        skipped.update(re.findall(r"\w+", text[start:end]))
+        skipped.update(re.findall(NAME, text[start:end]))
         text = text[:start] + re.sub(r"\S", " ", text[start:end]) + text[end:]
     raise CheckError(errors)
 
@@ -53,6 +57,11 @@ def parse_formula(source: Source) -> tree.Expr:
         return _parse(source.text, source, "formula")
     except UnexpectedInput as error:
         raise CheckError([explain(error, source.text, source, _parser())[0]]) from None
+
+
+def parse_tokens(source: Source) -> lark.Tree[lark.Token]:
+    """Lark's own tree of a file without syntax errors. It keeps every keyword and sign."""
+    return _parser(keeps_signs=True).parse(source.text, start="file")
 
 
 def _parse(text: str, source: Source, start: str) -> Any:
@@ -71,12 +80,13 @@ def _declaration_around(text: str, position: int) -> tuple[int, int]:
 
 
 @cache
-def _parser() -> Lark:
-    folder = cache_folder("parser")
-    return Lark(
-        files("oomdp_lang.grammar").joinpath("oomdp.lark").read_text(encoding="utf-8"),
-        parser="lalr",
-        start=["file", "formula"],
-        propagate_positions=True,
-        cache=str(folder / f"python{sys.version_info.minor}") if folder else False,
-    )
+def _parser(keeps_signs: bool = False) -> Lark:
+    grammar = files("oomdp_lang.grammar").joinpath("oomdp.lark").read_text(encoding="utf-8")
+    folder, key = cache_folder("parser"), f"{lark.__version__} {sys.version} {keeps_signs} {grammar}"
+    if tables := recall(folder, key):
+        return Lark.load(io.BytesIO(tables))
+    starts, saved = ["file", "formula"], io.BytesIO()
+    parser = Lark(grammar, parser="lalr", start=starts, propagate_positions=True, keep_all_tokens=keeps_signs)
+    parser.save(saved)
+    keep(folder, key, saved.getvalue())
+    return parser

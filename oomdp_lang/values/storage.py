@@ -85,14 +85,16 @@ def policy_of_bytes(data: bytes, name: str) -> Policy:
 def checked_states(task: Task, stored: np.ndarray, count: int) -> np.ndarray:
     """Compiled code trusts every value to be within its type."""
     states = np.ascontiguousarray(stored.astype(np.int64, casting="safe"))
-    ranges = [
-        word_range(type_, task.model)
+    scalars = [
+        type_
         for attribute in task.model.attributes
         for type_ in types.scalars(attribute.type) * (attribute.cell_count * len(task.model.owners(attribute)))
     ]
-    low, high = np.array(ranges, np.int64).reshape(-1, 2).T
+    low, high = np.array([word_range(type_, task.model) for type_ in scalars], np.int64).reshape(-1, 2).T
     if states.shape != (count, task.layout.size) or (states < low).any() or (states > high).any():
         raise ValueError("its states do not fit its classes")
+    if not np.isfinite(states.view(np.float64)[:, np.array(list(map(types.is_real, scalars)), bool)]).all():
+        raise ValueError("its states hold reals that are not finite")
     return states
 
 

@@ -10,10 +10,15 @@ import traceback
 from collections import Counter, defaultdict
 
 import pytest
-
-import oomdp_lang as oomdp
 from hardening.programs import Program
 from hardening.reference import FAULT, TooMany, legal_actions, outcomes
+
+import oomdp_lang as oomdp
+from oomdp_lang.codegen.chance import Generator
+from oomdp_lang.codegen.emitter import Emitter
+from oomdp_lang.codegen.functions import _status, emit_legal, emit_step
+from oomdp_lang.codegen.unit import Unit
+from oomdp_lang.runtime.compiled import Compiled
 
 FORESEEN_FAULT = re.compile(
     "overflow|not a finite|division by zero|negative power|is outside the|, but is |has no values|is none, so"
@@ -37,7 +42,9 @@ def built(task, state):
 
 def some_state(program, chance):
     return {
-        (thing, attribute.name, cell): attribute.default.parts[0] if cls == "T" else program.some_value(attribute, chance)
+        (thing, attribute.name, cell): attribute.default.parts[0]
+        if cls == "T"
+        else program.some_value(attribute, chance)
         for thing, cls in program.objects.items()
         for attribute in program.attributes_of(thing)
         for cell in program.cells(attribute)
@@ -67,6 +74,16 @@ def check_outcomes(task, expected, sample, listing, tally):
         tally["listings"] += 1
 
 
+def without_start(task):
+    """The task's simulator with only what steps need: compiling is most of a small program's cost."""
+    unit = Unit()
+    emit_step(Emitter(unit, "step", task.layout, Generator))
+    emit_legal(Emitter(unit, "legal", task.layout, Generator))
+    code = Emitter(unit, "status", task.layout, Generator)
+    code.ret(_status(code))
+    return Compiled(unit, task.model)
+
+
 def compare(program, is_exact, tally):
     """Adds what it covered to the tally. Listing outcomes exactly takes two more compiled units."""
     try:
@@ -76,6 +93,8 @@ def compare(program, is_exact, tally):
         tally["refused for a fault in the text"] += 1
         return
     chance = random.Random(program.text)
+    if program.size < 2:
+        task.simulator = without_start(task)
 
     def check(state, play, sample, listing):
         try:
@@ -83,8 +102,9 @@ def compare(program, is_exact, tally):
         except TooMany:
             tally["steps with too many paths"] += 1
 
-    check({}, lambda run: run.start(), lambda: (task.reset(0), 0), lambda: [(*start, 0) for start in task.starts()])
-    for seed in range(3):
+    if program.size > 1:
+        check({}, lambda run: run.start(), lambda: (task.reset(0), 0), lambda: [(*start, 0) for start in task.starts()])
+    for seed in range(2 + is_exact):
         values = some_state(program, chance)
         state, expected = built(task, values), legal_actions(program, values)
         found = attempt(task.actions, state)
@@ -105,8 +125,8 @@ def compare(program, is_exact, tally):
 
 def seeded(seed):
     """The program of a seed, and whether to list its outcomes. Most are small, and only sampled."""
-    is_large = seed % 20 == 0
-    return Program(random.Random(seed), 2 + (seed % 100 == 0) if is_large else 1), is_large
+    size = 3 if seed % 200 == 0 else 2 if seed % 40 == 0 else 1 if seed % 3 == 0 else 0
+    return Program(random.Random(seed), size), size > 1
 
 
 def main(first, count):

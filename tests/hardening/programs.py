@@ -3,19 +3,7 @@
 from itertools import product
 from typing import Any, NamedTuple
 
-from hardening.formulas import (
-    ATOM,
-    COLORS,
-    TYPES,
-    Formulas,
-    Node,
-    Where,
-    binary,
-    call,
-    constant,
-    gathered,
-    variable,
-)
+from hardening.formulas import ATOM, COLORS, TYPES, Formulas, Node, Where, binary, call, constant, gathered, variable
 
 
 class Attribute(NamedTuple):
@@ -69,6 +57,7 @@ class Program(Formulas):
 
     def __init__(self, random, size=2):
         super().__init__(random)
+        self.size = size
         self.group_size, self.attributes, self._effects = self.pick(2, 2, 1, 0, 3), {}, []
         groups = [("a", "A", None), ("bs", "B", self.group_size)]
         groups += [("others", self.pick("A", "B"), 1)] * self.odds(4) + [("t", "T", None)] * self.odds(8)
@@ -79,13 +68,15 @@ class Program(Formulas):
             for index in range(1 if count is None else count)
         }
         never, state = constant(False), Where({})
-        self.goal = self.expr("bool", state, 1) if self.odds(8) else never
-        self.terminal = self.expr("bool", state._replace(predicates=("goal", "stuck")), 1) if self.odds(8) else never
+        self.goal = self.expr("bool", state, 1) if size and self.odds(8) else never
+        self.terminal = (
+            self.expr("bool", state._replace(predicates=("goal", "stuck")), 1) if size and self.odds(8) else never
+        )
         step = Where({}, chance=not self.odds(3), old=True, predicates=("goal", "terminal", "stuck"))
-        self.actions = [self.action(step, size) for _ in range(1 + self.odds(6))]
-        self.after = self.block(step, 1) if self.odds(8) else []
-        self.reward = self.amount(step, 1) if self.odds(6) else constant(0)
-        self.init = self.block(Where({}, chance=True), 1) if self.odds(6) else []
+        self.actions = [self.action(step, size) for _ in range(1 + (size > 0 and self.odds(6)))]
+        self.after = self.block(step, 1) if size > 1 and self.odds(4) else []
+        self.reward = self.amount(step, 1) if size and self.odds(6) else constant(0)
+        self.init = self.block(Where({}, chance=True), 1) if size > 1 and self.odds(2) else []
         if self.init and self.odds(2):
             condition = self.expr("bool", Where({}, chance=True), 1)
             self.init.append(Node("require", (condition,), f"require {condition.text}"))
@@ -182,7 +173,7 @@ class Program(Formulas):
 
     def block(self, where, depth):
         statements = []
-        for _ in range(1 + self.odds(4)):
+        for _ in range(1 + (self.size > 0 and self.odds(4 if self.size < 2 else 2))):
             if self.odds(4):
                 type_ = self.pick(*TYPES)
                 names = [self.fresh("x") for _ in range(1 + (type_ == "pair" and self.odds(2)))]
@@ -214,7 +205,9 @@ class Program(Formulas):
             condition = binary(condition, "and", self.expr("bool", where, 1)) if self.odds(2) else condition
             limit, count = self.pick(constant(2), self.below(4, where, 0)), self.assigned([counter], "+", [constant(1)])
             body = [*self.block(where, depth - 1), count]
-            return Node("while", (condition, limit, body), f"while {condition.text} at most {limit.text} {braced(body)}")
+            return Node(
+                "while", (condition, limit, body), f"while {condition.text} at most {limit.text} {braced(body)}"
+            )
 
         def lottery():
             first = self.probability(where)

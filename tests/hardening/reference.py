@@ -87,6 +87,12 @@ def probability(value):
     return min(max(within(value, (-SLACK, 1 + SLACK)), 0.0), 1.0)
 
 
+def few(count):
+    if within(count, (0, math.inf)) > 5:
+        raise TooMany
+    return count
+
+
 class Run:
     """One way through a step, settled by a sequence of choices."""
 
@@ -144,10 +150,10 @@ class Run:
                 p = probability(self.value(p, names))
                 return self.draw([(True, p), (False, 1 - p)])
             case "binomial", [n, p]:
-                n, p = within(self.value(n, names), (0, math.inf)), probability(self.value(p, names))
+                n, p = few(self.value(n, names)), probability(self.value(p, names))
                 return self.draw([(k, math.comb(n, k) * p**k * (1 - p) ** (n - k)) for k in range(n + 1)])
             case "poisson", [rate, cap]:
-                rate, cap = (within(self.value(part, names), (0, math.inf)) for part in (rate, cap))
+                rate, cap = (few(self.value(part, names)) for part in (rate, cap))
                 below = [math.exp(-rate) * rate**k / math.factorial(k) for k in range(cap)]
                 return self.draw(enumerate([*below, 1 - sum(below)]))
         return apply(node.kind, [self.value(part, names) for part in node.parts])

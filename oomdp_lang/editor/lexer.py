@@ -1,0 +1,34 @@
+"""Highlighting for Pygments, and so for Sphinx, MkDocs and Jupyter."""
+
+from pygments.lexer import RegexLexer, bygroups, words
+from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Whitespace
+
+from oomdp_lang.model.reserved import BUILT_IN_FUNCTIONS, KEYWORDS
+from oomdp_lang.syntax.lexemes import NAME, SOFT_KEYWORDS
+
+
+class OomdpLexer(RegexLexer):
+    name = "OOMDP"
+    aliases = ["oomdp"]
+    filenames = ["*.oomdp"]
+    tokens = {
+        "root": [
+            (r"\s+", Whitespace),
+            (r"#.*", Comment.Single),
+            (r'"""[\s\S]*?"""|"[^"\n]*"', String),
+            (r"\.\.", Operator),
+            (r"(\d[\d_]*(\.(?!\.)\d*)?|\.\d+)([eE][+-]?\d+)?", Number),
+            (rf"(\.)({NAME})", bygroups(Punctuation, Name.Attribute)),
+            (rf"(domain|class|enum|extends)(\s+)({NAME})", bygroups(Keyword, Whitespace, Name.Class)),
+            (rf"(def|prop|effect|action)(\s+)({NAME})", bygroups(Keyword, Whitespace, Name.Function)),
+            (words(("true", "false", "none", "pi"), suffix=r"\b"), Keyword.Constant),
+            (r"(bool|real|grid|int(?!\())\b", Keyword.Type),
+            (words(sorted(KEYWORDS), suffix=r"\b"), Keyword),
+            (r"at\s+most\b", Keyword),
+            (words(SOFT_KEYWORDS, suffix=r"\b(?=\s*(\{|\w+\s*(\{|extends\b)))"), Keyword),
+            (words(sorted(BUILT_IN_FUNCTIONS), suffix=r"(?=\()"), Name.Builtin),
+            (NAME, Name),
+            (r"[-+*/%=!<>?]", Operator),
+            (r"[{}()\[\],;:.]", Punctuation),
+        ]
+    }

@@ -1,0 +1,89 @@
+"""What people type who are used to Python, C or PDDL, or who paste from a paper, and what to tell them."""
+
+import re
+
+COMMENT = "comments start with `#`, not `//`"
+_TYPESET = {"≤": "<=", "≥": ">=", "∈": "in", "∀": "forall", "∃": "exists"}
+
+NAMES = {
+    **dict.fromkeys(("float", "double"), "real"),
+    **dict.fromkeys(("null", "nil", "NULL", "nullptr"), "none"),
+    **{"boolean": "bool", "integer": "int", "long": "int", "ln": "log", "π": "pi", "rand": "uniform(0, 1)"},
+    **{"range": "0..n - 1", "any": "exists x in D: …", "all": "forall x in D: …", "pow": "a ** b"},
+    **{"randint": "choose(a..b)", "choice": "choose", "prod": "product", "size": "len"},
+}
+"""Names that parse, and what stands for them here."""
+
+WORDS = {
+    **{word: f"write `else if`, not `{word}`" for word in ("elif", "elsif", "elseif")},
+    **{word: f"write `let`, not `{word}`" for word in ("var", "auto")},
+    **{word: f"write `def`, or `effect` for statements, not `{word}`" for word in ("function", "fn", "void", "func")},
+    **{word: f"there is no `{word}`; filter the loop, as in `for x in D if …`" for word in ("break", "continue")},
+    **{word: f"write `requires` before the action's block, not `{word}`" for word in ("precondition", "when")},
+    "return": "there is no `return`; write `def f(x: int) = expression`",
+    "pass": "there is no `pass`; an empty block is `{}`",
+    "struct": "write `class`, not `struct`",
+    "is": "write `==` or `!=`, not `is`",
+    "mod": "write `%`, not `mod`",
+    "switch": "there is no `switch`; write `if … else if …`",
+    **{word: f"keywords are in lower case: write `{word.lower()}`" for word in ("AND", "OR", "NOT")},
+}
+"""Words at or just before an error."""
+
+SIGNS = {
+    **{sign: f"write `and`, not `{sign}`" for sign in ("&&", "&", "∧")},
+    **{sign: f"write `or`, not `{sign}`" for sign in ("||", "|", "∨")},
+    **{sign: f"write `not`, not `{sign}`" for sign in "!~¬"},
+    **{sign: f"write `implies`, not `{sign}`" for sign in ("=>", "⇒", "→")},
+    **{sign: f"write `!=`, not `{sign}`" for sign in ("<>", "~=", "≠")},
+    **{sign: f"write `=`, not `{sign}`" for sign in (":=", "←")},
+    **{sign: f"write `-`, not the typeset dash `{sign}`" for sign in "−–—"},
+    **{sign: f"write `*`, not `{sign}`" for sign in "×·∗"},
+    **{sign: f"write `..`, not `{sign}`; a range includes both ends" for sign in ("...", "…", "..=", "..<")},
+    **{sign: f"write `{ours}`, not `{sign}`" for sign, ours in _TYPESET.items()},
+    **dict.fromkeys("'‘’“”„`", 'write text in straight double quotes, like "A"'),
+    "===": "write `==`, not `===`",
+    "=<": "write `<=`, not `=<`",
+    "->": "write `.` for an attribute and `implies` for a condition; a `def` declares no result type",
+    "^": "write `**` for a power, not `^`",
+    "//": COMMENT,
+    "/*": "comments start with `#`, not `/*`",
+    "++": "write `+= 1`, not `++`",
+    "--": "write `-= 1`, not `--`",
+    "*=": "there is no `*=`; write `o.x = o.x * e`",
+    "/=": "there is no `/=`; write `o.x = o.x / e`",
+    "\\": "a line goes on by itself; drop the `\\`",
+    '"': "this text has no closing quote",
+}
+"""Signs at an error."""
+
+LINES = [
+    (re.compile(pattern), message)
+    for pattern, message in (
+        (r"^\s*\((define\b|:)", "this looks like PDDL; a file starts with `domain Name`, and `oomdp new` writes one"),
+        (r"^\s*:(parameters|precondition|effect)\b", "this looks like PDDL; write `action f(a: C) requires e { … }`"),
+        (r"^\s*;+ *\w", "comments start with `#`, not `;`"),
+        (r"[(,]\s*\?\w", "a parameter has no `?`; write `name: Class`"),
+        (r"\bfor\s*\([^)]*[;:]", "write `for i in 0..n - 1 { … }`, or `for x in Class { … }`"),
+        (r"\bfor\s+\w+\s*,\s*\w+\s+in\b", "put the names in parentheses: `for (x, y) in …`"),
+        (r"\bwhile\b(?!.*\bat\s+most\b).*[{:]", "a `while` needs a limit: `while condition at most 100 { … }`"),
+        (r"^\s*class\s+\w+\s*(\(\s*\w|:\s*\w+\s*\{)", "write `class Child extends Parent { … }`"),
+        (r"^\s*(def|prop)\s+\w+\s*\([^()]*\)\s*[{:]", "a function is one expression: `def f(x: int) = …`"),
+        (
+            r"^\s*(if|else|for|class|action|effect|enum|task|init|after)\b(?!.*\b(forall|exists)\b)[^{]*:\s*$",
+            "a block stands in braces, not after a colon: `{ … }`",
+        ),
+        (r"^\s*(goal|terminal|reward|discount|horizon)\s*[=:]", "a setting takes no `=` or `:`: `discount 0.9`"),
+        (r"^\s*(let|const)\s+\w+\s*:", "the type is inferred: write `name = value`"),
+        (r"(^|[{;,(])\s*(int|real|bool|float|double)\s+\w+\s*[;=,)}]", "write `name: type`, or `let name = value`"),
+        (r"\bobject\s+\w+\s*=", "write `object name: Class(x = 1)`"),
+        (r"\[[^\[\]()]*\bfor\b", "a list cannot be built by `for`; range over the domain, as in `sum(… for x in D)`"),
+        (r"\s\?\s.*\s:\s", "write `if condition then a else b`, not `? :`"),
+        (r"=\s*(?!if\b)[\w.]+\s+if\b(?!.*\bthen\b)[^{]*\belse\b", "write `if condition then a else b`"),
+        (
+            r"\{[^}]*\bthen\b(?!.*\belse\b)|^\s*if\b.*\bthen\b(?!.*\belse\b)",
+            "a statement is `if c { … }`, and a value `if c then a else b`",
+        ),
+    )
+]
+"""Patterns of the line with an error."""
