@@ -20,6 +20,14 @@ if TYPE_CHECKING:
     from oomdp_lang.runtime.state import Action as Action
     from oomdp_lang.runtime.state import State as State
     from oomdp_lang.runtime.task import Task as Task
+    from oomdp_lang.spectral.basis import Basis as Basis
+    from oomdp_lang.spectral.basis import basis as basis
+    from oomdp_lang.spectral.basis import load_basis as load_basis
+    from oomdp_lang.spectral.control import BasisRun as BasisRun
+    from oomdp_lang.spectral.control import lspi as lspi
+    from oomdp_lang.spectral.taxonomy import Comparison as Comparison
+    from oomdp_lang.spectral.taxonomy import compare as compare
+    from oomdp_lang.spectral.translating import translate as translate
     from oomdp_lang.syntax.diagnostics import CheckError as CheckError
     from oomdp_lang.syntax.diagnostics import OomdpError as OomdpError
     from oomdp_lang.transfer.learn import learn as learn
@@ -42,6 +50,10 @@ _HOMES = {
     "values.storage": ("load_policy",),
     "transfer.playing": ("adapted",),
     "transfer.library": ("Library",),
+    "spectral.basis": ("basis", "load_basis", "Basis"),
+    "spectral.control": ("lspi", "BasisRun"),
+    "spectral.taxonomy": ("compare", "Comparison"),
+    "spectral.translating": ("translate",),
     "experiment.running": ("run_experiment",),
     "learning.run": ("Run",),
     "values.policy": ("Policy",),

@@ -1,6 +1,8 @@
-"""A folder of saved policies, from which a target picks its sources."""
+"""A folder of saved policies and bases, from which a target picks its sources."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import OomdpError
@@ -8,36 +10,30 @@ from oomdp_lang.transfer.fit import Verdict, drop_redundant, goal_text, misfit
 from oomdp_lang.values.policy import Policy
 from oomdp_lang.values.storage import SUFFIX, load_policy
 
+if TYPE_CHECKING:
+    from oomdp_lang.spectral.basis import Basis
+
+BASIS_SUFFIX = ".basis"
+
 
 class Library:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
 
-    def add(self, policy: Policy, name: str | None = None) -> Path:
-        """Saves a policy under a name that no other has."""
-        stem = file_stem(name or f"{policy.task.model.domain_name}-{policy.name}")
-        path, number = self.folder / f"{stem}{SUFFIX}", 1
+    def add(self, learned: "Policy | Basis", name: str | None = None) -> Path:
+        """Saves a policy or a basis under a name that no other has."""
+        stem = file_stem(name or f"{learned.task.model.domain_name}-{learned.name}")
+        suffix = SUFFIX if isinstance(learned, Policy) else BASIS_SUFFIX
+        path, number = self.folder / f"{stem}{suffix}", 1
         while path.exists():
             number += 1
-            path = self.folder / f"{stem}-{number}{SUFFIX}"
-        policy.save(path)
+            path = self.folder / f"{stem}-{number}{suffix}"
+        learned.save(path)
         return path
 
     def select(self, target: Task) -> tuple[list[Policy], list[Verdict]]:
         """The policies to use as sources, and why each file was kept or dropped."""
-        if not self.folder.is_dir():
-            raise OomdpError(f"the library `{self.folder}` is not a folder")
-        fitting, verdicts = [], []
-        for path in sorted(self.folder.glob(f"*{SUFFIX}")):
-            try:
-                policy = load_policy(path)
-                reason = _unrelated(policy.task, target)
-            except OomdpError as error:
-                reason = str(error).splitlines()[0]
-            if reason:
-                verdicts.append(Verdict(path.stem, False, reason))
-            else:
-                fitting.append(policy)
+        fitting, verdicts = self._fitting(SUFFIX, load_policy, lambda task: _unrelated(task, target))
         judged = drop_redundant([(policy.name, policy.task.model) for policy in fitting], target.model)
         kept = [policy for policy, verdict in zip(fitting, judged, strict=True) if verdict.is_kept]
         return kept, sorted(verdicts + judged, key=lambda verdict: verdict.name)
@@ -45,15 +41,50 @@ class Library:
     def sources(self, target: Task) -> list[Policy]:
         return self.select(target)[0]
 
+    def select_bases(self, target: Task) -> "tuple[list[Basis], list[Verdict]]":
+        """The bases that fit, whatever their goals and actions, and why each other file was dropped."""
+        from oomdp_lang.spectral.alignment import state_misfit  # Only bases need SciPy's solvers.
+        from oomdp_lang.spectral.basis import load_basis
+
+        return self._fitting(
+            BASIS_SUFFIX, load_basis, lambda task: _foreign(task, target) or state_misfit(task.model, target.model)
+        )
+
+    def bases(self, target: Task) -> "list[Basis]":
+        return self.select_bases(target)[0]
+
+    def _fitting(
+        self, suffix: str, load: Callable[[Path], Any], objection: Callable[[Task], str | None]
+    ) -> tuple[list[Any], list[Verdict]]:
+        if not self.folder.is_dir():
+            raise OomdpError(f"the library `{self.folder}` is not a folder")
+        fitting, verdicts = [], []
+        for path in sorted(self.folder.glob(f"*{suffix}")):
+            try:
+                learned = load(path)
+                reason = objection(learned.task)
+            except OomdpError as error:
+                reason = str(error).splitlines()[0]
+            if reason:
+                verdicts.append(Verdict(path.stem, False, reason))
+            else:
+                fitting.append(learned)
+        return fitting, verdicts
+
 
 def file_stem(name: str) -> str:
     return "".join(char if char.isalnum() or char in "-_=." else "_" for char in name).strip("._")[:100] or "unnamed"
 
 
+def _foreign(source: Task, target: Task) -> str | None:
+    ours, theirs = source.model.domain_name, target.model.domain_name
+    return None if ours == theirs else f"it is of the domain {ours}, not {theirs}"
+
+
 def _unrelated(source: Task, target: Task) -> str | None:
     ours, theirs = source.model, target.model
-    if ours.domain_name != theirs.domain_name:
-        return f"it is of the domain {ours.domain_name}, not {theirs.domain_name}"
+    if reason := _foreign(source, target):
+        return reason
     if goal_text(ours) != goal_text(theirs):
         return f"its goal, {ours.goal.body.span.quoted}, is not the target's" if goal_text(ours) else "it has no goal"
     return misfit(ours, theirs)

@@ -1,0 +1,210 @@
+"""Transitions of a task, between states up to renaming: from random walks, or all of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from oomdp_lang import limits
+from oomdp_lang.model import types
+from oomdp_lang.native import abi
+from oomdp_lang.native.index import MISSING, Index, enter, index_of, new_index
+from oomdp_lang.native.intrinsics import as_real, call, random_below
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.planning.graph import StateGraph, explore
+from oomdp_lang.runtime.compiled import Seed, seed_word
+from oomdp_lang.runtime.keys import Keyer
+from oomdp_lang.runtime.state import State
+from oomdp_lang.runtime.task import AT_THE_START, Task
+from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.transfer.rows import keys_of, rows_in, words_of
+from oomdp_lang.values.table_values import states_of_keys
+
+_STEP = np.dtype([("state", "i4"), ("action", "i4"), ("next", "i4"), ("reward", "f8")], align=True)
+_CURSOR = np.dtype([(name, "i8") for name in ("steps", "row", "action")])
+_NONE = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Space:
+    """Some states of a task, and their graph: an edge joins two if an action leads from either to the other."""
+
+    task: Task
+    keys: np.ndarray
+    adjacency: Any
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def states(self) -> np.ndarray:
+        return states_of_keys(self.task, self.keys)
+
+    def find(self, states: np.ndarray) -> np.ndarray:
+        """The row of each of these states, or MISSING."""
+        rows, is_sound = np.full(len(states), MISSING), words_of(self.task).admit(states)
+        rows[is_sound] = rows_in(self._index, keys_of(self.task, states[is_sound]))
+        return rows
+
+    @cached_property
+    def _index(self) -> Index:
+        return index_of(self.keys, bits=self.task.keys.plan.bits)
+
+
+class Taken(NamedTuple):
+    """The choices, each an action that was taken in a state, in the order of the actions."""
+
+    owners: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    successors: Any
+    """The share of each state among each choice's outcomes, as a sparse matrix."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Samples(Space):
+    status: np.ndarray
+    legal: np.ndarray
+    """By state and ground action."""
+    taken: Taken
+
+
+def adjacency_of(starts: np.ndarray, ends: np.ndarray, count: int) -> Any:
+    moves = starts != ends
+    edges = csr_array((np.ones(np.count_nonzero(moves)), (starts[moves], ends[moves])), (count, count))
+    return ((edges + edges.T) > 0).astype(np.float64)
+
+
+def _samples(task: Task, keys: np.ndarray, status: np.ndarray, legal: np.ndarray, taken: Taken) -> Samples:
+    steps = taken.successors.tocoo()
+    return Samples(task, keys, adjacency_of(taken.owners[steps.row], steps.col, len(keys)), status, legal, taken)
+
+
+def why_not_discrete(task: Task) -> str | None:
+    """Real values count as discrete where the task asks for a table."""
+    reals = [a for a in task.model.attributes if any(map(types.is_real, types.scalars(a.type)))]
+    return f"`{reals[0].owner.name}.{reals[0].name}` is real" if reals and task.model.features else None
+
+
+def collect(task: Task, walks: int, length: int, seed: Seed = None) -> Samples:
+    """No walks stands for the exact graph."""
+    if not isinstance(task, Task):
+        raise OomdpError(f"expected a task, such as `domain.task()`, but got {task!r}")
+    if reason := why_not_discrete(task):
+        raise OomdpError(f"proto-value functions need a discrete task, but {reason}")
+    return walk(task, walks, length, seed) if walks else samples_of(explore(task))
+
+
+def samples_of(graph: StateGraph) -> Samples:
+    matrix, owners, order = graph.matrix, graph.matrix.owners(), np.argsort(graph.actions, kind="stable")
+    _check_room(len(graph) * graph.task.action_count, "the legal actions of all states")
+    legal = np.zeros((len(graph), graph.task.action_count), np.bool_)
+    legal[owners, graph.actions] = True
+    successors = csr_array((matrix.probabilities, matrix.targets, matrix.entry_starts), (len(owners), len(graph)))
+    taken = Taken(owners[order], graph.actions[order], matrix.rewards[order], successors[order])
+    return _samples(graph.task, graph.keys, graph.status, legal, taken)
+
+
+class _Walker(NamedTuple):
+    reset: int
+    step: int
+    legal: int
+    unpack: int
+    context: np.ndarray
+    generator: np.ndarray
+    keyer: Keyer
+    state: np.ndarray
+    following: np.ndarray
+    states: Index
+    status: np.ndarray
+    masks: np.ndarray
+    steps: np.ndarray
+    cursor: np.ndarray
+
+
+def walk(task: Task, walks: int, length: int, seed: Seed = None) -> Samples:
+    """Walks from the start states by random legal actions. A terminal state ends a walk; the horizon does not."""
+    simulator, plan, room = task.simulator, task.keys.plan, walks * (length + 1)
+    _check_room(room * (8 * plan.words + task.action_count + 2 * _STEP.itemsize), f"{room:,} steps of random walks")
+    random, context = np.random.default_rng(seed_word(seed) % 2**64), simulator.new_context()
+    context[abi.RANDOM] = seed_word(random)
+    walker = _Walker(
+        simulator.address("reset"),
+        simulator.address("step"),
+        simulator.address("legal"),
+        task.keys.compiled.address("unpack"),
+        context,
+        np.array([seed_word(random)]),
+        task.keys.new_keyer(),
+        task.declared_words.copy(),
+        task.declared_words.copy(),
+        new_index(plan.words, room, plan.bits),
+        np.zeros(room, np.int8),
+        np.zeros((room, task.action_count), np.bool_),
+        np.zeros(room, _STEP),
+        np.zeros(1, _CURSOR),
+    )
+    cursor = walker.cursor[0]
+    if (result := _walk(walker, walks, length)) < 0:
+        state, action = State(task, walker.state.tobytes()), None if cursor["action"] == _NONE else cursor["action"]
+        raise simulator.fault(result, context, [AT_THE_START] if cursor["row"] == _NONE else task.notes(state, action))
+    count, steps = int(walker.states.size[0]), walker.steps[: cursor["steps"]]
+    pairs, choices, counts = np.unique(
+        steps["action"].astype(np.int64) * count + steps["state"], return_inverse=True, return_counts=True
+    )
+    successors = coo_array((1 / counts[choices], (choices, steps["next"])), (len(pairs), count)).tocsr()
+    rewards = np.bincount(choices, steps["reward"], len(pairs)) / counts
+    taken = Taken(pairs % count, pairs // count, rewards, successors)
+    keys, status, masks = (array[:count].copy() for array in (walker.states.keys, walker.status, walker.masks))
+    return _samples(task, keys, status, masks, taken)
+
+
+def _check_room(size: int, what: str) -> None:
+    if size > limits.TABLE_BYTES:
+        raise OomdpError(f"{what} would pass the limit on a table's memory, {limits.TABLE_BYTES / 2**30:.0f} GiB")
+
+
+@kernel
+def _walk(walker: _Walker, walks: int, length: int) -> int:
+    """At a fault it leaves the cursor on the state's row and the action."""
+    cursor = walker.cursor[0]
+    for _ in range(walks):
+        cursor.row, cursor.action = _NONE, _NONE
+        result = _arrive(walker, call(walker.reset, walker.context, 0, 0, walker.following))
+        for _ in range(length):
+            if result != abi.RUNNING:
+                break
+            step = walker.steps[cursor.steps]
+            cursor.action = _random_action(walker.masks[cursor.row], walker.generator)
+            status = call(walker.step, walker.context, walker.state, cursor.action, walker.following)
+            step.state, step.action, step.reward = cursor.row, cursor.action, as_real(walker.context[abi.REWARD])
+            result = _arrive(walker, status)
+            step.next, cursor.steps = cursor.row, cursor.steps + 1
+        if result < 0:
+            return result
+    return 0
+
+
+@helper
+def _arrive(walker: _Walker, status: int) -> int:
+    """The walk goes on from the canonical form of the state, so that an action's number means one thing in a row."""
+    if status < 0:
+        return status
+    cursor, keyer, known = walker.cursor[0], walker.keyer, walker.states.size[0]
+    call(keyer.function, keyer.context, walker.following, 0, keyer.key)
+    call(walker.unpack, 0, keyer.key, 0, walker.state)
+    cursor.row, cursor.action = enter(walker.states, keyer.key), _NONE
+    walker.status[cursor.row] = status
+    if cursor.row == known and status == abi.RUNNING:
+        return min(call(walker.legal, walker.context, walker.state, 0, walker.masks[cursor.row]), abi.RUNNING)
+    return status
+
+
+@helper
+def _random_action(mask: np.ndarray, generator: np.ndarray) -> int:
+    while True:
+        action = random_below(generator, len(mask))
+        if mask[action]:
+            return action

@@ -1,0 +1,72 @@
+"""Cross-domain transfer: a policy or a basis becomes one of the target, so that any method can take it as a source."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from oomdp_lang import limits
+from oomdp_lang.native import abi
+from oomdp_lang.native.index import MISSING
+from oomdp_lang.planning.graph import Progress, explore
+from oomdp_lang.runtime.compiled import address
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.spectral.basis import Basis
+from oomdp_lang.spectral.extension import filled
+from oomdp_lang.spectral.samples import Samples, samples_of
+from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.transfer.rows import call_on_rows
+from oomdp_lang.transfer.translation import Translation
+from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.renaming import NO_ACTION
+from oomdp_lang.values.table_values import TableValues
+
+Learned = TypeVar("Learned", Policy, Basis)
+
+
+def translate(
+    learned: Learned,
+    target: Task,
+    mapping: str | Path | Mapping[str, Any],
+    *,
+    max_states: int = limits.STATES,
+    progress: Progress = lambda _: None,
+) -> Learned:
+    """Reads each reachable state of the target through a mapping: a TOML file, or a dict of the same form."""
+    if not isinstance(learned, Policy | Basis):
+        raise OomdpError(f"expected a policy or a basis, but got {learned!r}")
+    translation = Translation(learned.task, target, mapping)
+    samples = samples_of(explore(target, max_states, progress=progress))
+    states, applies = translation.states(samples.states)
+    if isinstance(learned, Policy):
+        return _policy(learned, translation, samples, states, applies & (samples.status == abi.RUNNING))
+    rows = learned.space.find(states)
+    _check_any(rows != MISSING, learned.name)
+    functions = filled(learned.functions[rows] * (rows != MISSING)[:, None], rows != MISSING, samples)
+    return Basis(samples, functions, np.zeros(0), learned.name)
+
+
+def _policy(
+    policy: Policy, translation: Translation, samples: Samples, states: np.ndarray, applies: np.ndarray
+) -> Policy:
+    """It has no value for a state that the source does not know, or in which the source's episode is over."""
+    source, images, rows = policy.task, translation.actions(), np.flatnonzero(applies)
+    rater, context = policy.values.rater(source), source.simulator.new_context()
+    ratings = np.zeros((len(rows), source.action_count + 1))
+    is_known = call_on_rows(source.simulator.address("status"), address(context), states[rows], ratings) == abi.RUNNING
+    is_known &= call_on_rows(rater.function, rater.context, states[rows], ratings) == 0
+    rows, ratings = rows[is_known], ratings[is_known]
+    q = np.full((len(rows), samples.task.action_count), -np.inf)
+    for action in np.flatnonzero(images != NO_ACTION):
+        q[:, images[action]] = np.maximum(q[:, images[action]], ratings[:, action])
+    q[~samples.legal[rows]] = -np.inf
+    advises = q.max(axis=1) > -np.inf
+    _check_any(advises, policy.name)
+    table = TableValues(samples.keys[rows[advises]], q[advises], ratings[advises, -1], shares_twins=False)
+    return Policy(samples.task, table, policy.experience)
+
+
+def _check_any(is_covered: np.ndarray, name: str) -> None:
+    if not is_covered.any():
+        raise OomdpError(f"under this mapping, no state of the target is one that `{name}` knows")
