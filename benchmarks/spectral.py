@@ -1,6 +1,6 @@
 """CPU time and peak memory of 50 proto-value functions for tasks of about 100,000 states, and of LSPI on one.
 
-    python benchmarks/spectral.py [room | line | cube | switches | lspi]
+python benchmarks/spectral.py [room | line | cube | switches | lspi]
 """
 
 import resource

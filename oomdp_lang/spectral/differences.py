@@ -67,32 +67,34 @@ class Differences:
         states = self._ending_otherwise
         if not len(states) or (self.resizing and self._ends_scale_along()):
             return None
-        return f"the episode ends otherwise in {counted(len(states), 'state')}, such as {self._shown(states)}"
+        return f"the episode ends otherwise in {counted(len(states), 'state')}, such as {shown_state(self.second, states[0])}"
 
     def prices(self) -> str | None:
         ours, theirs = self._pairs
         is_ending = self._outcomes[1] @ self._marked(self._ending_otherwise) > 0
         gap = np.abs(self.first.taken.rewards[ours] - self.second.taken.rewards[theirs])
         repriced = theirs[(gap > _ROUNDING * np.abs(self.first.taken.rewards[ours])) & ~self._differs & ~is_ending]
-        return f"the same moves pay differently, such as {self._choice(repriced)}" if len(repriced) else None
+        return (
+            f"the same moves pay differently, such as {shown_choice(self.second, repriced[0])}"
+            if len(repriced)
+            else None
+        )
 
     def dynamics(self) -> str | None:
         """Changes of probability away from changed links."""
         theirs = self._pairs[1]
         is_apart = ~np.isin(self.second.taken.owners[theirs], self._rewired_states)
         changed = theirs[self._differs & is_apart & ~self._leaves_shared]
-        return (
-            f"the odds differ for {counted(len(changed), 'choice')}, such as {self._choice(changed)}"
-            if len(changed)
-            else None
-        )
+        if not len(changed):
+            return None
+        return f"the odds differ for {counted(len(changed), 'choice')}, such as {shown_choice(self.second, changed[0])}"
 
     def topology(self) -> str | None:
         states = self._rewired_states
+        if not len(states):
+            return None
         return (
-            f"the neighbours differ in {counted(len(states), 'state')}, such as {self._shown(states)}"
-            if len(states)
-            else None
+            f"the neighbours differ in {counted(len(states), 'state')}, such as {shown_state(self.second, states[0])}"
         )
 
     def legality(self) -> str | None:
@@ -102,7 +104,7 @@ class Differences:
         if not len(rows):
             return None
         action = self.second.task.action_at(int(theirs[columns[0]]))
-        return f"`{action}` is legal in one task only, at {self._shown(self._running[rows])}"
+        return f"`{action}` is legal in one task only, at {shown_state(self.second, self._running[rows[0]])}"
 
     @cached_property
     def _ending_otherwise(self) -> np.ndarray:
@@ -177,13 +179,15 @@ class Differences:
         theirs = self.alignment.places()[self.second.status == abi.GOAL]
         return bool(len(ours) and len(theirs) and (np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) <= 1).all())
 
-    def _shown(self, states: np.ndarray) -> str:
-        text = str(State(self.second.task, self.second.states[states[0]].tobytes()))
-        return text if len(text) <= _LONGEST_STATE else text[:_LONGEST_STATE] + "..."
 
-    def _choice(self, choices: np.ndarray) -> str:
-        taken = self.second.taken
-        return f"`{self.second.task.action_at(int(taken.actions[choices[0]]))}` at {self._shown(taken.owners[choices])}"
+def shown_state(samples: Samples, row: int) -> str:
+    text = str(State(samples.task, samples.states[row].tobytes()))
+    return text if len(text) <= _LONGEST_STATE else text[:_LONGEST_STATE] + "..."
+
+
+def shown_choice(samples: Samples, choice: int) -> str:
+    action = samples.task.action_at(int(samples.taken.actions[choice]))
+    return f"`{action}` at {shown_state(samples, samples.taken.owners[choice])}"
 
 
 def _choice_numbers(samples: Samples) -> np.ndarray:

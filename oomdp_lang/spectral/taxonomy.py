@@ -8,10 +8,12 @@ from oomdp_lang.model import ir, types
 from oomdp_lang.model.likeness import are_alike, cells_read, cells_written, moves_alike
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.planning.graph import Progress, explore
+from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.alignment import Alignment, state_misfit
 from oomdp_lang.spectral.differences import Differences
 from oomdp_lang.spectral.samples import samples_of, why_not_discrete
+from oomdp_lang.spectral.witnesses import witnesses
 from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError, counted
 from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.transfer.fit import misfit
@@ -84,7 +86,7 @@ def compare(
     found = _from_models(source.model, target.model)
     if not found["cross-domain"].holds and any(finding.holds is None for finding in found.values()):
         graphs = _differences(source, target, max_states, progress)
-        told = _from_graphs(graphs, found) if isinstance(graphs, Differences) else {}
+        told = _from_graphs(graphs, found) if isinstance(graphs, Differences) else _from_walks(source, target)
         for name, finding in found.items():
             # The graphs overrule the signatures: further objects that never vary leave the states as many as before.
             if name == "scaling" and finding.holds:
@@ -191,6 +193,8 @@ def _differences(source: Task, target: Task, max_states: int, progress: Progress
         return f"there is no state graph, as {reason}"
     try:
         return Differences(*(samples_of(explore(task, max_states, progress=progress)) for task in (first, second)))
+    except Fault:
+        raise
     except LocatedError as error:
         return f"there is no state graph: {error.diagnostics[0].message}"
 
@@ -226,6 +230,12 @@ def _from_graphs(graphs: Differences, models: dict[str, Finding]) -> dict[str, F
     elif resizing and not copies and found.get("topological", models["topological"]).holds:
         found["topological"] = Finding(None, "the links differ, which may come of the scaling alone", "graphs")
     return found
+
+
+def _from_walks(source: Task, target: Task) -> dict[str, Finding]:
+    if source.signature != target.signature or state_misfit(source.model, target.model):
+        return {}
+    return {name: Finding(True, evidence, "walks") for name, evidence in witnesses(source, target).items()}
 
 
 def _copies(graphs: Differences) -> int:
