@@ -33,10 +33,10 @@ def witnesses(source: Task, target: Task) -> dict[str, str]:
     taken = samples.taken
     running = np.flatnonzero(status[taken.owners] == abi.RUNNING)
     for choice in running[:: 1 + len(running) // _TRIED_CHOICES]:
-        rows = taken.owners[choice], taken.successors.indices[taken.successors.indptr[choice]]
-        state, following = (State(source, alignment.values[row].tobytes()) for row in rows)
+        ends = taken.owners[choice], taken.successors.indices[taken.successors.indptr[choice]]
+        state, following = (State(source, alignment.values[row].tobytes()) for row in ends)
         action = target.action_at(int(taken.actions[choice]))
-        is_admitted = status[rows[1]] >= 0 and action in source.actions(state)
+        is_admitted = status[ends[1]] >= 0 and action in source.actions(state)
         if is_admitted and source.step(state, action)[0] != following:
             return found | {"dynamics": f"the outcome differs for {shown_choice(samples, choice)}"}
     return found
