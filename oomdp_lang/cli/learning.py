@@ -8,7 +8,7 @@ import typer
 
 from oomdp_lang import limits
 from oomdp_lang.cli.console import AsJson, Overrides, TaskName, pairs, show, show_json, status
-from oomdp_lang.model.vocabulary import LEARNERS, METHODS, PARAMETERS
+from oomdp_lang.model.vocabulary import ALL_METHODS, LEARNERS, PARAMETERS
 from oomdp_lang.syntax.diagnostics import OomdpError
 
 if TYPE_CHECKING:
@@ -31,10 +31,12 @@ def run(
     experiment: Annotated[str, typer.Option(metavar="E", help="The experiment. [default: the file's first]")] = "",
     task: TaskName = None,
     sources: Annotated[
-        list[str] | None, _many("--from", "SOURCE", "A task, a chain A:B, an option or a policy.")
+        list[str] | None, _many("--from", "SOURCE", "A task, a chain A:B, an option, a policy or a basis.")
     ] = None,
-    library: Annotated[Path | None, typer.Option(metavar="DIR", help="Pick the sources from these policies.")] = None,
-    methods: Annotated[list[str] | None, _many("--method", "M", f"One of {', '.join(METHODS)}, auto_alone.")] = None,
+    library: Annotated[Path | None, typer.Option(metavar="DIR", help="Pick the sources from this folder.")] = None,
+    methods: Annotated[
+        list[str] | None, _many("--method", "M", f"One of {', '.join(ALL_METHODS)}, auto_alone.")
+    ] = None,
     learner: Annotated[str | None, typer.Option(metavar="L", help=f"One of {', '.join(LEARNERS)}.")] = None,
     episodes: Annotated[int | None, _count("Episodes of the target. [default: 1000]", limits.EPISODES)] = None,
     source_episodes: Annotated[
@@ -136,14 +138,16 @@ def _summary(results: "Results") -> str:
     plan = results.plan
     lines = [f"{results.title}: {plan.size}", *(f"source {verdict}" for verdict in plan.verdicts)]
     for label, own in results.methods.items():
-        lines.append(f"{label}: {own.describe_parameters()}")
+        # A sweep of a basis method is told by the labels, so its parameters are given once.
+        if not own.arm.job.is_on_basis or own.arm.point == plan.arms[0].point:
+            lines.append(f"{label}: {own.describe_parameters()}")
         for use in own.sources:
             lines.append(f"  source {use.name}: {use.reason}, {own.share_of_steps(use.steps):.0%} of the steps")
             if 1 < len(use.mappings) <= _LISTED_MAPPINGS:
                 shares = (own.share_of_steps(steps) for steps in use.steps.T)
                 lines += [f"    {name}: {share:.0%}" for name, share in zip(use.mappings, shares, strict=True)]
     notes = [f"no regret, as the task was not solved: {reason}" for reason in results.unsolved]
-    return "\n".join([*lines, "", repr(results), "", "± marks 95% intervals over the trials.", *notes])
+    return "\n".join([*lines, "", repr(results), "", "± marks 95% intervals over the trials.", *notes, *results.notes])
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (run,)

@@ -16,7 +16,7 @@ from oomdp_lang.experiment.statistics import margins, moving_mean
 from oomdp_lang.syntax.diagnostics import counted, printable
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-_COLOURS = ("#555555", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#555555", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "-", "--", "-.", ":")
 _POINTS = 500
 _MOST_BANDS = 7
@@ -43,6 +43,8 @@ def render(figure: Figure, form: str) -> bytes:
 
 def figures(results: Results) -> Iterator[tuple[str, str, Figure]]:
     """Each figure with its file's name and its caption."""
+    if not results.learns_online:
+        return
     methods = list(results.methods.values())
     window = share_of(methods[0].arm.job.episodes, WINDOW)
     bands = f"Mean of {counted(results.plan.trials, 'trial')}, with 95% bands."
@@ -81,7 +83,7 @@ def _curves(
     axes, lines = figure.subplots(), []
     for number, own in enumerate(methods):
         episodes = np.unique(np.linspace(first, own.arm.job.episodes - 1, _POINTS).astype(int))
-        samples, colour = series(own)[:, episodes], _COLOURS[number % len(_COLOURS)]
+        samples, colour = series(own)[:, episodes], COLOURS[number % len(COLOURS)]
         mean, margin = samples.mean(axis=0), margins(samples)
         axes.fill_between(episodes + 1, mean - margin, mean + margin, color=colour, alpha=0.18, linewidth=0)
         marker = "o" if len(episodes) == 1 else ""
@@ -91,7 +93,7 @@ def _curves(
     axes.set(xlabel="episode", ylabel=quantity, xlim=(0, methods[0].arm.job.episodes))
     axes.grid(axis="y")
     _shorten_ticks(axes)
-    labels = [_label(own.arm.label) for own in methods]
+    labels = [short_label(own.arm.label) for own in methods]
     rows = -(-len(labels) * (max(map(len, labels)) + 7) // 80)
     figure.legend(lines, labels, loc="outside upper center", ncols=-(-len(labels) // rows), columnspacing=1.2)
     return figure
@@ -133,13 +135,15 @@ def _sources(methods: Sequence[MethodResults]) -> Figure:
             ]
         shares = [np.append(share, share[-1]) for _, share in bands]
         areas = axes.stackplot(
-            np.append(starts, own.arm.job.episodes), shares, colors=_COLOURS[1:], step="post", linewidth=0
+            np.append(starts, own.arm.job.episodes), shares, colors=COLOURS[1:], step="post", linewidth=0
         )
         axes.set(ylim=(0, 1), xlim=(0, own.arm.job.episodes), ylabel="share of steps")
-        axes.set_title(_label(own.arm.label), loc="left", fontsize=9, fontweight="bold")
+        axes.set_title(short_label(own.arm.label), loc="left", fontsize=9, fontweight="bold")
         _shorten_ticks(axes)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.legend(areas, [_label(name) for name, _ in bands], loc="center left", bbox_to_anchor=(1, 0.5), fontsize=7)
+        axes.legend(
+            areas, [short_label(name) for name, _ in bands], loc="center left", bbox_to_anchor=(1, 0.5), fontsize=7
+        )
     panels[-1].set_xlabel("episode")
     return figure
 
@@ -150,5 +154,5 @@ def _shorten_ticks(axes: Axes) -> None:
             axis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _label(text: str) -> str:
+def short_label(text: str) -> str:
     return printable(text if len(text) <= 44 else text[:43] + "…")

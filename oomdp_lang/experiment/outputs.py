@@ -6,6 +6,7 @@ import json
 from itertools import repeat
 from pathlib import Path
 
+from oomdp_lang.experiment.basis_figures import basis_figures
 from oomdp_lang.experiment.figures import figures, render
 from oomdp_lang.experiment.report import report
 from oomdp_lang.experiment.results import Results
@@ -31,7 +32,7 @@ def write_outputs(results: Results, folder: Path) -> None:
         is_unique = [other.lower() for other in stems].count(stem.lower()) == 1
         keep(folder / "policies" / f"{stem if is_unique else f'{stem}-{number}'}{SUFFIX}", own.outcomes[0].policy)
     pictures = []
-    for name, caption, figure in figures(results):
+    for name, caption, figure in (*figures(results), *basis_figures(list(results.on_bases.values()))):
         pictures.append((caption, render(figure, "png")))
         keep(folder / "figures" / f"{name}.png", pictures[-1][1])
         keep(folder / "figures" / f"{name}.pdf", render(figure, "pdf"))

@@ -12,21 +12,23 @@ from oomdp_lang import archive, limits
 from oomdp_lang.learning.parameters import checked_parameters
 from oomdp_lang.model.experiments import Request
 from oomdp_lang.model.levels import SETTINGS
-from oomdp_lang.model.vocabulary import LEARNERS, METHODS, PARAMETERS, WITHOUT_SOURCES
+from oomdp_lang.model.vocabulary import ALL_METHODS, BASIS_METHODS, LEARNERS, PARAMETERS, WITHOUT_SOURCES
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import OomdpError, counted, unknown
 from oomdp_lang.transfer.fit import Verdict, drop_redundant, goal_text, misfit
-from oomdp_lang.transfer.library import Library
+from oomdp_lang.transfer.library import BASIS_SUFFIX, Library
 from oomdp_lang.values.storage import SUFFIX, policy_of_bytes
 
 DEFAULTS = Request(episodes=1000, trials=10, seed=0)
 ALONE = "auto_alone"
+BASIS = "basis"
+"""The method of a source that gives its proto-value functions."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run of a learner, or else a saved policy, known by the hash of its file."""
+    """One run of a learner, or else a saved policy or basis, known by the hash of its file."""
 
     name: str
     task: str = ""
@@ -43,6 +45,10 @@ class Job:
     @staticmethod
     def of(data: Mapping[str, Any]) -> "Job":
         return Job(**{**data, "sources": tuple(map(Job.of, data["sources"])), "mappings": tuple(data["mappings"])})
+
+    @property
+    def is_on_basis(self) -> bool:
+        return self.method in BASIS_METHODS
 
     def build_task(self, domain: Domain) -> Task:
         task = domain.task(self.task, **self.overrides)
@@ -97,7 +103,7 @@ def make_plan(domain: Domain, asked: Request, library: Path | None = None) -> Pl
     if sources is None:
         needs_none = asked.methods and all(method.name in (*WITHOUT_SOURCES, ALONE) for method in asked.methods)
         sources = () if needs_none and not base.name else planner.smaller_tasks()
-    methods = _methods(base, asked, bool(sources))
+    methods = _methods(base, asked, sources)
     if prod(map(len, request.sweeps.values())) * len(methods) > limits.ARMS:
         raise OomdpError(f"the sweeps and methods come to more than the limit of {limits.ARMS:,} combinations")
     arms = tuple(
@@ -112,10 +118,12 @@ def make_plan(domain: Domain, asked: Request, library: Path | None = None) -> Pl
     )
 
 
-def _methods(base: Request, asked: Request, has_sources: bool) -> list[Request]:
+def _methods(base: Request, asked: Request, sources: Sequence[Request]) -> list[Request]:
     """Unless the command line names the methods, `auto` comes with its baseline: a better learner is not transfer."""
     alone = Request(ALONE, method="auto", sources=())
-    usual = [Request(name, method=name) for name in ("scratch", *["opt"] * has_sources, "auto")]
+    has_sources, are_bases = bool(sources), all(source.name.endswith(BASIS_SUFFIX) for source in sources)
+    kinds = ("rpi", "rtpi") if has_sources and are_bases else ("scratch", *["opt"] * has_sources, "auto")
+    usual = [Request(name, method=name) for name in kinds]
     if asked.methods:
         named = {method.name: method for method in (alone, *(base.methods or ()))}
         return [named.get(method.name, method) for method in asked.methods]
@@ -142,8 +150,10 @@ class _Planner:
 
     def library_sources(self, folder: Path) -> tuple[Request, ...]:
         policies, verdicts = Library(folder).select(self._target)
-        self.verdicts += [verdict for verdict in verdicts if not verdict.is_kept]
-        return (*(self._asked.sources or ()), *(Request(str(folder / f"{policy.name}{SUFFIX}")) for policy in policies))
+        bases, dropped = Library(folder).select_bases(self._target)
+        self.verdicts += [verdict for verdict in verdicts + dropped if not verdict.is_kept]
+        names = [policy.name + SUFFIX for policy in policies] + [basis.name + BASIS_SUFFIX for basis in bases]
+        return (*(self._asked.sources or ()), *(Request(str(folder / name)) for name in names))
 
     def smaller_tasks(self) -> tuple[Request, ...]:
         """The file's tasks that have the target's goal and fewer objects, and its options."""
@@ -160,8 +170,8 @@ class _Planner:
 
     def arm(self, method: Request, sources: Sequence[Request], point: Mapping[str, str]) -> Arm:
         kind, declared = method.method or method.name, self._target.model.world.declared
-        if kind not in METHODS:
-            raise OomdpError(unknown("method", kind, (*METHODS, ALONE)))
+        if kind not in ALL_METHODS:
+            raise OomdpError(unknown("method", kind, (*ALL_METHODS, ALONE)))
         overrides = {name: text for name, text in point.items() if name in declared or name in SETTINGS}
         swept = {name: _number(name, text) for name, text in point.items() if name not in overrides}
         # `auto` sets its own parameters, so it takes only those that are meant for it.
@@ -181,7 +191,7 @@ class _Planner:
             checked_parameters(setting.parameters),
             mappings=method.mappings,
         )
-        if kind != "scratch" and method.name != ALONE:
+        if kind not in ("scratch", "rpi") and method.name != ALONE:
             wanted = sources if method.sources is None or self._asked.sources else method.sources
             job = self._with_sources(job, wanted, setting)
         if not job.sources and kind not in WITHOUT_SOURCES:
@@ -190,12 +200,28 @@ class _Planner:
 
     def _with_sources(self, job: Job, wanted: Sequence[Request], setting: Request) -> Job:
         jobs = list({repr(source): self._source_job(source, setting, job.method) for source in wanted}.values())
+        # Saved policies and saved bases may stand side by side, each for the methods that can use them.
+        usable = [source for source in jobs if (source.method == BASIS) == job.is_on_basis]
+        if jobs and not usable and job.method != "auto":
+            given, needed = ("policy", "basis") if job.is_on_basis else ("basis", "policy")
+            raise OomdpError(f"`{jobs[0].name}` is a {given}, but the method `{job.method}` takes a task or a {needed}")
+        if job.is_on_basis:
+            return self._with_bases(job, usable)
+        jobs = usable
         for source in jobs:
             if reason := misfit(self._task(source).model, self._task(job).model, loosely=job.method == "auto"):
                 raise OomdpError(f"`{source.name}` cannot be a source for `{job.task}`: {reason}")
         verdicts = drop_redundant([(source.name, self._task(source).model) for source in jobs], self._task(job).model)
         self.verdicts += [verdict for verdict in verdicts if not verdict.is_kept]
         return replace(job, sources=tuple(source for source, v in zip(jobs, verdicts, strict=True) if v.is_kept))
+
+    def _with_bases(self, job: Job, sources: list[Job]) -> Job:
+        from oomdp_lang.spectral.alignment import state_misfit
+
+        for source in sources:
+            if reason := state_misfit(self._task(source).model, self._task(job).model):
+                raise OomdpError(f"the basis of `{source.name}` does not fit `{job.task}`: {reason}")
+        return replace(job, sources=tuple(sources))
 
     def _source_job(self, source: Request, setting: Request, method: str) -> Job:
         is_option = source.name in self._target.model.options
@@ -206,6 +232,11 @@ class _Planner:
         own = () if is_option else self._domain.task(task).model.world.declarations.own
         overrides = {name: text for name, text in setting.overrides.items() if name not in own} | dict(source.overrides)
         parameters = {name: v for name, v in setting.parameters.items() if not (is_option and name == "q0")}
+        if method in BASIS_METHODS:
+            parameters = checked_parameters({**parameters, **source.parameters})
+            parameters = {name: v for name, v in parameters.items() if name in ("basis_size", "walks", "walk_length")}
+            job = Job(source.name, task, overrides, method=BASIS, parameters=parameters)
+            return replace(job, name=self._task(job).label)
         episodes = self._asked.source_episodes or source.episodes or setting.source_episodes or setting.episodes or 0
         kind = "auto" if method == "auto" else "opt" if source.sources else "scratch"
         job = Job(
@@ -225,9 +256,10 @@ class _Planner:
             known = [*self._domain.tasks, *self._target.model.options]
             raise OomdpError(unknown("task, option or policy file", name, known))
         data = archive.read_bytes(Path(name))
-        job = Job(Path(name).name.removesuffix(SUFFIX), saved=hashlib.sha256(data).hexdigest())
+        suffix, method = (BASIS_SUFFIX, BASIS) if name.endswith(BASIS_SUFFIX) else (SUFFIX, "")
+        job = Job(Path(name).name.removesuffix(suffix), method=method, saved=hashlib.sha256(data).hexdigest())
         if job.saved not in self.saved:
-            self.saved[str(job.saved)], self._tasks[str(job.saved)] = data, policy_of_bytes(data, name).task
+            self.saved[str(job.saved)], self._tasks[str(job.saved)] = data, read_saved(data, name, method).task
         return job
 
     def _task(self, job: Job) -> Task:
@@ -235,6 +267,14 @@ class _Planner:
         if key not in self._tasks:
             self._tasks[key] = job.build_task(self._domain)
         return self._tasks[key]
+
+
+def read_saved(data: bytes, name: str, method: str) -> Any:
+    if method != BASIS:
+        return policy_of_bytes(data, name)
+    from oomdp_lang.spectral.basis import basis_of_bytes  # Only bases need SciPy's solvers.
+
+    return basis_of_bytes(data, name)
 
 
 def _number(name: str, text: str) -> float:

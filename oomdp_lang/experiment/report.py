@@ -34,6 +34,7 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
         "p is from Welch's test on the total reward, with Holm's correction.",
         *(f"There is no regret, as the task was not solved: {reason}." for reason in results.unsolved),
     ]
+    notes = (notes if results.learns_online else ["Means over the trials, with 95% intervals."]) + results.notes
     sources = [
         [label, use.name, use.reason, f"{own.share_of_steps(use.steps):.1%}"]
         for label, own in methods.items()
@@ -47,8 +48,8 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
             f"<p>{plan.size}.</p>",
-            f"<h2>Methods</h2>{_table(results.table(), 'numbers')}<p class=note>{escape(' '.join(notes))}</p>",
-            '<h2>Curves</h2><div class="figures">',
+            f"<h2>Methods</h2>{tables(results)}<p class=note>{escape(' '.join(notes))}</p>",
+            '<h2>Figures</h2><div class="figures">',
             *(
                 f'<figure><img alt="{escape(caption)}" src="data:image/png;base64,{b64encode(png).decode()}">'
                 f"<figcaption>{escape(caption)}</figcaption></figure>"
@@ -66,6 +67,10 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
             "</html>",
         ]
     )
+
+
+def tables(results: Results) -> str:
+    return "<br>".join(_table(rows, "numbers") for rows in results.tables())
 
 
 def _table(rows: Sequence[Sequence[str]], kind: str = "") -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oomdp_lang.experiment.basis_results import basis_json, basis_notes, basis_table
 from oomdp_lang.experiment.plan import Arm, Plan
 from oomdp_lang.experiment.statistics import Estimate, estimate, holm, moving_mean, welch
 from oomdp_lang.experiment.trial import SERIES, Outcome, Trial
@@ -105,7 +106,8 @@ class MethodResults:
 
     def describe_parameters(self) -> str:
         parts = (f"{name}={low:g}" + f"..{high:g}" * (high > low) for name, (low, high) in self.parameters.items())
-        return " ".join([f"learner={self.outcomes[0].learner}", *parts])
+        carried = dict.fromkeys(name for outcome in self.outcomes for name in outcome.fit.get("extensions", ()))
+        return " ".join([f"learner={self.outcomes[0].learner}", *parts, *(f"extension={name}" for name in carried)])
 
     def to_json(self, with_episodes: bool) -> dict[str, Any]:
         sources = [
@@ -127,6 +129,7 @@ class MethodResults:
             "p_value": self.p_value,
             "parameters": [outcome.parameters for outcome in self.outcomes],
             "sources": sources,
+            **(basis_json(self) if self.arm.job.is_on_basis else {}),
         }
 
 
@@ -138,7 +141,7 @@ class Results:
         self.methods: dict[str, MethodResults] = {}
         baselines: dict[str, MethodResults] = {}
         for arm, outcomes in zip(plan.arms, zip(*trials, strict=True), strict=True):
-            optimum = optima[arm.point]
+            optimum = optima.get(arm.point)
             own = MethodResults(
                 arm, outcomes, None if isinstance(optimum, str) else optimum, baselines.get(arm.point), plan.threshold
             )
@@ -148,6 +151,22 @@ class Results:
         tests = [welch(own.returns.sum(axis=1), baseline.returns.sum(axis=1)) for own, baseline in pairs]
         for (own, _), p_value in zip(pairs, holm(tests), strict=True):
             own.p_value = p_value
+
+    @property
+    def on_bases(self) -> dict[str, MethodResults]:
+        return {label: own for label, own in self.methods.items() if own.arm.job.is_on_basis}
+
+    @property
+    def learns_online(self) -> bool:
+        """Whether any method has a learning curve."""
+        return len(self.on_bases) < len(self.methods)
+
+    @property
+    def notes(self) -> list[str]:
+        return basis_notes(self.on_bases) if self.on_bases else []
+
+    def tables(self) -> list[list[list[str]]]:
+        return [self.table()] * self.learns_online + [basis_table(self.on_bases)] * bool(self.on_bases)
 
     def table(self) -> list[list[str]]:
         """A header, and a row for each method."""
@@ -177,7 +196,15 @@ class Results:
         }
 
     def __repr__(self) -> str:
-        rows = self.table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows)
-        return "\n".join(lines)
+        return "\n\n".join(map(_aligned, self.tables()))
+
+    def _repr_html_(self) -> str:
+        from oomdp_lang.experiment.report import tables  # The report is built on this file.
+
+        return tables(self)
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows)
+    return "\n".join(lines)

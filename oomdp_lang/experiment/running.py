@@ -93,10 +93,11 @@ def run_plan(
         trials[number] = trial
         if folder:
             folder.keep(number, trial)
-    solved = {task: _optimum(task, progress) for task in set(tasks.values())}
+    online = {arm.point: tasks[arm.point] for arm in plan.arms if not arm.job.is_on_basis}
+    solved = {task: _optimum(task, progress) for task in set(online.values())}
     first = next(iter(tasks.values()))
     title = f"{first.model.domain_name}, task {first.name if plan.arms[0].point else first.label}"
-    results = Results(plan, title, [trials[n] for n in range(plan.trials)], {p: solved[t] for p, t in tasks.items()})
+    results = Results(plan, title, [trials[n] for n in range(plan.trials)], {p: solved[t] for p, t in online.items()})
     if out:
         from oomdp_lang.experiment.outputs import write_outputs  # Only results on disk need Matplotlib.
 

@@ -3,14 +3,14 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from oomdp_lang import archive
-from oomdp_lang.experiment.plan import Job, Plan
+from oomdp_lang.experiment.plan import Job, Plan, read_saved
 from oomdp_lang.learning.run import Run, SourceUse
 from oomdp_lang.model.program import Program
 from oomdp_lang.runtime.compiled import seed_sequence
@@ -20,7 +20,7 @@ from oomdp_lang.syntax.source import Source
 from oomdp_lang.transfer.learn import learn
 from oomdp_lang.transfer.mappings import mapping
 from oomdp_lang.values.policy import Policy
-from oomdp_lang.values.storage import policy_bytes, policy_of_bytes
+from oomdp_lang.values.storage import policy_bytes
 
 VERSION = 1
 SERIES = ("returns", "discounted_returns", "steps", "reached_goal")
@@ -36,6 +36,10 @@ class Outcome:
     sources: tuple[SourceUse, ...]
     period: int
     policy: bytes
+    fit: dict[str, Any] = field(default_factory=dict)
+    """How LSPI went, for a method on a basis."""
+    images: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """Where policies are kept: such a method's values, and then its first functions."""
 
 
 Trial = tuple[Outcome, ...]
@@ -56,7 +60,7 @@ def task_of(plan: Plan, job: Job) -> Task:
     return _task(plan.files, job.task, tuple(job.overrides.items()), job.subgoal)
 
 
-_saved_policy = lru_cache(maxsize=64)(policy_of_bytes)
+_saved = lru_cache(maxsize=64)(read_saved)
 
 
 def episodes_in_trial(plan: Plan) -> int:
@@ -74,10 +78,14 @@ def episodes_in_trial(plan: Plan) -> int:
 def run_trial(plan: Plan, number: int, keeps_policies: bool, progress: Callable[[int], None] = lambda _: None) -> Trial:
     """It tells progress of each batch of episodes."""
     policies: dict[str, Policy] = {}
+    bases: dict[str, Any] = {}
+
+    def saved(job: Job) -> Any:
+        return _saved(plan.saved[str(job.saved)], job.name, job.method)
 
     def source_policy(job: Job) -> Policy:
         if repr(job) not in policies:
-            policies[repr(job)] = _saved_policy(plan.saved[job.saved], job.name) if job.saved else run(job, True).policy
+            policies[repr(job)] = saved(job) if job.saved else run(job, True).policy
         return policies[repr(job)]
 
     def run(job: Job, is_source: bool) -> Run:
@@ -110,7 +118,20 @@ def run_trial(plan: Plan, number: int, keeps_policies: bool, progress: Callable[
         )
         return Outcome(series, result.learner, result.parameters, result.sources, result.period, policy)
 
-    return tuple(outcome(run(arm.job, False)) for arm in plan.arms)
+    def on_basis(job: Job) -> Outcome:
+        from oomdp_lang.experiment import basis_trial  # Only these methods need SciPy's solvers.
+
+        for source in (source for source in job.sources if repr(source) not in bases):
+            seed = seed_sequence(plan.seed, number, True, _stream(source))
+            bases[repr(source)] = (
+                saved(source) if source.saved else basis_trial.source_basis(source, task_of(plan, source), seed)
+            )
+        seed, sources = seed_sequence(plan.seed, number, False, _stream(job)), [bases[repr(s)] for s in job.sources]
+        result = basis_trial.outcome(job, task_of(plan, job), sources, seed, keeps_policies)
+        progress(job.episodes)
+        return result
+
+    return tuple(on_basis(arm.job) if arm.job.is_on_basis else outcome(run(arm.job, False)) for arm in plan.arms)
 
 
 def _stream(job: Job) -> int:
@@ -125,6 +146,8 @@ def trial_bytes(trial: Trial) -> bytes:
         arms.append(
             {"learner": outcome.learner, "parameters": outcome.parameters, "period": outcome.period, "sources": sources}
         )
+        if outcome.fit:
+            arms[-1]["fit"], arrays[f"{number}.images"] = outcome.fit, outcome.images
         arrays |= {f"{number}.{name}": values for name, values in outcome.series.items()}
         arrays |= {f"{number}.source.{position}": use.steps for position, use in enumerate(outcome.sources)}
         arrays[f"{number}.policy"] = np.frombuffer(outcome.policy, np.uint8)
@@ -141,5 +164,6 @@ def trial_of_bytes(data: bytes, name: str, plan: Plan) -> Trial:
                 for position, use in enumerate(arm["sources"])
             )
             policy = arrays[f"{number}.policy"].tobytes()
-            outcomes.append(Outcome(series, arm["learner"], arm["parameters"], sources, arm["period"], policy))
+            fit = (arm["fit"], arrays[f"{number}.images"]) if planned.job.is_on_basis else ()
+            outcomes.append(Outcome(series, arm["learner"], arm["parameters"], sources, arm["period"], policy, *fit))
     return tuple(outcomes)

@@ -9,7 +9,7 @@ from oomdp_lang.model import types
 from oomdp_lang.model.levels import SETTINGS, tasks_of
 from oomdp_lang.model.program import Program
 from oomdp_lang.model.scope import Scope
-from oomdp_lang.model.vocabulary import LEARNERS, METHODS, PARAMETERS, parameter_error
+from oomdp_lang.model.vocabulary import ALL_METHODS, LEARNERS, PARAMETERS, parameter_error
 from oomdp_lang.model.world import World
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic, unknown
@@ -136,7 +136,7 @@ class _Reader:
         return self.block(self._word(item.subject, "task or option", self._sources), item.entries, _OF_A_SOURCE)
 
     def _method(self, item: tree.Item) -> Request:
-        method = self._word(item.value or item.subject, "method", METHODS)
+        method = self._word(item.value or item.subject, "method", ALL_METHODS)
         if not isinstance(item.subject, tree.Name):
             self.scope.fail(item.subject.span, "expected a name for the method")
         return replace(self.block(item.subject.text, item.entries, _OF_A_METHOD), method=method)

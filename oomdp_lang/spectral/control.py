@@ -18,7 +18,8 @@ from oomdp_lang.syntax.diagnostics import OomdpError, counted, unknown
 from oomdp_lang.values.policy import Experience, Policy
 from oomdp_lang.values.table_values import TableValues
 
-_DEFAULTS = {"walks": 200, "walk_length": WALK_LENGTH, "iterations": 50, "tolerance": 1e-4, "damping": 0.7}
+WALKS = 200
+_DEFAULTS = {"walks": WALKS, "walk_length": WALK_LENGTH, "iterations": 50, "tolerance": 1e-4, "damping": 0.7}
 
 
 @dataclass(frozen=True, repr=False)

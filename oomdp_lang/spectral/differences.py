@@ -1,5 +1,6 @@
 """How the exact state graphs of two tasks differ. Each method gives its evidence, or None for no difference."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -64,38 +65,29 @@ class Differences:
         return len(self.first) == len(self.second) or growth.min() < 0 < growth.max()
 
     def ends(self) -> str | None:
-        states = self._ending_otherwise
-        if not len(states) or (self.resizing and self._ends_scale_along()):
+        if self.resizing and self._ends_scale_along():
             return None
-        return f"the episode ends otherwise in {counted(len(states), 'state')}, such as {shown_state(self.second, states[0])}"
+        return self._evidence("the episode ends otherwise in", self._ending_otherwise, "state", shown_state)
 
     def prices(self) -> str | None:
         ours, theirs = self._pairs
         is_ending = self._outcomes[1] @ self._marked(self._ending_otherwise) > 0
         gap = np.abs(self.first.taken.rewards[ours] - self.second.taken.rewards[theirs])
         repriced = theirs[(gap > _ROUNDING * np.abs(self.first.taken.rewards[ours])) & ~self._differs & ~is_ending]
-        return (
-            f"the same moves pay differently, such as {shown_choice(self.second, repriced[0])}"
-            if len(repriced)
-            else None
-        )
+        return self._evidence("the reward differs for", repriced, "choice", shown_choice)
 
     def dynamics(self) -> str | None:
         """Changes of probability away from changed links."""
         theirs = self._pairs[1]
         is_apart = ~np.isin(self.second.taken.owners[theirs], self._rewired_states)
         changed = theirs[self._differs & is_apart & ~self._leaves_shared]
-        if not len(changed):
-            return None
-        return f"the odds differ for {counted(len(changed), 'choice')}, such as {shown_choice(self.second, changed[0])}"
+        return self._evidence("the odds differ for", changed, "choice", shown_choice)
 
     def topology(self) -> str | None:
-        states = self._rewired_states
-        if not len(states):
-            return None
-        return (
-            f"the neighbours differ in {counted(len(states), 'state')}, such as {shown_state(self.second, states[0])}"
-        )
+        return self._evidence("the neighbours differ in", self._rewired_states, "state", shown_state)
+
+    def _evidence(self, claim: str, cases: np.ndarray, noun: str, show: Callable[[Samples, int], str]) -> str | None:
+        return f"{claim} {counted(len(cases), noun)}, such as {show(self.second, cases[0])}" if len(cases) else None
 
     def legality(self) -> str | None:
         ours, theirs = self._actions
