@@ -48,6 +48,8 @@ class Basis:
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Writes the basis with its graph and the text of its domain, so that `load_basis` needs nothing else."""
+        if Path(path).suffix != BASIS_SUFFIX:
+            raise OomdpError(f"`{path}` must end in {BASIS_SUFFIX}, by which it is told from a policy")
         with writing(Path(path), overwrite) as file:
             file.write(basis_bytes(self))
 
