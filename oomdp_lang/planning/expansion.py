@@ -93,8 +93,8 @@ class Expansion:
                 break
         return True
 
-    def results(self) -> tuple[Matrix, np.ndarray, np.ndarray, np.ndarray]:
-        """The matrix, each choice's ground action, each state's status, and the start distribution."""
+    def results(self) -> tuple[np.ndarray, Matrix, np.ndarray, np.ndarray, np.ndarray]:
+        """Hands over the keys, the matrix, each choice's ground action, each status, and the start distribution."""
         arrays, cursor, count = self._arrays, self._cursor[0], len(self.keys)
         matrix, choices, entries = arrays.matrix, cursor["choices"], cursor["entries"]
         first = matrix.entry_starts[1] if choices else 0
@@ -110,7 +110,9 @@ class Expansion:
             matrix.probabilities[first:entries],
             matrix.rewards[1:choices],
         )
-        return matrix, arrays.actions[1:choices], arrays.status[:count].copy(), start / (start.sum() or 1.0)
+        keys = self.keys
+        del self._arrays
+        return keys, matrix, arrays.actions[1:choices], arrays.status[:count].copy(), start / (start.sum() or 1.0)
 
     def _make_room(self, result: int) -> bool:
         arrays, cursor, task = self._arrays, self._cursor[0], self._task

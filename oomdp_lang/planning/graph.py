@@ -11,7 +11,8 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.native.index import MISSING, Index, index_of, row_of
 from oomdp_lang.planning.expansion import START, Expansion
-from oomdp_lang.planning.matrix import Matrix
+from oomdp_lang.planning.matrix import renumber, reorder
+from oomdp_lang.planning.structure import attract
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import Action, State
 from oomdp_lang.runtime.task import Task
@@ -28,13 +29,32 @@ class TooManyStates(LocatedError):
 
 
 class StateGraph:
-    """States are numbered in the order of a breadth-first search from the start states."""
+    """States are numbered by their distance to the end of an episode, the order in which values settle.
+
+    A graph with faults keeps the order of its breadth-first search from the start.
+    """
 
     def __init__(self, task: Task, expansion: Expansion) -> None:
-        self.task, self.keys = task, expansion.keys
-        self.matrix: Matrix
-        self.matrix, self.actions, self.status, self.start = expansion.results()
-        self._fault_rows = expansion.fault_rows
+        self.task, self._fault_rows = task, expansion.fault_rows
+        self.keys, self.matrix, self.actions, self.status, self.start = expansion.results()
+        if not self._fault_rows:
+            self._renumber()
+
+    def _renumber(self) -> None:
+        ending = attract(self.matrix, self.matrix.is_terminal(), np.ones(len(self.actions), np.bool_))
+        order = np.concatenate([ending.order, np.flatnonzero(~ending.reached())[::-1]], dtype=np.int32)
+        numbers = np.empty_like(order)
+        numbers[order] = np.arange(len(order))
+        self.keys, self.status, self.start = self.keys[order], self.status[order], self.start[order]
+        matrix = self.matrix
+        by_state, sizes = matrix.entry_starts[matrix.choice_starts], np.diff(matrix.entry_starts)
+        for array in (matrix.targets, matrix.probabilities):
+            reorder(array, by_state, order)
+        for array in (matrix.rewards, self.actions, sizes):
+            reorder(array, matrix.choice_starts, order)
+        renumber(matrix.targets, numbers)
+        np.cumsum(sizes, out=matrix.entry_starts[1:])
+        np.cumsum(np.diff(matrix.choice_starts)[order], out=matrix.choice_starts[1:])
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -135,8 +155,8 @@ def explore(
     if not expansion.run(max_states, not allows_faults, lambda count: progress(f"{count:,} states")):
         raise _too_many(task, expansion.keys, max_states)
     graph = StateGraph(task, expansion)
-    if not allows_faults and expansion.fault_rows:
-        raise Fault(graph.faults()[:1])
+    if not allows_faults and (faults := graph.faults()):
+        raise Fault(faults[:1])
     return graph
 
 

@@ -11,27 +11,32 @@ from oomdp_lang.planning.structure import attract
 
 TOLERANCE = 1e-12
 """Sweeps stop when no value changes by more than this share of the largest."""
+_STRETCH, _WAKE_EVERY = 512, 8
+_WILDEST_ESTIMATE = 1e100
 
 
 def converge(
-    matrix: Matrix,
-    order: np.ndarray,
-    values: np.ndarray,
-    discount: float,
-    progress: Callable[[str], None],
-    tolerance: float = TOLERANCE,
+    matrix: Matrix, order: np.ndarray, values: np.ndarray, discount: float, progress: Callable[[str], None]
 ) -> None:
-    """Sweeps over the states in order until their values are optimal. A value may start as not a number."""
-    sweeps, next_shortcut = 0, 200 + matrix.state_count // 20
+    """Makes the values of some states optimal. In their order, each has a way to an earlier one or to a known value.
+
+    That order gives a first estimate. Later sweeps go by number, which suits the processor's caches.
+    """
+    values[order] = np.nan
+    _estimate(matrix, order, values, discount)
+    states = np.sort(order)
+    changes = np.full(-(-len(states) // _STRETCH), np.inf)
+    sweeps, scale, next_shortcut = 0, 1.0, 200 + matrix.state_count // 20
     for budget in budgets(100):
-        done, change = _sweeps(matrix, order, values, discount, tolerance, min(budget, next_shortcut - sweeps))
-        sweeps += done
-        if change <= tolerance:
+        last = min(sweeps + budget, next_shortcut)
+        sweeps, scale = _sweeps(matrix, states, values, discount, changes, scale, sweeps, last)
+        if not changes.any():
             return
-        progress(f"{matrix.state_count:,} states, sweep {sweeps:,}, change {change:.0e}")
-        if sweeps == next_shortcut:
+        progress(f"{matrix.state_count:,} states, sweep {sweeps:,}, change {changes.max() / scale:.0e}")
+        if sweeps >= next_shortcut:
             _evaluate_greedy_policy(matrix, values, discount)
-            next_shortcut += 10 + matrix.state_count // 100
+            changes[:] = np.inf
+            next_shortcut = sweeps + 10 + matrix.state_count // 100
 
 
 def _evaluate_greedy_policy(matrix: Matrix, values: np.ndarray, discount: float) -> None:
@@ -78,35 +83,62 @@ def _back_up(matrix: Matrix, values: np.ndarray, discount: float, backed_up: np.
 
 
 @helper
-def _best_value(matrix: Matrix, values: np.ndarray, discount: float, state: int) -> float:
+def _best_value(matrix: Matrix, values: np.ndarray, discount: float, state: np.uint64, has_gaps: bool) -> float:
     """A step that stays, or leads to a state without a value yet, counts as taken again until it leads elsewhere."""
     best = -np.inf
-    for choice in range(np.uint32(matrix.choice_starts[state]), np.uint32(matrix.choice_starts[state + 1])):
+    for choice in range(np.uint64(matrix.choice_starts[state]), np.uint64(matrix.choice_starts[state + np.uint64(1)])):
         total, leaving = 0.0, 0.0
-        for entry in range(np.uint32(matrix.entry_starts[choice]), np.uint32(matrix.entry_starts[choice + 1])):
-            target = np.uint32(matrix.targets[entry])
-            value = values[target]
-            if target != state and not np.isnan(value):
-                total += matrix.probabilities[entry] * value
+        for entry in range(
+            np.uint64(matrix.entry_starts[choice]), np.uint64(matrix.entry_starts[choice + np.uint64(1)])
+        ):
+            target = np.uint64(matrix.targets[entry])
+            if target != state and not (has_gaps and np.isnan(values[target])):
+                total += matrix.probabilities[entry] * values[target]
                 leaving += matrix.probabilities[entry]
-        value = (matrix.rewards[choice] + discount * total) / (1 - discount + discount * leaving)
-        best = value if value > best and value < np.inf else best
+        escape = 1 - discount + discount * leaving
+        value = (matrix.rewards[choice] + discount * total) / escape
+        best = value if (value > best) & (escape > 0) else best
     return best
 
 
 @kernel
+def _estimate(matrix: Matrix, order: np.ndarray, values: np.ndarray, discount: float) -> None:
+    for state in order:
+        value = _best_value(matrix, values, discount, np.uint64(state), True)
+        values[state] = value if abs(value) < _WILDEST_ESTIMATE else 0.0
+
+
+@kernel
 def _sweeps(
-    matrix: Matrix, order: np.ndarray, values: np.ndarray, discount: float, tolerance: float, most: int
+    matrix: Matrix,
+    states: np.ndarray,
+    values: np.ndarray,
+    discount: float,
+    changes: np.ndarray,
+    scale: float,
+    done: int,
+    last: int,
 ) -> tuple[int, float]:
-    """Gauss-Seidel sweeps. Gives how many it took, and the last one's greatest change relative to the values."""
-    relative = np.inf
-    for sweep in range(most):
-        change, scale = 0.0, 1e-300
-        for state in order:
-            value = _best_value(matrix, values, discount, state)
-            change = np.inf if np.isnan(values[state]) else max(change, abs(value - values[state]))
-            values[state], scale = value, max(scale, abs(value))
-        relative = change / scale
-        if relative <= tolerance:
-            return sweep + 1, relative
-    return most, relative
+    """Gauss-Seidel sweeps, until the last or until nothing changes. Gives the sweeps so far and the largest value.
+
+    A stretch of states that did not change rests, but for every few sweeps and the one that confirms the end.
+    """
+    is_quiet = False
+    while done < last or is_quiet:
+        wakes_all, is_quiet, done = is_quiet or done % _WAKE_EVERY == 0, True, done + 1
+        if wakes_all:
+            scale = 1e-300
+            for state in states:
+                scale = max(scale, abs(values[np.uint64(state)]))
+        for stretch in range(len(changes)):
+            if wakes_all or changes[stretch]:
+                change = 0.0
+                for state in states[stretch * _STRETCH : (stretch + 1) * _STRETCH]:
+                    value = _best_value(matrix, values, discount, np.uint64(state), False)
+                    change = max(change, abs(value - values[np.uint64(state)]))
+                    values[np.uint64(state)] = value
+                changes[stretch] = change if change > TOLERANCE * scale else 0.0
+                is_quiet &= not changes[stretch]
+        if is_quiet and wakes_all:
+            break
+    return done, scale

@@ -37,10 +37,8 @@ class Matrix(NamedTuple):
     def of_choices(self, choices: np.ndarray, counts: np.ndarray) -> "Matrix":
         """The matrix whose states have these choices, so many each."""
         entry_starts = starts_of(self.entry_starts[choices + 1] - self.entry_starts[choices])
-        entries = np.empty(entry_starts[-1], np.int32), np.empty(entry_starts[-1])
-        result = Matrix(starts_of(counts), entry_starts, *entries, self.rewards[choices])
-        _copy_entries(self, choices.astype(np.int32, copy=False), result)
-        return result
+        entries = (gathered(part, self.entry_starts, choices) for part in (self.targets, self.probabilities))
+        return Matrix(starts_of(counts), entry_starts, next(entries), next(entries), self.rewards[choices])
 
     def chain(self, policy: np.ndarray) -> "Matrix":
         """The matrix with only the policy's choice in each state."""
@@ -57,10 +55,29 @@ def per_choice(matrix: Matrix, combine: np.ufunc, per_entry: np.ndarray) -> np.n
     return combine.reduceat(per_entry, matrix.entry_starts[:-1]) if len(per_entry) else per_entry
 
 
+def gathered(array: np.ndarray, starts: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Some parts of an array, one after another."""
+    result = np.empty((starts[parts + 1] - starts[parts]).sum(), array.dtype)
+    _gather(array, starts, parts.astype(np.int32, copy=False), result)
+    return result
+
+
+def reorder(array: np.ndarray, starts: np.ndarray, parts: np.ndarray) -> None:
+    """Puts all parts of an array in a new order. It moves four bytes of each item at a time, to need less memory."""
+    for lane in array.view(np.int32).reshape(len(array), array.itemsize // 4).T:
+        lane[:] = gathered(lane, starts, parts)
+
+
 @kernel
-def _copy_entries(matrix: Matrix, choices: np.ndarray, result: Matrix) -> None:
-    copied = 0
-    for choice in choices:
-        for entry in range(matrix.entry_starts[choice], matrix.entry_starts[choice + 1]):
-            result.targets[copied], result.probabilities[copied] = matrix.targets[entry], matrix.probabilities[entry]
-            copied += 1
+def _gather(array: np.ndarray, starts: np.ndarray, parts: np.ndarray, result: np.ndarray) -> None:
+    copied = np.uint64(0)
+    for part in parts:
+        for position in range(np.uint64(starts[part]), np.uint64(starts[part + 1])):
+            result[copied] = array[position]
+            copied += np.uint64(1)
+
+
+@kernel
+def renumber(targets: np.ndarray, numbers: np.ndarray) -> None:
+    for entry in range(len(targets)):
+        targets[entry] = numbers[np.uint32(targets[entry])]

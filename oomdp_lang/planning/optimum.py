@@ -24,6 +24,8 @@ class Optimum(NamedTuple):
     policy: np.ndarray
     error: float
     """Both the optimal values and the policy's are within this of the values."""
+    steps: np.ndarray | None = None
+    """The policy's expected steps, where bounding the error found them."""
 
 
 class EndlessReward(Exception):
@@ -40,6 +42,8 @@ def optimise(matrix: Matrix, discount: float, progress: Progress, bounds_error: 
     labels, inner = end_components(matrix, is_free) if is_free.any() else (np.empty(0, np.int64),) * 2
     if not len(inner):
         return _total(matrix, progress, bounds_error)
+    firsts = np.unique(labels, return_index=True)[1]
+    labels = np.argsort(np.argsort(firsts))[labels]  # Sweeps converge fastest in the order of the states.
     merged, origins = _merge(matrix, labels, inner)
     try:
         optimum = _total(merged, progress, bounds_error)
@@ -52,7 +56,7 @@ def _discounted(matrix: Matrix, discount: float, progress: Progress) -> Optimum:
     is_terminal = matrix.is_terminal()
     attraction = attract(matrix, is_terminal, np.ones(len(matrix.rewards), np.bool_))
     order = np.concatenate([attraction.order, np.flatnonzero(~attraction.reached())[::-1]], dtype=np.int32)
-    values = np.where(is_terminal, 0.0, np.nan)
+    values = np.zeros(matrix.state_count)
     converge(matrix, order[is_terminal.sum() :], values, discount, progress)
     backed_up, policy = greedy(matrix, values, discount)
     return Optimum(values, policy, _residual(values, backed_up) / (1 - discount))
@@ -68,22 +72,27 @@ def _total(matrix: Matrix, progress: Progress, bounds_error: bool) -> Optimum:
     attraction, is_safe = surely_ending(matrix)
     is_terminal, ends = matrix.is_terminal(), attraction.reached()
     safe = matrix if is_safe.all() else matrix._replace(rewards=np.where(is_safe, matrix.rewards, -np.inf))
-    order, values = attraction.order[is_terminal.sum() :], np.where(is_terminal, 0.0, np.where(ends, np.nan, -np.inf))
+    order, values = attraction.order[is_terminal.sum() :], np.where(ends, 0.0, -np.inf)
     converge(safe, order, values, 1.0, progress)
-    backed_up, policy = greedy(safe, values, 1.0)
+    policy = greedy(safe, values, 1.0)[1]
     if not bounds_error:
         return Optimum(values, policy, np.inf)
+    steps = _steps(safe, policy, ends, attraction.via, progress)
+    residual = max(_residual(values[ends], greedy(part, values, 1.0)[0][ends]) for part in (safe, safe.chain(policy)))
+    error = _error(safe, values, ends, 2 * residual * steps, residual)
+    return Optimum(values, policy, error, np.where(ends, steps, np.inf))
 
-    # Costs that are tiny beside the values can make a cycle look as good as the way out.
-    chain = safe.chain(policy)
-    circles = ends & ~attract(chain, is_terminal, np.ones(len(chain.rewards), np.bool_)).reached()
-    if circles.any():
-        policy[circles] = attraction.via[circles]
-        chain = safe.chain(policy)
-    residual = max(_residual(values[ends], better[ends]) for better in (backed_up, greedy(chain, values, 1.0)[0]))
-    steps = np.where(ends & ~is_terminal, np.nan, 0.0)
-    converge(chain._replace(rewards=np.ones(len(chain.rewards))), order, steps, 1.0, progress, 1e-4)
-    return Optimum(values, policy, _error(safe, values, ends, 2 * residual * steps, residual))
+
+def _steps(matrix: Matrix, policy: np.ndarray, ends: np.ndarray, via: np.ndarray, progress: Progress) -> np.ndarray:
+    """The policy's expected steps. It is mended where costs too tiny beside the values let it circle for ever."""
+    chain, is_terminal = matrix.chain(policy), matrix.is_terminal()
+    leaving = attract(chain, is_terminal, np.ones(len(chain.rewards), np.bool_))
+    if (circles := ends & ~leaving.reached()).any():
+        policy[circles] = via[circles]
+        return _steps(matrix, policy, ends, via, progress)
+    chain.rewards[:], steps = 1.0, np.zeros(len(policy))
+    converge(chain, leaving.order[(ends & ~is_terminal)[leaving.order]], steps, 1.0, progress)
+    return steps
 
 
 def _error(matrix: Matrix, values: np.ndarray, ends: np.ndarray, margin: np.ndarray, residual: float) -> float:

@@ -63,6 +63,8 @@ class Evaluation:
         """The mean length of an episode; infinite if it may never end."""
         if self.horizon is not None:
             return self._from_start(self._along_the_way(np.zeros(self.states), 1.0))
+        if self._optimum.steps is not None:
+            return self._from_start(self._optimum.steps)
         costs = self._chain._replace(rewards=np.full(len(self._chain.rewards), -1.0))
         return 0.0 - self._from_start(optimise(costs, 1.0, self._progress, False).values)
 

@@ -56,15 +56,21 @@ def learn(
     options = gather_options(families, estimates)
     use = new_option_use(episodes, len(options.objects))
     store = _store(task, options, simulation.context, used.get("q0", 0.0), generator)
-    drive(task, simulation, _method(method, learner, used, task, use, generator), store, progress)
+    if method == "auto":
+        auto = new_auto(used, task, episodes, use, generator)
+        drive(task, simulation, auto, store, progress)
+        used |= auto.settled()
+    else:
+        drive(task, simulation, _method(method, learner, used, task, use, generator), store, progress)
 
     log, late = simulation.episodes, episodes - max(1, episodes // 10)
     weights, rows = store.native.weights, store.row_count
     frequencies = weights.frequencies[:rows][weights.stamps[:rows].max(axis=1, initial=0) > late]
     spread = (float(frequencies.mean()), float(frequencies.std())) if len(frequencies) else ()
     policy = Policy(task, store.frozen(), Experience(float(log["steps"][late:].mean()), *spread))
-    columns = (log[name].copy() for name in ("return", "discounted", "steps", "reached_goal"))
-    return Run(policy, *columns, method, learner, used, source_uses(mapped, task, use.steps), use.period)  # type: ignore
+    returns, discounted, steps, reached_goal = (log[name].copy() for name in log.dtype.names or ())
+    uses = source_uses(mapped, task, use.steps)
+    return Run(policy, returns, discounted, steps, reached_goal, method, learner, used, uses, use.period)
 
 
 def _learner(task: Task, method: str, asked: str | None) -> str:
@@ -109,8 +115,6 @@ def _parameters(method: str, learner: str, given: Parameters, task: Task, source
 
 
 def _method(name: str, learner: str, used: Parameters, task: Task, use: OptionUse, generator: np.ndarray) -> Method:
-    if name == "auto":
-        return new_auto(used, task, use, generator)
     options = 0 if name in ("prql", "value") else use.steps.shape[1]
     rule = new_rule(used, task.discount, task.action_count + options, generator)
     match name, learner:

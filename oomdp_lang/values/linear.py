@@ -94,10 +94,11 @@ class Linear(NamedTuple):
         return spot
 
     @method
-    def restart_from(self, initial: float) -> None:
+    def value_untried(self, initial: float) -> None:
         for row in range(len(self.weights.values)):
             for column in range(self.weights.values.shape[1]):
-                self.weights.values[row, column] = initial
+                if self.weights.visits[row, column] == 0:
+                    self.weights.values[row, column] = initial
 
     @method
     def feature_count(self, spot: int) -> int:

@@ -63,7 +63,7 @@ class Memory:
             self._exemplars,
             self._rows,
             self._size,
-            tree._replace(pending=np.empty_like(tree.pending), farthest=np.empty_like(tree.farthest)),
+            tree._replace(pending=np.empty_like(tree.pending)),
             new_matcher(int(shape.blocks["points"].max(initial=1))),
             np.empty(len(self._rows) + 1, np.int64),
             np.zeros(axes),

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from oomdp_lang.native.kernel import helper
 
@@ -20,7 +21,6 @@ class Tree(NamedTuple):
     coordinates: np.ndarray
     """By bucket, axis and member, so that a whole bucket is tested at once."""
     pending: np.ndarray
-    farthest: np.ndarray
 
 
 def new_tree(capacity: int, axes: int) -> Tree:
@@ -29,7 +29,7 @@ def new_tree(capacity: int, axes: int) -> Tree:
     nodes = np.zeros(2 * buckets, _NODE)
     nodes["axis"] = _LEAF
     members, coordinates = np.zeros((buckets, BUCKET), np.int64), np.zeros((buckets, axes, BUCKET))
-    return Tree(nodes, np.ones(2, np.int64), members, coordinates, np.zeros(2 * buckets, np.int64), np.zeros(BUCKET))
+    return Tree(nodes, np.ones(2, np.int64), members, coordinates, np.zeros(2 * buckets, np.int64))
 
 
 @helper
@@ -91,19 +91,21 @@ def near(tree: Tree, point: np.ndarray, found: np.ndarray, leaving: int) -> int:
             tree.pending[pending] = node.high
             pending += point[node.axis] + 1 > node.cut
             continue
-        farthest = tree.farthest
-        for slot in range(BUCKET):
-            farthest[slot] = 0.0
+        is_near = (1 << node.size) - 1
         for axis in range(len(point)):
-            values, centre = tree.coordinates[node.low, axis], point[axis]
+            values, centre, bits = tree.coordinates[node.low, axis], point[axis], 0
             for slot in range(BUCKET):
-                farthest[slot] = max(farthest[slot], abs(values[slot] - centre))
-        for slot in range(node.size - 1, -1, -1):
-            if farthest[slot] < 1:
-                if tree.members[node.low, slot] == leaving:
-                    node.size -= 1
-                    _move(tree, node.low, node.size, node.low, slot)
-                else:
-                    found[count] = tree.members[node.low, slot]
-                    count += 1
+                bits |= (abs(values[slot] - centre) < 1) << slot
+            is_near &= bits
+            if not is_near:
+                break
+        while is_near:
+            slot = 63 - leading_zeros(is_near)
+            is_near ^= 1 << slot
+            if tree.members[node.low, slot] == leaving:
+                node.size -= 1
+                _move(tree, node.low, node.size, node.low, slot)
+            else:
+                found[count] = tree.members[node.low, slot]
+                count += 1
     return count

@@ -46,11 +46,12 @@ class Table(NamedTuple):
         return _open_row(self, row, state) if row == known else row
 
     @method
-    def restart_from(self, initial: float) -> None:
+    def value_untried(self, initial: float) -> None:
         self.initial[0], values = initial, self.weights.values
         for row in range(self.states.size[0]):
             for column in range(values.shape[1]):
-                values[row, column] = CLOSED if values[row, column] == CLOSED else initial
+                is_untried = (values[row, column] != CLOSED) & (self.weights.visits[row, column] == 0)
+                values[row, column] = initial if is_untried else values[row, column]
 
     @method
     def feature_count(self, spot: int) -> int:

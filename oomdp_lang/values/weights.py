@@ -45,8 +45,8 @@ class Store(Protocol):
     def observe(self, state: np.ndarray) -> int:
         """The spot of a state that is not terminal, or a fault less one."""
 
-    def restart_from(self, initial: float) -> None:
-        """Gives every open choice, now and later, this value."""
+    def value_untried(self, initial: float) -> None:
+        """Gives this value to every open choice without a counted visit, now and later."""
 
     def feature_count(self, spot: int) -> int: ...
     def feature(self, spot: int, number: int) -> tuple[int, float]:
