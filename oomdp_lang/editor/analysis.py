@@ -85,7 +85,7 @@ class Analysis:
                 declared = visible.get(name.text) or first.get(("declared", name.text))
             if declared:
                 found.append(Mention(name, declared))
-        return found
+        return list(dict.fromkeys(found))  # Attributes that are declared together share their type.
 
     def mention_at(self, offset: int) -> Mention | None:
         place = Span(self.source, offset, offset)
@@ -122,7 +122,9 @@ class Analysis:
             text = edited[span.source.name]
             edited[span.source.name] = text[: span.start] + new + text[span.end :]
         after = Analysis(Source(self.source.name, edited[self.source.name]), lambda p: Source(str(p), edited[str(p)]))
-        if after.diagnostics or after._links() != self._links():
+        if after.diagnostics:
+            raise OomdpError(f"`{new}` clashes with the rest of the program: {after.diagnostics[0].message}")
+        if after._links() != self._links():
             raise OomdpError(f"`{new}` clashes with another name")
         return spans
 

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.domains import bare, check_binder, check_domain, is_over_objects, list_domain, named_domain
+from oomdp_lang.model.domains import (
+    bare,
+    check_binder,
+    check_domain,
+    interval,
+    is_over_objects,
+    list_domain,
+    named_domain,
+)
 from oomdp_lang.model.reserved import AGGREGATES, BUILT_IN_FUNCTIONS, DRAWS, INT_FUNCTIONS, REAL_FUNCTIONS
 from oomdp_lang.model.scope import Abandon, Reach, Scope, check_expression
 from oomdp_lang.model.usage import Use
@@ -106,14 +114,31 @@ def _cells(node: tree.Call, scope: Scope) -> ir.Expr:
     _expect_arguments(node, 2, scope)
     what = "the first argument of `cells`"
     grid = scope.constant(scope.coerce(scope.operand(node.arguments[0]), types.GRID, what), what).value
+
+    def places(characters: str) -> ir.Const:
+        scope.world.spend(grid.width * grid.height // 4, node.span)
+        cells = grid.cells(characters)
+        return ir.Const(node.span, types.List(types.Tuple((types.INT, types.INT)), len(cells), len(cells)), cells)
+
     if isinstance(wanted := bare(node.arguments[1]), tree.Text):
-        characters = wanted.value
-    else:
-        what = "the second argument of `cells`"
-        characters = chr(scope.constant(scope.coerce(scope.operand(wanted), types.CHAR, what), what).value)
-    scope.world.spend(grid.width * grid.height // 4, node.span)
-    cells = grid.cells(characters)
-    return ir.Const(node.span, types.List(types.Tuple((types.INT, types.INT)), len(cells), len(cells)), cells)
+        return places(wanted.value)
+    character = scope.coerce(scope.operand(wanted), types.CHAR, "the second argument of `cells`")
+    if isinstance(character, ir.Const):
+        return places(chr(character.value))
+    present = sorted(set("".join(grid.rows)))
+    return _by_character(node, character, present, scope.join([*map(places, present), places("")], "places"), scope)
+
+
+def _by_character(node: tree.Call, key: ir.Expr, known: list[str], values: list[ir.Expr], scope: Scope) -> ir.Expr:
+    """The value at the key's position among the known characters, or else the last value."""
+    span, local, position = node.span, ir.Local("character", types.CHAR), ir.Local("position", types.INT)
+    keys = ir.Const(span, types.List(types.CHAR, len(known), len(known)), tuple(map(ord, known)))
+    sought, at = ir.Var(span, types.CHAR, local), ir.Var(span, types.INT, position)
+    matches = scope.op(span, types.BOOL, "==", sought, scope.op(span, types.CHAR, "index", keys, at))
+    candidate = scope.select(span, matches, at, ir.Const(span, types.INT, len(known)))
+    found = ir.Fold(span, types.INT, "min", position, interval(span, types.INT, range(len(known))), None, candidate)
+    table = scope.op(span, types.List(values[0].type, len(values), len(values)), "list", *values)
+    return ir.Bind(span, values[0].type, local, key, scope.op(span, values[0].type, "index", table, found))
 
 
 def _length(node: tree.Call, scope: Scope) -> ir.Expr:

@@ -106,6 +106,8 @@ def _place(target: tree.Expr, scope: Scope) -> ir.Place:
         advice = f"write `object.{target.text}` for an attribute, or `let {target.text} = …` for a new name"
         scope.fail(target.span, f"only attributes can be assigned, and `{target.text}` is not one; {advice}")
     place = check_member(target, scope) if isinstance(target, tree.Member) else scope.operand(target)
+    if isinstance(place, ir.Bind) and isinstance(place.value, ir.Place):
+        scope.fail(target.span, "an item of a tuple is assigned by a constant index; assign the whole tuple instead")
     if not isinstance(place, ir.Place):
         scope.fail(target.span, f"only attributes can be assigned, and {target.span.quoted} is not one")
     return place

@@ -42,6 +42,8 @@ class World:
         self.seen: dict[tree.Node, ir.Expr | ir.Attribute] | None = None
         """Where an editor asks for it: what each expression and name was found to be."""
         self._resolved: dict[str, Any] = {}
+        self._predicates: dict[str, Any] = {}
+        """Apart from the rest, since a program may wrongly declare a `goal` of its own."""
         self._resolving: list[str] = []
 
     def report(self, span: Span, message: str, *notes: str) -> None:
@@ -260,7 +262,7 @@ class World:
             self.rules.append(scope.usage)
             return ir.Function(setting.span if setting else span, name, (), body), scope.usage
 
-        return self._once(tree.Name(span, name), check)
+        return self._once(tree.Name(span, name), check, self._predicates)
 
     def _stuck(self, scope: Scope, span: Span) -> ir.Expr:
         heads = self.each(lambda node: self.action_head(node, span), self.action_declarations.values())
@@ -290,23 +292,23 @@ class World:
             self.unknown(name, kind.__name__.lower(), self.names_of(kind))
         return node
 
-    def _once(self, name: tree.Name, check: Callable[[], T]) -> T:
-        key = name.text
+    def _once(self, name: tree.Name, check: Callable[[], T], store: dict[str, Any] | None = None) -> T:
+        key, resolved = name.text, self._resolved if store is None else store
         if key in self._resolving:
             cycle = " → ".join([*self._resolving[self._resolving.index(key) :], key])
             self.report(name.span, f"`{key}` depends on itself, and nothing may recurse: {cycle}")
             raise Abandon
-        if key not in self._resolved:
+        if key not in resolved:
             if len(self._resolving) > limits.NESTING:
                 self.refuse(name.span, f"more than {limits.NESTING} declarations depend on each other in a chain")
             self._resolving.append(key)
             try:
-                self._resolved[key] = next(iter(self.each(lambda _: check(), [name])), None)
+                resolved[key] = next(iter(self.each(lambda _: check(), [name])), None)
             finally:
                 self._resolving.pop()
-        if self._resolved[key] is None:
+        if resolved[key] is None:
             raise Abandon
-        return self._resolved[key]
+        return resolved[key]
 
 
 def _any(conditions: Sequence[ir.Expr], span: Span) -> ir.Expr:

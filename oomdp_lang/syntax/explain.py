@@ -15,6 +15,20 @@ _OPERATORS = {
     *("DOT", "LSQB", "LPAR", "LESSTHAN", "MORETHAN", "SEMICOLON"),
 }
 _TERMINAL_WORDS = {"NAME": "a name", "STRING": "a quoted path", "_AT_MOST": "`at most`", "$END": "the end"}
+_BEFORE_CONDITIONS = (
+    "if",
+    "while",
+    "goal",
+    "terminal",
+    "require",
+    "requires",
+    "prop",
+    "def",
+    "and",
+    "or",
+    "in",
+    "when",
+)
 _LONGEST_LINE = 300
 _WORDY_COMMENT = re.compile(r"// *[^\W\d]\w* +(?!(and|or|in|not|if|then|else|for|at|implies)\b)\w")
 
@@ -51,7 +65,7 @@ def explain(error: UnexpectedInput, text: str, source: Source, parser: Lark) -> 
         return at(previous, f"expected {expected}" + (f" after `{previous[0][:40]}`" if previous else ""))
     if found[0] == "}" and "$END" in accepted:
         return at(found, "this `}` closes nothing")
-    if found[0] == "=" and "OR" in accepted and "PLUS" in accepted:
+    if found[0] == "=" and "INTEGER" not in accepted and _is_in_condition(before):
         return at(found, "found `=`, which assigns; write `==` to compare")
     if "PLUS" not in accepted and "EQUAL" in accepted and text.startswith("==", position):
         return at(found, "found `==`, which compares; write `=` to assign")
@@ -85,6 +99,11 @@ def _habit(text: str, found: Lexeme | None, before: list[Lexeme]) -> tuple[int, 
             if len(sign := text[start : start + length]) == length and sign in habits.SIGNS:
                 return start, start + length, habits.SIGNS[sign]
     return next(((*near[-1].span(), message) for pattern, message in habits.LINES if pattern.search(line)), None)
+
+
+def _is_in_condition(before: list[Lexeme]) -> bool:
+    ends = ("{", "}", ";", *DECLARATION_KEYWORDS, *STATEMENT_KEYWORDS, *_BEFORE_CONDITIONS)
+    return next((match[0] for match in reversed(before) if match[0] in ends), "") in _BEFORE_CONDITIONS
 
 
 def _unclosed(before: list[Lexeme], words: list[Lexeme], text: str) -> Lexeme | None:

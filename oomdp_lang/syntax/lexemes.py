@@ -13,7 +13,7 @@ CLOSERS = {"{": "}", "(": ")", "[": "]"}
 
 NAME = r"[^\W\d][\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0eff]*"
 """`\\w` leaves out the vowel signs of Hebrew, Arabic, Indic and Thai words."""
-LEXEME = re.compile(rf'"""[\s\S]*?"""|"[^"\n]*"|#[^\n]*|{NAME}|\w+|\S')
+LEXEME = re.compile(rf'"""([\s\S]*?""")?|"[^"\n]*"|#[^\n]*|{NAME}|\w+|\S')
 
 Lexeme = re.Match[str]
 
