@@ -161,7 +161,8 @@ def _write(shape: Shape, centre: XY, size: XY, canvas: Canvas) -> list[tuple[str
     if not shape.label:
         return []
     room = size[0] * (0.95 if shape.kind == "square" else 0.7)
-    if not shape.glyph and (is_bare or (text_width(shape.label, letters) <= room and size[1] >= letters)):
-        canvas.text(shape.label, centre, ink, letters)
-        return []
+    for height in () if shape.glyph else (letters, min(letters, 13), min(letters, 11)):
+        if is_bare or (text_width(shape.label, height) <= room and size[1] >= height):
+            canvas.text(shape.label, centre, ink, height)
+            return []
     return [(shape.label, (centre[0], min(centre[1] + size[1] / 2 + 9 * bool(size[1]), canvas.image.height - 7)))]

@@ -5,7 +5,7 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from oomdp_lang.view.canvas import XY, Canvas, ink_on, text_width
 from oomdp_lang.view.scene import Scene, Shape, shortened
 
 _WIDTH, _HEIGHT = 464, 400
-_MOST_LABELS, _MOST_EDGES = 30, 2000
+_MOST_LABELS, _MOST_LINES, _MOST_EDGES = 30, 4, 2000
 _EDGE_COLOURS = [COLOURS[name] for name in ("grey", "orange", "purple", "teal", "pink", "brown")]
 
 Edge = tuple[int, int, ir.Attribute]
@@ -66,13 +66,13 @@ class Network:
             colour, own_kind = (shape.colour, shape.kind) if shape else (pale(colour), own_kind)
             canvas.shape(kind or own_kind, (x, y), (width, height), colour)
             if len(self.nodes) <= _MOST_LABELS:
-                name, *lines = self._lines(state, id_, shape)
-                if text_width(name, 11) <= width * (1 if (kind or own_kind) in ("square", "circle") else 0.75):
-                    canvas.text(name, (x, y - 6 * bool(kind and lines)), ink_on(colour), 11)
-                else:
-                    lines.insert(0, name)
-                top = y + 7 if kind else y + height / 2 + 9
-                tags += [(line, (x, top + 14 * n)) for n, line in enumerate(lines[: 1 if kind else 4])]
+                lines = self._lines(state, id_, shape)[:_MOST_LINES]
+                room = width * (1 if (kind or own_kind) in ("square", "circle") else 0.75)
+                inside = _fitting(lines, room, height)
+                for n, line in enumerate(inside):
+                    canvas.text(line, (x, y + 13 * (n - (len(inside) - 1) / 2)), ink_on(colour), 11)
+                below = [] if kind and inside else lines[len(inside) :]
+                tags += [(line, (x, y + (0 if kind else height / 2 + 9) + 14 * n)) for n, line in enumerate(below)]
         tags += [(f"only the first {_MOST_EDGES:,} links are drawn", (0, 10))] * (len(edges) > _MOST_EDGES)
         for line, place in tags:
             canvas.tag(line, place, 11)
@@ -177,6 +177,11 @@ class Network:
                 for start, end in pairwise(way):
                     has_head = end == way[-1] and not is_mutual
                     canvas.line((start.real, start.imag), (end.real, end.imag), thickness, colour, has_head)
+
+
+def _fitting(lines: list[str], width: float, height: float) -> list[str]:
+    """The first lines, as far as they fit inside a node."""
+    return list(takewhile(lambda line: text_width(line, 11) <= width, lines[: max(1, int(height / 24))]))
 
 
 def _towards(start: complex, end: complex, distance: float) -> complex:

@@ -116,13 +116,13 @@ class Painter:
         return names[:_MOST_KEYS] if names[1:] else []
 
     def _keys(self, shapes: Sequence[Shape]) -> list[tuple[str, str, int]]:
-        """Each name of the legend, with the look of the last shape that bears it."""
+        """Each name of the legend, with the look of the last shape that bears it. One that none bears is blank."""
         if isinstance(self._stage, Network):
             return [
                 (name, "arrow", c) for name, c in zip(self._key_names, self._stage.edge_colours.values(), strict=False)
             ]
         looks = {shape.mark.name: (shape.kind, shape.colour) for shape in shapes if not shape.has_end}
-        return [(name, *looks.get(name, ("text", PAPER))) for name in self._key_names]
+        return [(name, *looks[name]) if name in looks else ("", "text", PAPER) for name in self._key_names]
 
     @cached_property
     def _caption(self) -> Caption:
