@@ -107,7 +107,7 @@ def _goes_on(learning: OptionLearning, store: Store, spot: int, option: int, bes
     """The option as the new spot numbers it, unless it ends there or is interrupted (equation 3.4)."""
     if random_unit(learning.rule.generator) < store.options.stopping[option]:
         return NO_OPTION
-    carried = store.carried(option)
+    carried = store.carried(option, spot)
     value = CLOSED if carried == NO_OPTION else value_of(store, spot, len(store.mask) + carried)
     return NO_OPTION if value == CLOSED or (value < best and frequency_of(store, spot) > learning.iota) else carried
 

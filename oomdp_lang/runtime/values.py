@@ -25,6 +25,8 @@ def to_python(value: Any, type_: types.Type, model: TaskModel) -> Any:
             return model.show(value, type_)
         case types.CHAR:
             return chr(value)
+        case types.BOOL:
+            return bool(value)
     return value
 
 

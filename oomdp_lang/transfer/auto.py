@@ -63,12 +63,13 @@ _HOPEFUL_SHARE, _HOPEFUL_TRIES = 0.4, 5.0
 """Hope is gone after this share of the episodes, or after this many first tries for each episode of the run."""
 _REPLAYS_A_STEP = 2
 _LAST_ROUNDS, _LAST_REPLAYS = 60, 10
+_LASTING_TRIES = 6
 _FRESH_TRIES = 3
 _REVIEWS = 200
 
 _NOW = np.dtype(
     [(name, "f8") for name in ("left", "level", "first_q0", "q0", "pull")]
-    + [(name, "i8") for name in ("is_warm", "has_news", "review", "steps")]
+    + [(name, "i8") for name in ("is_warm", "has_news", "review", "steps", "rewards_seen")]
 )
 
 
@@ -95,9 +96,13 @@ class Auto(NamedTuple):
     def advance(self, store: Store, step: Step) -> int:
         now, length = self.now[0], self.constants.replay_length
         remember(self.trail, step, NO_OPTION)
-        count_visit(store, step.spot, step.action)
-        if not self.constants.has_features:
+        if self.constants.has_features:
+            count_visit(store, step.spot, step.action)
+        else:
+            store.weights.visits[step.spot, step.action] = _tries(self, store, step.spot, step.action, step.episode) + 1
             record(self.replay, store, step)
+        if step.next_spot != NO_SPOT and self.hope.seen[0] < WARM_UP_STEPS:
+            note_reward(self.hope, step.reward)
         count = min(length, step.number + 1) if step.is_last or (step.number + 1) & (length - 1) == 0 else 1
         if not now.is_warm:
             count = _warm_up(self, store, step)
@@ -107,7 +112,12 @@ class Auto(NamedTuple):
         if not step.is_last:
             return _choose(self, store, step.next_spot, step.episode)
         now.has_news, now.steps = False, now.steps + step.number + 1
-        if step.episode >= now.review or step.episode + 1 == self.episodes:
+        if (
+            step.episode >= now.review
+            or now.rewards_seen <= WARM_UP_STEPS
+            and step.number
+            or step.episode + 1 == self.episodes
+        ):
             _review(self, store, step.episode + 1)
         if step.episode + 1 == self.episodes:
             # Old hopes linger in rarely seen states, where the policy would circle after them.
@@ -148,11 +158,9 @@ def new_auto(given: Parameters, task: Task, episodes: int, use: OptionUse, gener
 def _warm_up(auto: Auto, store: Store, step: Step) -> int:
     """The first steps only show what rewards are like. Gives how many steps there are to learn from now."""
     now = auto.now[0]
-    if step.next_spot != NO_SPOT:
-        note_reward(auto.hope, step.reward)
     if auto.hope.seen[0] < WARM_UP_STEPS and not step.is_last:
         return 0
-    now.is_warm, now.has_news, now.level, now.pull = True, True, -1.0, auto.constants.pull * abs(good_reward(auto.hope))
+    now.is_warm, now.has_news = True, True
     _review(auto, store, 0)
     now.first_q0 = now.q0
     for visit in auto.trail[: step.number + 1]:
@@ -171,7 +179,9 @@ def _review(auto: Auto, store: Store, episodes_done: int) -> None:
     level = max(0.0, 1 - spent) * (1 - _HOPE_GIVEN_UP * most_trust(auto.trust))
     if auto.constants.has_features and good_reward(auto.hope) <= 0:
         level = 0.0
-    if abs(level - now.level) > 0.02 or level == 0 != now.level:
+    # A first episode may be too short to show what rewards are like.
+    if abs(level - now.level) > 0.02 or level == 0 != now.level or now.rewards_seen != 1 + auto.hope.seen[0]:
+        now.rewards_seen, now.pull = 1 + auto.hope.seen[0], auto.constants.pull * abs(good_reward(auto.hope))
         now.level, now.q0 = level, untried_value(auto.hope, level) if math.isnan(auto.given_q0) else auto.given_q0
         store.value_untried(now.q0)
         auto.replay.place[0].unchanged = 0
@@ -202,6 +212,16 @@ def _learn_backwards(auto: Auto, store: Store, step: Step, count: int) -> None:
 
 
 @helper
+def _tries(auto: Auto, store: Store, spot: int, action: int, episode: int) -> float:
+    """Old tries of a noisy action count for less: the values that they learned from have moved on since."""
+    tries, noise = visits_of(store, spot, action), auto.replay.noise[np.uint64(action)]
+    if auto.constants.has_features or not noise or tries <= _LASTING_TRIES:
+        return tries
+    freshness = store.weights.stamps[spot, action] / (episode + 1)
+    return _LASTING_TRIES + (tries - _LASTING_TRIES) * freshness * freshness
+
+
+@helper
 def _choose(auto: Auto, store: Store, spot: int, episode: int) -> int:
     """The action that is furthest behind its quota, or else the best. Ties go to the advised and the less tried."""
     constants, now, actions, shares = auto.constants, auto.now[0], len(store.mask), auto.trust.shares
@@ -214,7 +234,7 @@ def _choose(auto: Auto, store: Store, spot: int, episode: int) -> int:
     action = random_below(auto.generator, actions)  # A random start breaks the remaining ties.
     for _ in range(actions):
         action = action + 1 if action + 1 < actions else 0
-        value, tries = value_of(store, spot, action), visits_of(store, spot, action)
+        value, tries = value_of(store, spot, action), _tries(auto, store, spot, action, episode)
         noise, share = auto.replay.noise[np.uint64(action)], shares[np.uint64(action)]
         quota = even_share * (constants.quota[0] + noise * constants.quota[1])
         quota += share * (constants.advised_quota[0] + noise * constants.advised_quota[1])

@@ -34,6 +34,7 @@ class PolicyReuse(NamedTuple):
         now.policy = _softmax_choice(self.mean_returns, episode * self.temperature_step, self.rule.generator)
         now.option = NO_OPTION if now.policy == len(self.mean_returns) - 1 else now.policy
         now.psi, now.gain, now.weight = 0.0 if now.option == NO_OPTION else 1.0, 0.0, 1.0
+        store.hold()
         return _reuse(self, store, spot, episode)
 
     @method
@@ -48,9 +49,6 @@ class PolicyReuse(NamedTuple):
             self.counts[now.policy] += 1
             self.mean_returns[now.policy] += (now.gain - self.mean_returns[now.policy]) / self.counts[now.policy]
             return 0
-        if now.option != NO_OPTION:
-            carried = store.carried(now.option)
-            now.option = now.option if carried == NO_OPTION else carried
         return _reuse(self, store, step.next_spot, step.episode)
 
 
@@ -77,6 +75,8 @@ def _softmax_choice(values: np.ndarray, sharpness: float, generator: np.ndarray)
 def _reuse(reuse: PolicyReuse, store: Store, spot: int, episode: int) -> int:
     """The source's action with probability ψ, and else an ε-greedy one with ε = ψ."""
     rule, now = reuse.rule, reuse.now[0]
+    carried = NO_OPTION if now.option == NO_OPTION else store.carried(now.option, spot)
+    now.option = now.option if carried == NO_OPTION else carried
     store.hold()
     follows = random_unit(rule.generator) < now.psi
     if follows and value_of(store, spot, rule.choices + now.option) != CLOSED:
@@ -108,7 +108,7 @@ class IntraOptionLearning(NamedTuple):
         best = 0.0 if is_terminal else best_choice(store, step.next_spot, rule.choices)[0]
         for option in range(rule.choices - action_count):
             if store.advice(step.spot, option) == step.action:
-                carried = NO_OPTION if is_terminal else store.carried(option)
+                carried = NO_OPTION if is_terminal else store.carried(option, step.next_spot)
                 going_on = CLOSED if carried == NO_OPTION else value_of(store, step.next_spot, action_count + carried)
                 target = step.reward + rule.discount * (best if going_on == CLOSED else going_on)
                 update(rule, store, step.spot, action_count + option, target, step.episode)

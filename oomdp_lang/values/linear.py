@@ -11,16 +11,9 @@ from oomdp_lang.native.kernel import Closure, helper, method
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.coding import UNSEEN_ROW, Active, new_shape
 from oomdp_lang.values.memory import Memory
-from oomdp_lang.values.options import (
-    Options,
-    advice_for_chosen,
-    choose_images,
-    gather_options,
-    option_of_chosen,
-    take_estimate,
-)
+from oomdp_lang.values.options import Options, advice_for_chosen, gather_options, option_column, take_estimate
 from oomdp_lang.values.policy import UNKNOWN, Values
-from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, action_column, action_map, new_twins, settle
+from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, action_column, action_map, new_twins
 from oomdp_lang.values.tiles import Tiles
 from oomdp_lang.values.weights import CLOSED, Weights, frequency_of, new_weights, value_of
 
@@ -138,7 +131,7 @@ class Linear(NamedTuple):
         pass
 
     @method
-    def carried(self, option: int) -> int:
+    def carried(self, option: int, spot: int) -> int:
         return option
 
 
@@ -149,10 +142,9 @@ def _find_columns(store: Linear, spot: int, feature: int) -> None:
     for action in range(len(store.mask)):
         columns[action] = action_column(store.actions, action, twins)
     for option in range(len(options.objects)):
-        settle(twins, options.objects[option])
-        choose_images(options, options.objects[option], twins.settled)
-        renamed = option_of_chosen(options, option)
-        columns[len(store.mask) + option] = len(store.mask) + (option if renamed < 0 else renamed)
+        columns[len(store.mask) + option] = len(store.mask) + option_column(
+            options, option, options.objects[option], twins
+        )
 
 
 def _subsets(task: Task) -> list[Tiles | Memory]:

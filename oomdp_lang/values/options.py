@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.model import types
-from oomdp_lang.native.index import Index, find, index_of
+from oomdp_lang.native.index import MISSING, Index, find, index_of
 from oomdp_lang.native.intrinsics import call, mix
 from oomdp_lang.native.kernel import Closure, helper, kernel
-from oomdp_lang.values.renaming import NO_ACTION
+from oomdp_lang.values.renaming import NO_ACTION, Twins, settle
 
 NO_ESTIMATES = np.zeros((0, 2))
 
@@ -109,3 +109,12 @@ def take_estimate(estimates: np.ndarray, action: int, otherwise: float) -> float
     total, count = estimates[action, 0], estimates[action, 1]
     estimates[action, 0] = estimates[action, 1] = 0.0
     return total / count if count else otherwise
+
+
+@helper
+def option_column(options: Options, option: int, objects: np.ndarray, twins: Twins) -> int:
+    """The option on the ranks of these objects, where there is one. Options that differ only by twins have one."""
+    settle(twins, objects)
+    choose_images(options, objects, twins.settled)
+    renamed = option_of_chosen(options, option)
+    return option if renamed == MISSING else renamed

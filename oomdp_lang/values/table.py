@@ -4,17 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.native.index import Index, enter, index_of
+from oomdp_lang.native.index import MISSING, Index, enter, index_of
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import helper, method
 from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.values.options import Options, advice_for_chosen, choose_images, option_of_chosen, take_estimate
+from oomdp_lang.values.options import (
+    Options,
+    advice_for_chosen,
+    choose_images,
+    option_column,
+    option_of_chosen,
+    take_estimate,
+)
 from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, renamed
 from oomdp_lang.values.table_values import TableValues, column_of, new_renaming
 from oomdp_lang.values.weights import CLOSED, Weights, new_weights
 
 _FIRST_CELLS = 2**16
+_LIKE = NO_ACTION - 1
+"""An option that differs from option n only by twins is closed, and has this less n in place of its action."""
 
 
 class Table(NamedTuple):
@@ -79,7 +88,7 @@ class Table(NamedTuple):
 
     @method
     def advice(self, spot: int, option: int) -> int:
-        return self.advised[np.uint64(spot), np.uint64(option)]
+        return max(self.advised[np.uint64(spot), np.uint64(option)], NO_ACTION)
 
     @method
     def ground(self, action: int) -> int:
@@ -91,15 +100,17 @@ class Table(NamedTuple):
             self.held_order[rank] = self.keyer.order[rank]
 
     @method
-    def carried(self, option: int) -> int:
+    def carried(self, option: int, spot: int) -> int:
         has_moved = False
         for rank in range(len(self.held_order)):
             has_moved |= self.held_order[rank] != self.keyer.order[rank]
-        if not has_moved:
-            return option
-        choose_images(self.options, self.options.objects[option], self.held_order)
-        choose_images(self.options, self.options.chosen, self.keyer.rank)
-        return option_of_chosen(self.options, option)
+        if has_moved:
+            choose_images(self.options, self.options.objects[option], self.held_order)
+            choose_images(self.options, self.options.chosen, self.keyer.rank)
+            option = option_of_chosen(self.options, option)
+        if option != MISSING and self.advised[spot, option] <= _LIKE:
+            return _LIKE - self.advised[spot, option]
+        return option
 
 
 @helper
@@ -113,6 +124,11 @@ def _open_row(table: Table, row: int, state: np.ndarray) -> int:
     for action in range(action_count):
         values[action] = CLOSED
     for option in range(len(options.objects)):
+        choose_images(options, options.objects[option], table.keyer.order)
+        like = option_column(options, option, options.chosen, table.twins) if table.renames else option
+        if like != option and options.is_asked[like]:
+            table.advised[row, option], values[action_count + option] = _LIKE - like, CLOSED
+            continue
         choose_images(options, options.objects[option], table.keyer.order)
         action = advice_for_chosen(options, option, state, table.mask)
         table.advised[row, option] = NO_ACTION if action == NO_ACTION else column_of(table, action)

@@ -69,7 +69,7 @@ class Store(Protocol):
     def hold(self) -> None:
         """Notes which objects the choices at the latest spot stand for."""
 
-    def carried(self, option: int) -> int:
+    def carried(self, option: int, spot: int) -> int:
         """The option at the latest spot that is on the same objects as this one at the held spot."""
 
 
