@@ -36,9 +36,10 @@ def check_axis(node: tree.Expr, world: "World") -> ir.Axis:
 def _named_type(name: tree.Name, world: "World") -> types.Type:
     if name.text in _BASIC_TYPES:
         return _BASIC_TYPES[name.text]
-    if name.text in world.names_of(tree.Enum):
+    declared = world.declared.get(name.text)
+    if isinstance(declared, tree.Enum) and declared.name.text == name.text:
         return world.enum(name.text)
-    if name.text in world.names_of(tree.Class):
+    if isinstance(declared, tree.Class):
         return types.Ref(world.cls(name))
     world.unknown(name, "type", [*_BASIC_TYPES, *world.names_of(tree.Enum), *world.names_of(tree.Class)])
 

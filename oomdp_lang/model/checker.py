@@ -23,6 +23,8 @@ from oomdp_lang.syntax.parser import parse_formula
 from oomdp_lang.syntax.source import Source, Span
 
 _NUMBER_SETTINGS = {"discount": (types.Number(True, (0, 1)), 0.99), "horizon": (types.Number(False, (1, 10**18)), 1000)}
+_PARTS_OF_A_FRAME = 8
+"""What an action or an `object` line costs to compile, even if it is empty."""
 _FORMULA_LOCK = Lock()
 
 
@@ -134,7 +136,8 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], world: 
     features, view = check_features(world, attributes), check_view(world)
     if world.diagnostics:
         raise Abandon
-    _limit_total(world, "parts of code with its calls written out", limits.INLINED_NODES, world.code)
+    frames = [(node.span, _PARTS_OF_A_FRAME) for node in (*actions, *start.lines)]
+    _limit_total(world, "parts of code with its calls written out", limits.INLINED_NODES, world.code + frames)
     return TaskModel(
         program,
         name,

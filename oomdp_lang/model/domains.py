@@ -29,7 +29,7 @@ def named_domain(node: tree.Expr, scope: Scope) -> ir.Interval | None:
         return None
     world = scope.world
     match world.declared.get(node.text):
-        case tree.Enum():
+        case tree.Enum(name=name) if name.text == node.text:
             enum = world.enum(node.text)
             return interval(node.span, enum, range(len(enum.members)))
         case tree.Class():

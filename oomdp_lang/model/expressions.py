@@ -38,8 +38,10 @@ def _name(node: tree.Name, scope: Scope) -> ir.Expr:
         case tree.Const():
             return replace(world.constant(node), span=node.span)
         case tree.Enum() as declaration if name != declaration.name.text:
+            if world.declared.get(declaration.name.text) is not declaration:
+                raise Abandon  # The enum's name is taken, which is reported.
             enum = world.enum(declaration.name.text)
-            return ir.Const(node.span, enum, enum.members.index(name))
+            return ir.Const(node.span, enum, enum.positions[name])
         case tree.Object(members=None):
             scope.use(Use.OBJECTS, node.span)
             scope.usage.named.setdefault(name, node.span)

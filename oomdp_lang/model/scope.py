@@ -51,6 +51,7 @@ class Scope:
 
     def use(self, use: Use, span: Span) -> None:
         self.usage.uses.setdefault(use, span)
+        self.usage.size += 2 * len(self.locals) * (use == Use.CHANCE)  # Listing outcomes hashes the locals at a draw.
 
     def binding(self, names: Sequence[tree.Name], values: Sequence[ir.Expr]) -> "Scope":
         seen: set[str] = set()

@@ -126,7 +126,9 @@ def _adjusted(node: tree.Assign, place: ir.Place, change: ir.Expr, scope: Scope)
 def note_write(write: Write, scope: Scope) -> None:
     """Records a write, and refuses one that would change a task object."""
     owner = write.owner
-    if isinstance(owner.type, types.Ref) and owner.type.cls.is_task:
+    if not isinstance(owner.type, types.Ref):
+        write = replace(write, owner=ir.Fail(owner.span, types.NEVER, ""))  # The wrong type is reported already.
+    elif owner.type.cls.is_task:
         scope.world.report(write.span, fixed_message(write.attribute, owner.span.quoted))
     elif isinstance(owner, ir.Const) and owner.value != types.NO_OBJECT:
         refuse_fixed(write, range(owner.value, owner.value + 1), scope)
@@ -135,6 +137,7 @@ def note_write(write: Write, scope: Scope) -> None:
 
 def refuse_fixed(write: Write, owners: range, scope: Scope) -> None:
     population = scope.world.population(write.span)
+    scope.world.spend(len(owners) // 20, write.span)
     fixed = next((id_ for id_ in owners if population.classes[id_].is_task), None)
     if fixed is not None and write.is_certain:
         scope.certain_fault(Diagnostic(write.span, fixed_message(write.attribute, f"`{population.names[fixed]}`")))

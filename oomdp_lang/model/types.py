@@ -5,6 +5,7 @@ In the model a character is its code point, an enum member its position, and a r
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 NO_OBJECT = -1
@@ -52,6 +53,10 @@ class Number(Type):
 class Enum(Type):
     name: str
     members: tuple[str, ...]
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {member: position for position, member in enumerate(self.members)}
 
     def __str__(self) -> str:
         return self.name

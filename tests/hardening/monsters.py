@@ -41,6 +41,11 @@ REFUSED = {
         + lines(300, lambda n: f"action a{n} {{ o.x = f9() }}"),
         "written out",
     ),
+    "many empty actions": (lines(7_000, lambda n: f"action a{n} {{}}"), "written out"),
+    "many draws among many locals": (
+        f"action a {{ {lines(400, lambda n: f'let v{n} = choose(0..1)')} }}",
+        "written out",
+    ),
     "objects": ("class C {} object many[10 ** 15]: C", "objects at most"),
     "ground actions": ("action a(x: int[0..9999], y: int[0..9999]) {}", "ground actions"),
     "state values": ("class C { r[C]: bool = false } object many[10000]: C", "values in a state"),

@@ -18,6 +18,7 @@ import numpy as np
 from helpers import CASES, ROOT, command, domain
 
 import oomdp_lang as oomdp
+from hardening.programs import Program
 from oomdp_lang.editor.formatter import formatted
 from oomdp_lang.experiment.folder import Folder, read_plan
 from oomdp_lang.model.reserved import RESERVED
@@ -36,7 +37,7 @@ def texts():
 
 def mutated_text(chance):
     """Most changes swap a word for another of its kind, so that the text gets past the parser."""
-    text = chance.choice(texts())
+    text = chance.choice(texts()) if chance.random() < 0.5 else Program(chance, 1).text
     for _ in range(chance.choice([1, 1, 2])):
         words = [match for match in LEXEME.finditer(text) if match[0][0] != "#"]
         word = chance.choice([w for w in words if chance.random() < 0.2 or (w[0].isalnum() and w[0] not in RESERVED)])
@@ -55,7 +56,8 @@ def try_text(seed):
     except oomdp.OomdpError as error:
         assert re.match(r"\S+:\d+:\d+: error: ", str(error))
         return "refused"
-    assert formatted(Source.of("", text)).split() == formatted(Source.of("", formatted(Source.of("", text)))).split()
+    tidy = formatted(Source.of("", text))
+    assert formatted(Source.of("", tidy)) == tidy
     with suppress(oomdp.Fault):
         state = task.reset(seed)
         for action in task.actions(state)[:3]:

@@ -45,6 +45,8 @@ def test_valid_program_checks_and_starts(text):
 
 INVALID = {
     "const red = 1": "declared twice",
+    **{f"enum {taken} {{ p }} goal p == p": "declared twice" for taken in ("Color", "C", "red", "coin")},
+    "goal exists h in red: true": "expected a class",
     "object poke: C": "declared twice",
     "goal true goal false": "declared twice",
     "init {} init {}": "declared twice",
@@ -81,6 +83,7 @@ INVALID = {
     "action a { for c in C { o.x = 1 } }": "may assign only to `c`",
     "action a { for c in cs { poke(c.next) } }": "may assign only to `c`",
     "action a { for c in C { for d in C { c.on = true } } }": "may assign only to `d`",
+    **{f"action a {{ for c in cs {{ poke({wrong}) }} }}": "must be C" for wrong in ("(1, 2)", "7", "[o]", "none")},
     "goal C[0].on": "cannot be indexed",
     "goal red < green": "compares only by",
     "goal o.pos < (1, 1)": "compares only by",
