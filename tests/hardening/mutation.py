@@ -15,10 +15,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from hardening.programs import Program
 from helpers import CASES, ROOT, command, domain
 
 import oomdp_lang as oomdp
-from hardening.programs import Program
 from oomdp_lang.editor.formatter import formatted
 from oomdp_lang.experiment.folder import Folder, read_plan
 from oomdp_lang.model.reserved import RESERVED
