@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import weakref
 from collections.abc import Callable
 from functools import cache
 from threading import Lock
@@ -40,6 +41,8 @@ class Engine:
             manager.detach()
             self._engine = binding.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
+        # At exit the code may still be running in a thread, and LLVM's lock may be gone.
+        weakref.finalize(self, _free, self._engine, self._context).atexit = False
 
     def address(self, name: str) -> int:
         return self._engine.get_function_address(name)
@@ -47,10 +50,10 @@ class Engine:
     def function(self, name: str) -> Callable[[int, int, int, int], int]:
         return SIGNATURE(self.address(name))
 
-    def __del__(self) -> None:
-        # The engine's module belongs to the context, so the engine must go first.
-        if engine := getattr(self, "_engine", None):
-            engine.close()
+
+def _free(engine: binding.ExecutionEngine, context: object) -> None:
+    """The engine's module belongs to the context, which is held here so that it goes last."""
+    engine.close()
 
 
 @cache

@@ -73,6 +73,11 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == text
 
 
+def test_a_task_that_outlives_numba_at_exit_goes_quietly():
+    script = "import os, numba.core.base, oomdp_lang; os.task = oomdp_lang.compile('domain D').task(); os.task.reset(0)"
+    assert subprocess.run([sys.executable, "-c", script], check=True, **PIPES).stderr == ""
+
+
 MANY_COMPILES = """
 import gc, resource, sys
 import oomdp_lang as oomdp
