@@ -49,7 +49,8 @@ class OptionLearning(NamedTuple):
         rule, option, action_count = self.rule, self.running[0], len(store.mask)
         remember(self.trail, step, option)
         is_terminal = step.next_spot == NO_SPOT
-        future = 0.0 if is_terminal else best_choice(store, step.next_spot, rule.choices)[0]
+        needs_best = not is_terminal and (option != NO_OPTION or not self.is_on_policy)
+        future = best_choice(store, step.next_spot, rule.choices)[0] if needs_best else 0.0
         carried = NO_OPTION
         if option != NO_OPTION:
             count_use(self.use, step.episode, option)

@@ -9,6 +9,9 @@ import numpy as np
 from oomdp_lang.files import writing
 from oomdp_lang.native import abi
 from oomdp_lang.planning.graph import StateGraph
+from oomdp_lang.planning.iteration import choice_values
+
+_PLAIN_NAME = str.maketrans("[]", "<>", " ")
 
 
 class SparseModel(NamedTuple):
@@ -65,46 +68,53 @@ def to_networkx(graph: StateGraph) -> Any:
 
 
 def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
-    """Storm's explicit format, in which the value is `Rmax=? [F "end"]`.
+    """Storm's explicit format. The first line is a comment with the query that gives the value.
 
     Two states follow the task's own: the initial one, which draws a start, and an end that each step leads to
     with probability 1 - discount.
     """
-    count, discount = len(graph), graph.task.discount
-    choices = len(graph.actions) + int(graph.matrix.is_terminal().sum()) + 2
-    header = [
-        "@type: MDP",
-        "@parameters",
-        "",
-        "@reward_models",
-        "reward",
-        "@nr_states",
-        count + 2,
-        "@nr_choices",
-        choices,
-    ]
+    count, discount, is_terminal = len(graph), graph.task.discount, graph.matrix.is_terminal()
+    level = _level(graph)
+    query = 'R{"reward"}max=?' if level is None else 'minus R{"cost"}min=?'
+    header = [f'// The value is {query} [F "end"]', "@type: MDP", "@parameters", "", "@reward_models", "reward cost"]
+    header += ["@nr_states", str(count + 2), "@nr_choices", str(len(graph.actions) + is_terminal.sum() + 2), "@model"]
 
-    def state(number: int, labels: str, options: list[tuple[str, float, list[tuple[int, float]]]]) -> bytes:
-        lines = [f"state {number} [0] {labels}".rstrip()]
-        for action, reward, pairs in options or [("stay", 0.0, [(number, 1.0)])]:
-            lines.append(f"\taction {action.replace(' ', '').replace('[', '<').replace(']', '>')} [{reward!r}]")
-            lines += [f"\t\t{target} : {probability!r}" for target, probability in pairs if probability]
-        return "\n".join([*lines, ""]).encode()
+    def choice(action: str, reward: float, pairs: list[tuple[int, float]], is_start: bool = False) -> str:
+        going_on = sum(chance for target, chance in pairs if target < count and not is_terminal[target])
+        cost = (level or 0.0) * ((not is_start) - going_on) - reward
+        cost = cost if is_start or level is None else max(cost, 0.0)
+        entries = "".join(f"\t\t{target} : {chance!r}\n" for target, chance in pairs if chance)
+        return f"\taction {action.translate(_PLAIN_NAME)} [{reward!r}, {cost!r}]\n{entries}"
+
+    def state(number: int, labels: str, choices: list[str]) -> bytes:
+        body = "".join(choices) or f"\taction stay [0, 0]\n\t\t{number} : 1\n"
+        return f"{f'state {number} [0, 0] {labels}'.rstrip()}\n{body}".encode()
 
     with writing(path, overwrite) as file:
-        file.write("\n".join(map(str, [*header, "@model", ""])).encode())
+        file.write("\n".join([*header, ""]).encode())
         for row, status in enumerate(graph.status.tolist()):
-            options = [
-                (
-                    action,
-                    reward,
-                    [*((target, discount * chance) for target, chance in pairs), (count + 1, 1 - discount)],
-                )
+            choices = [
+                choice(action, reward, [*((to, discount * chance) for to, chance in pairs), (count + 1, 1 - discount)])
                 for action, reward, pairs in _choices(graph, row)
             ]
-            file.write(state(row, {abi.RUNNING: "", abi.TERMINAL: "end", abi.GOAL: "end goal"}[status], options))
-        file.write(state(count, "init", [("start", 0.0, list(enumerate(graph.start.tolist())))]))
+            file.write(state(row, {abi.RUNNING: "", abi.TERMINAL: "end", abi.GOAL: "end goal"}[status], choices))
+        file.write(state(count, "init", [choice("start", 0.0, list(enumerate(graph.start.tolist())), is_start=True)]))
         file.write(state(count + 1, "end", []))
+
+
+def _level(graph: StateGraph) -> float | None:
+    """Storm's default solver goes wrong where rewards have both signs, so they become costs of one sign.
+
+    The start pays out this level, and each step pays back its chance of ending the episode, which changes no total.
+    None where no reward is negative, or where a reward on a step that cannot end the episode rules this out.
+    """
+    matrix = graph.matrix
+    no_rewards = matrix._replace(rewards=np.zeros(len(matrix.rewards)))
+    ending = 1 - choice_values(no_rewards, 1.0 - matrix.is_terminal(), graph.task.discount)
+    pays = matrix.rewards > 0
+    if matrix.rewards.min(initial=0) >= 0 or (ending[pays] < 1e-9).any():
+        return None
+    return float((matrix.rewards[pays] / ending[pays]).max(initial=0))
 
 
 def write_graphml(graph: StateGraph, path: Path, overwrite: bool) -> None:

@@ -12,11 +12,11 @@ from scipy.sparse import csr_array
 from oomdp_lang.model import types
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native.index import MISSING, index_of
+from oomdp_lang.runtime.rows import rows_in, words_of
 from oomdp_lang.spectral.samples import Space
 from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.transfer.fit import misfit
 from oomdp_lang.transfer.projection import new_projection
-from oomdp_lang.transfer.rows import rows_in, words_of
 
 _MOST_MAPPINGS = 24
 _PROBES = 48

@@ -10,13 +10,13 @@ from oomdp_lang.files import writing
 from oomdp_lang.learning.parameters import checked_parameters
 from oomdp_lang.native.index import MISSING
 from oomdp_lang.runtime.compiled import Seed
+from oomdp_lang.runtime.rows import keys_of
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.eigen import proto_value_functions
 from oomdp_lang.spectral.samples import Space, adjacency_of, collect
 from oomdp_lang.syntax.diagnostics import OomdpError, counted
 from oomdp_lang.transfer.library import BASIS_SUFFIX
-from oomdp_lang.transfer.rows import keys_of
 from oomdp_lang.values.storage import checked_states, task_header, task_of_header
 
 VERSION = 1

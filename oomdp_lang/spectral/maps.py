@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from oomdp_lang.runtime.rows import words_of
 from oomdp_lang.spectral.samples import Space
-from oomdp_lang.transfer.rows import words_of
 
 _MOST_CELLS = 400
 

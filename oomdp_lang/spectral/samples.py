@@ -16,10 +16,10 @@ from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.planning.graph import StateGraph, explore
 from oomdp_lang.runtime.compiled import Seed, seed_word
 from oomdp_lang.runtime.keys import Keyer
+from oomdp_lang.runtime.rows import keys_of, rows_in, words_of
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.syntax.diagnostics import OomdpError
-from oomdp_lang.transfer.rows import keys_of, rows_in, words_of
 from oomdp_lang.values.table_values import states_of_keys
 
 _STEP = np.dtype([("state", "i4"), ("action", "i4"), ("next", "i4"), ("reward", "f8")], align=True)

@@ -11,12 +11,12 @@ from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING
 from oomdp_lang.planning.graph import Progress, explore
 from oomdp_lang.runtime.compiled import address
+from oomdp_lang.runtime.rows import call_on_rows
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.basis import Basis
 from oomdp_lang.spectral.extension import filled
 from oomdp_lang.spectral.samples import Samples, samples_of
 from oomdp_lang.syntax.diagnostics import OomdpError
-from oomdp_lang.transfer.rows import call_on_rows
 from oomdp_lang.transfer.translation import Translation
 from oomdp_lang.values.policy import Policy
 from oomdp_lang.values.renaming import NO_ACTION

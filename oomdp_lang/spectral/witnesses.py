@@ -5,12 +5,12 @@ import numpy as np
 from oomdp_lang.model import ir
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import address
+from oomdp_lang.runtime.rows import call_on_rows
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.alignment import alignments
 from oomdp_lang.spectral.differences import shown_choice, shown_state
 from oomdp_lang.spectral.samples import walk, why_not_discrete
-from oomdp_lang.transfer.rows import call_on_rows
 
 _WALKS, _LENGTH = 200, 200
 _TRIED_CHOICES = 500

@@ -13,11 +13,11 @@ from oomdp_lang.model import ir, types
 from oomdp_lang.model.checker import check_formula
 from oomdp_lang.model.program import read_source
 from oomdp_lang.runtime.compiled import Compiled, address
+from oomdp_lang.runtime.rows import call_on_rows, words_of
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, LocatedError, OomdpError, unknown
 from oomdp_lang.syntax.source import Source, Span
-from oomdp_lang.transfer.rows import call_on_rows, words_of
 from oomdp_lang.values.renaming import NO_ACTION
 
 _TABLES = ("classes", "attributes", "actions")

@@ -64,8 +64,9 @@ def reset_order(active: Active, shape: Shape, feature: int) -> None:
 @helper
 def share_out(active: Active, shape: Shape, first: int) -> None:
     """Scales the strengths from the first on to sum to the subset's share."""
-    total = 0.0
-    for feature in range(first, active.tally[0]):
-        total += active.strengths[feature]
-    for feature in range(first, active.tally[0]):
-        active.strengths[feature] *= shape.share / total
+    strengths, total = active.strengths[first : active.tally[0]], 0.0
+    for strength in strengths:
+        total += strength
+    scale = shape.share / total
+    for feature in range(len(strengths)):
+        strengths[feature] *= scale

@@ -67,7 +67,8 @@ class Linear(NamedTuple):
         spot = spots.latest[0] = spots.latest[0] + 1 if spots.latest[0] + 1 < len(spots.counts) else 0
         spots.counts[spot], squares = active.tally[0], 0.0
         for feature in range(active.tally[0]):
-            spots.rows[spot, feature], spots.strengths[spot, feature] = active.rows[feature], active.strengths[feature]
+            place = np.uint64(spot), np.uint64(feature)
+            spots.rows[place], spots.strengths[place] = active.rows[feature], active.strengths[feature]
             squares += active.strengths[feature] ** 2
             if self.renames:
                 _find_columns(self, spot, feature)

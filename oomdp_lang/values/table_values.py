@@ -8,6 +8,7 @@ from oomdp_lang.native.index import MISSING, Index, find, index_of
 from oomdp_lang.native.intrinsics import array_at, call, load
 from oomdp_lang.native.kernel import Closure, helper, kernel
 from oomdp_lang.runtime.keys import Keyer
+from oomdp_lang.runtime.rows import call_on_rows
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.nearby import NO_TRIES, Nearby, Tries, nearest_row, new_tries
 from oomdp_lang.values.policy import UNKNOWN, Values
@@ -62,13 +63,13 @@ def states_of_table(task: Task, table: TableValues) -> tuple[np.ndarray, np.ndar
     """A state for each row, and the values of its ground actions."""
     rater, states = table.rater(task), states_of_keys(task, table.keys)
     ratings = np.zeros((len(states), task.action_count + 1))
-    _call_on_rows(rater.function, rater.context, states, ratings.view(np.int64))
+    call_on_rows(rater.function, rater.context, states, ratings)
     return states, ratings[:, :-1]
 
 
 def states_of_keys(task: Task, keys: np.ndarray) -> np.ndarray:
     states = np.tile(task.declared_words, (len(keys), 1))
-    _call_on_rows(task.keys.compiled.address("unpack"), 0, keys, states)
+    call_on_rows(task.keys.compiled.address("unpack"), 0, keys, states)
     return states
 
 
@@ -80,12 +81,6 @@ def _rank(
         call(keyer.function, keyer.context, states[row], 0, keys[row])
         for action in range(q.shape[1]):
             ranked[row, renamed(actions, action, keyer.rank)] = q[row, action]
-
-
-@kernel
-def _call_on_rows(function: int, context: int, inputs: np.ndarray, outputs: np.ndarray) -> None:
-    for row in range(len(inputs)):
-        call(function, context, inputs[row], 0, outputs[row])
 
 
 class _Rater(NamedTuple):

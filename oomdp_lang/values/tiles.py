@@ -21,7 +21,9 @@ class _Tiling(NamedTuple):
     is_smooth: bool
     tiles: Index
     rows: np.ndarray
+    points: int
     coordinates: np.ndarray
+    ordered: np.ndarray
     order: np.ndarray
     key: np.ndarray
 
@@ -45,10 +47,9 @@ class Tiles:
         used, size = int(self._index.size[0]), len(self._shape.is_exact)
         if capacity > len(self._rows):
             self._index, self._rows = index_of(self._index.keys[:used], capacity), np.resize(self._rows, capacity)
-        buffers = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(size // 2 + 1, np.int64)
-        return Closure(
-            _code, _Tiling(active, self._shape, self._offsets, self._is_smooth, self._index, self._rows, *buffers)
-        )
+        points, buffers = int(self._shape.blocks["points"].sum()), (size, size, size + 1, size // 2 + 1)
+        known = active, self._shape, self._offsets, self._is_smooth, self._index, self._rows, points
+        return Closure(_code, _Tiling._make([*known, *(np.zeros(length, np.int64) for length in buffers)]))
 
     def arrays(self) -> dict[str, np.ndarray]:
         used = int(self._index.size[0])
@@ -67,21 +68,25 @@ def _code(context: Any, _: int, adds: int, __: int) -> int:
     """Lists one tile of each tiling."""
     tiling = load(context)
     active, shape, first = tiling.active, tiling.shape, tiling.active.tally[0]
+    vector, size = active.vector[shape.start :], len(tiling.coordinates)
+    has_order = len(shape.blocks) < tiling.points
     for number in range(len(tiling.offsets)):
-        feature, centring = first + number, 1.0
-        for position in range(len(tiling.coordinates)):
-            value = active.vector[shape.start + position] + tiling.offsets[number, position]
+        feature, centring = np.uint64(first + number), 1.0
+        for position in range(size):
+            value = vector[position] + tiling.offsets[number, position]
             tiling.coordinates[position] = math.floor(value)
             if tiling.is_smooth:
                 centring = min(centring, 1 - abs(2 * (value - math.floor(value)) - 1))
-        reset_order(active, shape, feature)
-        _write_key(tiling, number, feature)
+        reset_order(active, shape, first + number)
+        if has_order:
+            _put_in_order(tiling, first + number)
+        _write_key(tiling.key, number, tiling.ordered if has_order else tiling.coordinates)
         known = tiling.tiles.size[0]
         tile = enter(tiling.tiles, tiling.key) if adds else find(tiling.tiles, tiling.key)
         if tile == known:
             tiling.rows[tile] = active.tally[1]
             active.tally[1] += 1
-        active.rows[feature] = UNSEEN_ROW if tile == MISSING else tiling.rows[tile]
+        active.rows[feature] = UNSEEN_ROW if tile == MISSING else tiling.rows[np.uint64(tile)]
         active.strengths[feature] = max(centring, _FAINTEST)
     active.tally[0] += len(tiling.offsets)
     share_out(active, shape, first)
@@ -89,19 +94,23 @@ def _code(context: Any, _: int, adds: int, __: int) -> int:
 
 
 @helper
-def _write_key(tiling: _Tiling, number: int, feature: int) -> None:
-    key, half, order = tiling.key, 1, tiling.order
-    key[0] = number
+def _write_key(key: np.ndarray, number: int, coordinates: np.ndarray) -> None:
+    word = number
+    for position in range(len(coordinates)):
+        bits = coordinates[position] & 0xFFFFFFFF
+        word = bits if position & 1 else word | bits << 32
+        key[np.uint64((position + 1) >> 1)] = word
+    key[np.uint64(len(coordinates) >> 1)] = word
+
+
+@helper
+def _put_in_order(tiling: _Tiling, feature: int) -> None:
     for block in tiling.shape.blocks:
-        order[0] = 0
-        if block.points > 1:
-            _sort_points(tiling, block, feature)
+        _sort_points(tiling, block, feature)
         for place in range(block.points):
-            start = block.start + order[place] * block.dimensions
-            for position in range(start, start + block.dimensions):
-                bits = tiling.coordinates[position] & 0xFFFFFFFF
-                key[half >> 1] = key[half >> 1] | bits << 32 if half & 1 else bits
-                half += 1
+            start, own = block.start + place * block.dimensions, block.start + tiling.order[place] * block.dimensions
+            for axis in range(block.dimensions):
+                tiling.ordered[np.uint64(start + axis)] = tiling.coordinates[np.uint64(own + axis)]
 
 
 @helper
@@ -113,7 +122,7 @@ def _sort_points(tiling: _Tiling, block: Any, feature: int) -> None:
             order[hole] = order[hole - 1]
             hole -= 1
         order[hole] = point
-    for place in range(block.points if active.ranks.shape[1] else 0):
+    for place in range(block.points if block.points > 1 and active.ranks.shape[1] else 0):
         active.ranks[feature, ids[order[place]]] = ids[place]
         if place and _compare(tiling.coordinates, block, order[place - 1], order[place]) == 0:
             active.first_twins[feature, ids[place]] = active.first_twins[feature, ids[place - 1]]

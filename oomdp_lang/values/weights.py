@@ -153,7 +153,9 @@ def best_choice(store: Store, spot: int, count: int) -> tuple[float, int, bool]:
 @helper
 def random_choice(store: Store, spot: int, count: int, floor: float, generator: np.ndarray) -> int:
     """One of the first choices that is worth the floor or more."""
-    chosen, seen = 0, 0
+    chosen, seen = random_below(generator, count), 0
+    if value_of(store, spot, chosen) >= floor:
+        return chosen
     for choice in range(count):
         is_candidate = value_of(store, spot, choice) >= floor
         seen += is_candidate

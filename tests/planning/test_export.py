@@ -28,17 +28,26 @@ def test_the_shortest_path_in_the_networkx_graph_solves_hanoi(tmp_path):
         assert nx.shortest_path_length(graph, start, goal) == 31
 
 
-def test_the_drn_file_holds_the_discounted_model(tmp_path):
-    """Storm itself reads such files in `benchmarks/peers.py`."""
-    oomdp.explore(domain("frozen_lake").task()).write_drn(tmp_path / "lake.drn")
-    head, body = (tmp_path / "lake.drn").read_text().split("@model\n")
+@pytest.mark.parametrize(("name", "column", "sign"), [("frozen_lake", 0, 1), ("switches", 0, 1), ("switches", 1, -1)])
+def test_both_reward_models_of_a_drn_file_give_the_value(name, column, sign, tmp_path):
+    """Storm itself reads such files in `benchmarks/speed.py`."""
+    graph = oomdp.explore(domain(name).task(domain(name).tasks[-1], discount=0.9))
+    graph.write_drn(tmp_path / "model.drn")
+    head, body = (tmp_path / "model.drn").read_text().split("@model\n")
     states = [[choice.splitlines() for choice in state.split("\taction ")] for state in body.split("state ")[1:]]
     assert f"@nr_states\n{len(states)}\n@nr_choices\n{sum(len(state) - 1 for state in states)}\n" in head
-    values = np.zeros(len(states))
-    for _ in range(700):
-        for number, (_, *choices) in enumerate(states):
-            values[number] = max(
-                float(first.split("[")[1][:-1]) + sum(values[int(t)] * float(p) for t, _, p in map(str.split, rest))
-                for first, *rest in choices
+    choices = [
+        [
+            (
+                sign * float(first.split("[")[1][:-1].split(",")[column]),
+                [(int(t), float(p)) for t, _, p in map(str.split, rest)],
             )
-    assert values[["init" in state[0][0] for state in states]] == pytest.approx([0.54202593])
+            for first, *rest in state[1:]
+        ]
+        for state in states
+    ]
+    values = [0.0] * len(states)
+    for _ in range(200):
+        values = [max(reward + sum(values[t] * p for t, p in entries) for reward, entries in own) for own in choices]
+    assert values[len(graph)] == pytest.approx(oomdp.solve(graph).value)
+    assert sign == 1 or all(reward <= 0 for own in choices[: len(graph)] for reward, _ in own)

@@ -1,0 +1,245 @@
+"""Measures oomdp-lang beside its peers, one core each, and prints the table of docs/performance.md.
+
+    python benchmarks/speed.py [--peers FOLDER] [GROUP ...]
+
+The peers are installed into a virtual environment of their own. It needs Linux, to pin a process to a core.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from pathlib import Path
+
+import by_hand
+import gymnasium
+import numpy as np
+from peers import BATCH, MODELS, best_rate
+
+import oomdp_lang as oomdp
+import oomdp_lang.gym
+from oomdp_lang.runtime.compiled import address
+from oomdp_lang.runtime.rows import call_on_rows
+
+PEERS = ["jax", "pyRDDLGym", "pyRDDLGym-jax", "rddlrepository", "stormpy"]
+PLAIN = {"method": "scratch", "alpha": 0.1, "q0": 0, "epsilon": 0.1, "epsilon_decay": 1}
+OOMDP = [sys.executable, "-m", "oomdp_lang"]
+CORES = sorted(os.sched_getaffinity(0))
+# A child's peak memory starts at its parent's, so a small process stands between.
+METER = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "use = resource.getrusage(resource.RUSAGE_CHILDREN); print(use.ru_utime + use.ru_stime, use.ru_maxrss / 1024)"
+)
+
+
+def row(work, ours, theirs, ratio, target):
+    verdict = "met" if ratio >= target else "**missed**"
+    print(f"| {work} | {ours} | {theirs} | {ratio:.3g} | {target:.2g}, {verdict} |", flush=True)
+
+
+def rates(work, ours, name, theirs, target):
+    row(work, f"{ours / 1e6:.3g} M steps/s", f"{name}: {theirs / 1e6:.3g} M", ours / theirs, target)
+
+
+def process(*command):
+    """What a command prints last, its CPU seconds, and its peak memory in MiB."""
+    finished = subprocess.run([sys.executable, "-c", METER, *map(str, command)], capture_output=True, text=True)
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    *printed, used = finished.stdout.splitlines()
+    return (printed or [""])[-1], *map(float, used.split())
+
+
+def peer(*words):
+    return process(settings.peers / "bin" / "python", Path(__file__).with_name("peers.py"), *words)
+
+
+def learning_rate(task, episodes, sources=(), **arguments):
+    def run():
+        return oomdp.learn(task, sources, episodes=episodes, seed=0, **arguments)
+
+    return best_rate(run, run().steps.sum())
+
+
+def q_learning():
+    for name in ("taxi", "office"):
+        task = oomdp.load(name).task()
+        tables, ours = by_hand.tables_of(task), learning_rate(task, 500_000, **PLAIN)
+        np.savez(scratch / "tables.npz", *tables)
+        rates(f"Q-learning, {name}", ours, "JAX scan", float(peer("jax_q_learning", scratch / "tables.npz")[0]), 2)
+        limit = best_rate(lambda tables=tables: by_hand.q_learning(*tables, 10**7), 10**7)
+        rates(f"Q-learning, {name}", ours, "Numba over tables", limit, 0.5)
+
+
+def transfer():
+    for name, source, source_episodes, episodes in (
+        ("puddles", "two", 1000, 300_000),
+        ("trading", "four", 20_000, 65_000),
+    ):
+        domain = oomdp.load(name)
+        given = dict(domain.experiments["from_two"].parameters)
+        plain = learning_rate(domain.task(), episodes, method="scratch", **given)
+        for method, first, parameters in (("opt", "scratch", given), ("auto", "auto", {})):
+            policy = oomdp.learn(domain.task(source), (), first, source_episodes, 0, **parameters).policy
+            ours = learning_rate(domain.task(), episodes, [policy], method=method, **parameters)
+            rates(f"`{method}`, {name}", ours, "our Q-learning", plain, 1 / 3)
+    spots = [(x, y) for x in range(0, 9, 2) for y in range(1, 9)]
+    source, target = (oomdp.load("puddles").task(SPOTS=spots, puddle_count=count) for count in (5, 20))
+    policy = oomdp.learn(source, episodes=2000, seed=0).policy
+    ours, alone = learning_rate(target, 10_000, [policy]), learning_rate(target, 2000)
+    rates("`auto`, 20 puddles from 5", ours, "without the source", alone, 0.1)
+
+
+def stepping_rate(env, actions):
+    env.reset(seed=0)
+
+    def single():
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+
+    def batched():
+        for action in actions:
+            env.step(action)
+
+    return best_rate(single if isinstance(env, gymnasium.Env) else batched, np.size(actions))
+
+
+def environments():
+    generator = np.random.default_rng(0)
+    actions = generator.integers(6, size=100_000).tolist()
+    ours, theirs = (stepping_rate(gymnasium.make(name), actions) for name in ("oomdp/taxi-v0", "Taxi-v4"))
+    rates("`gymnasium.make(…).step`, taxi", ours, "Taxi-v4", theirs, 3)
+    for name, overrides in (("taxi", {}), ("sysadmin", {"size": 10}), ("cart_pole", {})):
+        task = oomdp.load(name).task(**overrides)
+        actions = generator.integers(task.action_count, size=(400, BATCH))
+        others = {"pyRDDLGym-jax": float(peer("rddl_batch", name)[0])}
+        if name == "cart_pole":
+            others["Gymnasium"] = stepping_rate(gymnasium.make_vec("CartPole-v1", BATCH), actions)
+        fastest = max(others, key=others.get)
+        rates(f"1,024 environments, {name}", stepping_rate(task.gym(BATCH), actions), fastest, others[fastest], 2)
+
+
+def solving():
+    process(*OOMDP, "solve", "hanoi")
+    (printed, seconds, memory), (value, *storm) = (
+        process(*OOMDP, "solve", MODELS / "depots.oomdp", "--json"),
+        peer("storm_solve"),
+    )
+    assert abs(json.loads(printed)["value"] - float(value)) < 1e-4
+    row("solve depots, whole process", f"{seconds:.2f} s", f"Storm: {storm[0]:.2f} s", storm[0] / seconds, 5)
+    row("solve depots, memory", f"{memory:,.0f} MiB", f"Storm: {storm[1]:,.0f} MiB", storm[1] / memory, 3)
+
+
+def export():
+    for name in ("taxi", "frozen_lake", "blocks", "courier", "sysadmin", "gambler", "puddles", "switches", "blackjack"):
+        graph = oomdp.explore(oomdp.load(name).task())
+        graph.write_drn(scratch / f"{name}.drn")
+        ours, theirs = oomdp.solve(graph).value, float(peer("storm_read", scratch / f"{name}.drn")[0])
+        assert abs(ours - theirs) < 1e-5 * abs(ours), (name, ours, theirs)
+        print(f"Storm reads {name}.drn and finds {theirs:.8g}; we find {ours:.8g}", file=sys.stderr)
+
+
+def starting():
+    edited = scratch / "edited.oomdp"
+    first_step = f"import oomdp_lang; env = oomdp_lang.load({str(edited)!r}).task().gym(); env.reset(); env.step(0)"
+
+    def after_an_edit(horizon, *command):
+        text = oomdp.load("taxi").program.sources[0].text
+        edited.write_text(text.replace("horizon 200", f"horizon {horizon}"), encoding="utf-8")
+        return process(*command)[1]
+
+    theirs = min(peer("rddl_start")[1] for _ in range(5))
+    for work, command in (
+        ("start to first step", [sys.executable, "-c", first_step]),
+        ("`oomdp check`", [*OOMDP, "check", edited]),
+    ):
+        ours = min(after_an_edit(horizon, *command) for horizon in range(201, 206))
+        row(f"{work}, after an edit", f"{ours:.2f} s", f"pyRDDLGym's start: {theirs:.2f} s", theirs / ours, 1)
+
+
+def features():
+    ours = learning_rate(oomdp.load("mountain_car").task(), 10_000, **PLAIN, learner="sarsa")
+    theirs = best_rate(lambda: by_hand.tile_coded_sarsa(20_000), 20_000)
+    rates("SARSA on 8 tilings, mountain car", ours, "NumPy over Gymnasium", theirs, 100)
+
+    text = """domain Field const side = 1.0 class Dot { x, y: real = uniform(0, side) } object dots[2]: Dot
+    action look {} horizon 1 features { memory(8) { for dot in Dot { dot.x: 1, dot.y: 1 } } }"""
+    sizes, costs = [], []
+    for side, episodes in ((8, 20_000), (15.2, 200_000)):
+        task = oomdp.compile(text).task(side=side)
+        values = oomdp.learn(task, method="scratch", learner="q", episodes=episodes, seed=0).policy.values
+        rater, states = values.rater(task), np.array([task.reset(seed).array for seed in range(20_000)])
+        ratings = np.zeros((len(states), 2))
+        assert rater(address(states), 0, address(ratings)) == 0
+        sizes.append(len(values.q))
+        costs.append(
+            1e6 / best_rate(lambda r=rater, s=states, o=ratings: call_on_rows(r.function, r.context, s, o), len(states))
+        )
+    shown = [f"{cost:.2f} µs at {size:,}" for cost, size in zip(costs, sizes, strict=True)]
+    row("memory look-up, ten times the exemplars", shown[1], shown[0], costs[0] / costs[1], 1 / 3)
+
+
+def two_cores():
+    os.sched_setaffinity(0, CORES[:2])
+    seconds = {1: [], 2: []}
+    for jobs in (1, 2) * 3:
+        started = time.perf_counter()
+        oomdp.run_experiment(oomdp.load("maze"), methods=["scratch", "opt"], trials=20, jobs=jobs)
+        seconds[jobs].append(time.perf_counter() - started)
+    one, two = min(seconds[1]), min(seconds[2])
+    row("20 trials on two cores, maze", f"{two:.2f} s", f"one core: {one:.2f} s", one / two, 1.8)
+    os.sched_setaffinity(0, CORES[-1:])
+
+
+def growth():
+    """The ratio is ten times the small job's cost over the large one's, without what an empty job costs."""
+    counter = "domain C const n = 1 class S { x, y: int[0..n] = 0 } object s: S reward -1 goal s.x + s.y == 2 * n "
+    counter += "action a { s.x = min(n, s.x + choose(0..1)) } action b { s.y = min(n, s.y + choose(0..1)) }"
+    programs = {
+        "objects": (
+            "e = o.load('sysadmin').task(size={}).gym(200); e.reset(); [e.step([0] * 200) for _ in range(100)]",
+            2,
+            1000,
+            10_000,
+        ),
+        "states": (f"o.solve(o.compile({counter!r}).task(n=N)).goal_chance", 2, 670, 2121),
+        "episodes": ("o.learn(o.load('taxi').task(), method='scratch', episodes={}, seed=0)", 1, 2_000_000, 20_000_000),
+    }
+    for name, (program, *sizes) in programs.items():
+        lines = [f"import oomdp_lang as o; N = {size}; {program.replace('{}', 'N')}" for size in (sizes[0], *sizes)]
+        empty, small, large = [np.array(process(sys.executable, "-c", line)[1:]) for line in lines][1:]
+        for position, (what, unit) in enumerate((("time", "s"), ("memory", "MiB"))):
+            ours, before = (large - empty)[position], (small - empty)[position]
+            row(
+                f"ten times the {name}, {what}",
+                f"{ours:,.3g} {unit}",
+                f"a tenth: {before:,.3g} {unit}",
+                10 * before / ours,
+                0.9,
+            )
+
+
+GROUPS = {
+    f.__name__: f for f in (q_learning, transfer, environments, solving, export, starting, features, two_cores, growth)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    parser.add_argument("--peers", type=Path, default=Path(__file__).with_name(".venv"))
+    settings = parser.parse_args()
+    if not (settings.peers / "bin" / "python").exists():
+        venv.create(settings.peers, with_pip=True)
+    subprocess.run([settings.peers / "bin" / "pip", "install", "--quiet", *PEERS], check=True, capture_output=True)
+    os.sched_setaffinity(0, CORES[-1:])
+    print("| work | oomdp-lang | beside | ratio | target |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for group in settings.groups or GROUPS:
+            GROUPS[group]()
