@@ -178,3 +178,8 @@ def test_rendering_loads_neither_numba_nor_matplotlib():
         env.reset(seed=0), env.step(0), env.render()
         print({"numba", "matplotlib"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT) == "set()\n"
+
+
+def test_the_gallery_has_every_bundled_domain():
+    page = (ROOT / "docs" / "gallery.md").read_text(encoding="utf-8")
+    assert [name for name in BUNDLED if f"\n## {name}\n" not in page] == [], "run docs/images/regenerate"
