@@ -11,7 +11,6 @@ from oomdp_lang.native.kernel import helper
 from oomdp_lang.values.weights import NO_SPOT, Store, best_choice
 
 _KEPT_STEPS = 2**20
-_KEPT_OUTCOMES = 2**12
 _NOISY_TRIES = 12
 """So many tries of an action with chance in it are replayed; after that, fresh steps know better."""
 _STEP = np.dtype([("spot", "i4"), ("action", "i4"), ("next_spot", "i8"), ("reward", "f8")], align=True)
@@ -21,8 +20,6 @@ _PLACE = np.dtype([("kept", "i8"), ("cursor", "i8"), ("unchanged", "i8")], align
 class Replay(NamedTuple):
     steps: np.ndarray
     place: np.ndarray
-    outcomes: np.ndarray
-    """The last outcomes of some recent pairs of state and action."""
     repeats: np.ndarray
     surprises: np.ndarray
     noise: np.ndarray
@@ -31,28 +28,31 @@ class Replay(NamedTuple):
 
 def new_replay(actions: int, has_features: bool) -> Replay:
     """Features cannot tell that a state is the same again, so to them every action is noisy."""
-    steps, outcomes = np.empty(1 if has_features else _KEPT_STEPS, _STEP), np.full(_KEPT_OUTCOMES, -1, _STEP)
+    steps = np.empty(1 if has_features else _KEPT_STEPS, _STEP)
     counts = np.zeros(actions), np.zeros(actions)
-    return Replay(steps, np.zeros(1, _PLACE), outcomes, *counts, np.full(actions, float(has_features)))
+    return Replay(steps, np.zeros(1, _PLACE), *counts, np.full(actions, float(has_features)))
 
 
 @helper
-def _write(record: np.record, step: Step) -> None:
-    record.spot, record.action, record.next_spot, record.reward = step.spot, step.action, step.next_spot, step.reward
+def has_varied(store: Store, spot: int, action: int) -> bool:
+    """Whether an action has led to different states or rewards from this row of a table."""
+    return store.weights.outcomes[np.uint64(spot), np.uint64(action)] < 0
 
 
 @helper
 def record(replay: Replay, store: Store, step: Step) -> None:
-    action, place = np.uint64(step.action), replay.place[0]
-    last = replay.outcomes[np.uint64(mix(step.spot * len(store.mask) + step.action) & (_KEPT_OUTCOMES - 1))]
-    if last.spot == step.spot and last.action == step.action:
+    pair, place, outcomes = (np.uint64(step.spot), np.uint64(step.action)), replay.place[0], store.weights.outcomes
+    outcome, action = 1 + (mix(step.next_spot + np.float64(step.reward).view(np.int64)) & (2**30 - 1)), pair[1]
+    is_first, is_surprise = outcomes[pair] == 0, abs(outcomes[pair]) != outcome
+    outcomes[pair] = -outcome if outcomes[pair] < 0 or (is_surprise and not is_first) else outcome
+    if not is_first:
         replay.repeats[action] += 1
-        replay.surprises[action] += (last.next_spot != step.next_spot) | (last.reward != step.reward)
+        replay.surprises[action] += is_surprise
         if replay.surprises[action]:
             replay.noise[action] = math.sqrt(replay.surprises[action] / replay.repeats[action])
-    _write(last, step)
-    if store.weights.visits[np.uint64(step.spot), action] <= (_NOISY_TRIES if replay.noise[action] else 1):
-        _write(replay.steps[place.kept & (len(replay.steps) - 1)], step)
+    if is_first or (replay.noise[action] and store.weights.visits[pair] <= _NOISY_TRIES):
+        kept = replay.steps[place.kept & (len(replay.steps) - 1)]
+        kept.spot, kept.action, kept.next_spot, kept.reward = step.spot, step.action, step.next_spot, step.reward
         place.kept, place.unchanged = place.kept + 1, 0
 
 
@@ -67,7 +67,7 @@ def sweep(replay: Replay, store: Store, discount: float, count: int) -> None:
         place.cursor = (place.cursor if place.cursor > oldest else place.kept) - 1
         step = replay.steps[np.uint64(place.cursor & (len(replay.steps) - 1))]
         pair = np.uint64(step.spot), np.uint64(step.action)
-        tries = store.weights.visits[pair] if replay.noise[pair[1]] else 1.0
+        tries = store.weights.visits[pair] if has_varied(store, step.spot, step.action) else 1.0
         future = 0.0 if step.next_spot == NO_SPOT else best_choice(store, step.next_spot, len(store.mask))[0]
         change = (step.reward + discount * future - values[pair]) / tries if tries <= _NOISY_TRIES else 0.0
         values[pair] += change

@@ -14,7 +14,7 @@ from oomdp_lang.learning.driver import Step
 from oomdp_lang.learning.hope import WARM_UP_STEPS, Hope, good_reward, new_hope, note_reward, untried_value
 from oomdp_lang.learning.option_learning import NO_OPTION, VISIT, remember, trail_length
 from oomdp_lang.learning.parameters import Parameters, lifetime
-from oomdp_lang.learning.replay import Replay, new_replay, record, sweep
+from oomdp_lang.learning.replay import Replay, has_varied, new_replay, record, sweep
 from oomdp_lang.learning.td import ANY_OPEN
 from oomdp_lang.learning.usage import OptionUse, count_use
 from oomdp_lang.native.intrinsics import random_below, random_unit
@@ -54,7 +54,7 @@ class Constants(NamedTuple):
 _TABLE = Constants(False, (0.03, 1.0), (10.0, 2.5), (4.0, 2.0), 0.0, 0.0, 0.0, 2**62, 0.003)
 _FEATURES = Constants(True, (0.2, 0.4), (0.0, 0.7), (0.0, 1.5), 0.02, 10.0, 0.8, 32, 0.001)
 _PATIENCE = 6.0
-"""The tries of a wholly noisy action after which its step size is halved."""
+"""The tries of a noisy action after which its step size is halved."""
 _SURE_TRIES = 13.0
 """What one more try counts as, for an action without noise."""
 _QUOTA_GIVEN_UP, _HOPE_GIVEN_UP = 0.95, 0.4
@@ -197,7 +197,8 @@ def _learn_backwards(auto: Auto, store: Store, step: Step, count: int) -> None:
     for age in range(count):
         visit = auto.trail[np.uint64((step.number - age) & (len(auto.trail) - 1))]
         target, tries = visit.reward + auto.discount * future, visits_of(store, visit.spot, visit.action)
-        alpha = _PATIENCE / (_PATIENCE + auto.replay.noise[np.uint64(visit.action)] * max(tries - 1, 0.0))
+        is_noisy = constants.has_features or has_varied(store, visit.spot, visit.action)
+        alpha = _PATIENCE / (_PATIENCE + max(tries - 1, 0.0)) if is_noisy else 1.0
         alpha = min(max(alpha, constants.alpha[0]), constants.alpha[1])
         error = target - value_of(store, visit.spot, visit.action)
         shift(store, visit.spot, visit.action, alpha * error, step.episode)

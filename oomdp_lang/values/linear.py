@@ -260,7 +260,7 @@ class LinearValues(Values):
         subsets = _subsets(task)
         for subset, arrays in zip(subsets, self.subsets, strict=True):
             subset.restore(arrays)
-        weights = Weights(self.q, np.zeros((0, 0), np.int32), self.frequencies, np.zeros((0, 0), np.float32))
+        weights = new_weights(0, 0)._replace(values=self.q, frequencies=self.frequencies)
         store = _new_linear(task, subsets, weights, gather_options([]), task.simulator.new_context(), 1)._replace(
             adds=0
         )

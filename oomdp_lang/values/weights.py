@@ -29,6 +29,8 @@ class Weights(NamedTuple):
     """By feature: the episodes that updated a column, summed over the columns."""
     visits: np.ndarray
     """How often the choice was taken, for the methods that count."""
+    outcomes: np.ndarray
+    """For those methods too: a hash of what last followed the choice, negated once that has varied."""
 
 
 class Store(Protocol):
@@ -74,7 +76,7 @@ class Store(Protocol):
 
 
 def new_weights(rows: int, columns: int, old: Weights | None = None, used: int = 0, key_words: int = 0) -> Weights:
-    if rows * (16 * columns + 8 * key_words) > limits.TABLE_BYTES:
+    if rows * (20 * columns + 8 * key_words) > limits.TABLE_BYTES:
         raise OomdpError(
             f"the value table has {used:,} rows of {columns:,} actions and options, and cannot grow past the limit of "
             f"{limits.TABLE_BYTES / 2**30:.0f} GiB; learn for fewer episodes, or with fewer objects"
@@ -84,6 +86,7 @@ def new_weights(rows: int, columns: int, old: Weights | None = None, used: int =
         np.zeros((rows, columns), np.int32),
         np.zeros(rows, np.int64),
         np.zeros((rows, columns), np.float32),
+        np.zeros((rows, columns), np.int32),
     )
     for new, kept in zip(weights, old or (), strict=False):
         new[:used] = kept[:used]
