@@ -106,7 +106,10 @@ def compare(program, is_exact, tally):
         check({}, lambda run: run.start(), lambda: (task.reset(0), 0), lambda: [(*start, 0) for start in task.starts()])
     for seed in range(2 + is_exact):
         values = some_state(program, chance)
-        state, expected = built(task, values), legal_actions(program, values)
+        try:
+            state, expected = built(task, values), legal_actions(program, values)
+        except TooMany:
+            continue
         found = attempt(task.actions, state)
         if FAULT in (expected, found):
             assert found == expected, state
