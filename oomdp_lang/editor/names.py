@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from oomdp_lang.model.objects import _binder as binder_of
+from oomdp_lang.model.objects import binder_of
 from oomdp_lang.syntax import tree
 
 GLOBALS = tree.Const | tree.Enum | tree.Class | tree.Function | tree.Effect | tree.Object

@@ -27,7 +27,7 @@ class Start:
 
 
 def group_size(members: tree.Expr, world: "World") -> int:
-    if binder := _binder(members):
+    if binder := binder_of(members):
         with world.body("the size of a group", (Use.CHANCE, Use.OBJECTS, *_IN_VALUES)) as scope:
             _, domain, _ = check_binder(binder, scope)
         if scope.usage.uses:
@@ -44,7 +44,7 @@ def group_size(members: tree.Expr, world: "World") -> int:
     return size
 
 
-def _binder(members: tree.Expr | None) -> tree.Binder | None:
+def binder_of(members: tree.Expr | None) -> tree.Binder | None:
     """`i in D`, which parses as a test of membership."""
     if not isinstance(members, tree.Comparison) or members.operators != ("in",):
         return None
@@ -77,7 +77,7 @@ def check_objects(world: "World") -> Start:
 def _check_object(
     node: tree.Object, group: Group, defaults: dict[ir.Attribute, tuple[ir.Expr, Usage]], start: Start, world: "World"
 ) -> None:
-    span, binder = node.span, _binder(node.members)
+    span, binder = node.span, binder_of(node.members)
     position = ir.Local("position", types.INT)
     index = ir.Var(span, types.INT, position)
     prelude: list[ir.Let] = []

@@ -9,7 +9,7 @@ from oomdp_lang.model.domains import bare, check_binder, interval, named_domain,
 from oomdp_lang.model.grids import Grid
 from oomdp_lang.model.marks import Area, Loop, Mark, Tile
 from oomdp_lang.model.marks import View as View
-from oomdp_lang.model.objects import _binder as binder_of
+from oomdp_lang.model.objects import binder_of
 from oomdp_lang.model.scope import Abandon, Reach, Scope
 from oomdp_lang.model.view_styles import COLOURS, SHAPES, check_colour, check_shape, number
 from oomdp_lang.model.world import OF_ONE_STATE, World

@@ -91,6 +91,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "experiment": tree.Experiment,
     "entries": _several,
     "entry": lambda span, key, *items: tree.Entry(span, key, items),
+    "entry_key": _name,
     "item": tree.Item,
     "attributes": _attributes,
     "attribute_names": _several,

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from oomdp_lang import __version__, archive
-from oomdp_lang.codegen.layout import word_range
 from oomdp_lang.files import writing
 from oomdp_lang.model import types
+from oomdp_lang.runtime.rows import words_of
 from oomdp_lang.runtime.task import Task, task_from_sources
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.values.linear import LinearValues
@@ -85,15 +85,10 @@ def policy_of_bytes(data: bytes, name: str) -> Policy:
 def checked_states(task: Task, stored: np.ndarray, count: int) -> np.ndarray:
     """Compiled code trusts every value to be within its type."""
     states = np.ascontiguousarray(stored.astype(np.int64, casting="safe"))
-    scalars = [
-        type_
-        for attribute in task.model.attributes
-        for type_ in types.scalars(attribute.type) * (attribute.cell_count * len(task.model.owners(attribute)))
-    ]
-    low, high = np.array([word_range(type_, task.model) for type_ in scalars], np.int64).reshape(-1, 2).T
-    if states.shape != (count, task.layout.size) or (states < low).any() or (states > high).any():
+    words = words_of(task)
+    if states.shape != (count, task.layout.size) or not words.admit(states).all():
         raise ValueError("its states do not fit its classes")
-    if not np.isfinite(states.view(np.float64)[:, np.array(list(map(types.is_real, scalars)), bool)]).all():
+    if not np.isfinite(states.view(np.float64)[:, np.array(list(map(types.is_real, words.types)), bool)]).all():
         raise ValueError("its states hold reals that are not finite")
     return states
 

@@ -124,3 +124,10 @@ def test_every_experiment_of_the_thesis_makes_a_plan(name):
     assert domain(name).experiments
     for experiment in domain(name).experiments:
         assert make_plan(domain(name), Request(experiment)).arms[-1].job.sources
+
+
+@pytest.mark.parametrize("setting", ["discount", "horizon", "reward"])
+@pytest.mark.parametrize("entry", ["set {} = 1", "sweep {} in [1]"])
+def test_an_experiment_sets_and_sweeps_settings(entry, setting):
+    (job,) = jobs(f"experiment e {{ method scratch; {entry.format(setting)} }}").values()
+    assert job.overrides == {setting: "1"}

@@ -3,6 +3,8 @@ import pytest
 from helpers import CASES, command, domain
 
 import oomdp_lang as oomdp
+from oomdp_lang.runtime.rows import words_of
+from oomdp_lang.values.storage import checked_states
 
 PUDDLES = domain("puddles").program.sources[0].text
 
@@ -99,3 +101,13 @@ def test_evaluate_scores_a_policy_on_a_domain_that_changed_but_still_fits(tmp_pa
     assert scores["value"] == pytest.approx(scores["optimal_value"]) and scores["value"] > optimum + 8
     changed.write_text(PUDDLES.replace("action west {", "action west(fast: bool) {"), encoding="utf-8")
     assert "`west` takes nothing there, but [bool] in the target" in command("evaluate", policy, changed).err
+
+
+@pytest.mark.parametrize("attribute, value", [("n", 4), ("n", -1), ("x", np.inf), ("x", np.nan)])
+def test_a_stored_state_outside_its_types_is_refused(attribute, value):
+    task = oomdp.compile("domain D class C { n: int[0..3] = 0, x: real = 0 } object c: C action a {}").task()
+    states, word = task.reset(seed=0).array[None].copy(), words_of(task).names.index(f"c.{attribute}")
+    assert (checked_states(task, states, 1) == states).all()
+    states.view(np.float64 if attribute == "x" else np.int64)[0, word] = value
+    with pytest.raises(ValueError, match="its states"):
+        checked_states(task, states, 1)
