@@ -87,7 +87,7 @@ def transfer():
             policy = oomdp.learn(domain.task(source), (), first, source_episodes, 0, **parameters).policy
             ours = learning_rate(domain.task(), episodes, [policy], method=method, **parameters)
             rates(f"`{method}`, {name}", ours, "our Q-learning", plain, 1 / 3)
-    spots = [(x, y) for x in range(0, 9, 2) for y in range(1, 9)]
+    spots = [(x, y) for x in range(9) for y in range(1, 9)]
     source, target = (oomdp.load("puddles").task(SPOTS=spots, puddle_count=count) for count in (5, 20))
     policy = oomdp.learn(source, episodes=2000, seed=0).policy
     ours, alone = learning_rate(target, 10_000, [policy]), learning_rate(target, 2000)
@@ -201,18 +201,20 @@ def growth():
     """The ratio is ten times the small job's cost over the large one's, without what an empty job costs."""
     counter = "domain C const n = 1 class S { x, y: int[0..n] = 0 } object s: S reward -1 goal s.x + s.y == 2 * n "
     counter += "action a { s.x = min(n, s.x + choose(0..1)) } action b { s.y = min(n, s.y + choose(0..1)) }"
+    lamps = "domain L const n = 1 class Lamp { on: bool = false } object lamps[n]: Lamp horizon 20 "
+    lamps += "action flip { for l in Lamp { l.on = bernoulli(0.5) } } reward count(l for l in Lamp if l.on)"
     programs = {
         "objects": (
-            "e = o.load('sysadmin').task(size={}).gym(200); e.reset(); [e.step([0] * 200) for _ in range(100)]",
+            f"o.learn(o.compile({lamps!r}).task(n=N), method='scratch', episodes=1000, seed=0)",
             2,
             1000,
             10_000,
         ),
         "states": (f"o.solve(o.compile({counter!r}).task(n=N)).goal_chance", 2, 670, 2121),
-        "episodes": ("o.learn(o.load('taxi').task(), method='scratch', episodes={}, seed=0)", 1, 2_000_000, 20_000_000),
+        "episodes": ("o.learn(o.load('taxi').task(), method='scratch', episodes=N, seed=0)", 1, 2_000_000, 20_000_000),
     }
     for name, (program, *sizes) in programs.items():
-        lines = [f"import oomdp_lang as o; N = {size}; {program.replace('{}', 'N')}" for size in (sizes[0], *sizes)]
+        lines = [f"import oomdp_lang as o; N = {size}; {program}" for size in (sizes[0], *sizes)]
         empty, small, large = [np.array(process(sys.executable, "-c", line)[1:]) for line in lines][1:]
         for position, (what, unit) in enumerate((("time", "s"), ("memory", "MiB"))):
             ours, before = (large - empty)[position], (small - empty)[position]

@@ -13,6 +13,9 @@ from oomdp_lang.codegen.unit import BIT, SIGNATURE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.native import abi
 
+_FEW_OBJECTS = 100
+"""So many sort fastest by plain insertion. Among more, a step that changes them all would take quadratic time."""
+
 
 class KeyPlan:
     """Which objects are renamed and how, and where the key function leaves its order in the context."""
@@ -89,7 +92,7 @@ def _sort_cell(plan: KeyPlan, cell: Sequence[int], code: Code) -> None:
             code.compare(left, "==", right), code.compare(first, "<", second), code.compare(left, "<", right)
         )
 
-    code.sort(slot, len(cell), less)
+    code.sort(slot, len(cell), less, len(cell) if len(cell) > _FEW_OBJECTS else 0)
     with code.if_then(code.compare(code.number, "!=", 0), likely=False), code.span(1, len(cell) - 1) as (position, _):
         previous = code.plus(position, -1)
         words = _first_difference(plan, cell[0], code.load(slot(previous)), code.load(slot(position)), code)

@@ -117,6 +117,9 @@ class Expansion:
     def _make_room(self, result: int) -> bool:
         arrays, cursor, task = self._arrays, self._cursor[0], self._task
         matrix, size = arrays.matrix, 2 * int(cursor["wanted"])
+        if result > _NEEDS_STATES:
+            # Pages that are never written cost nothing, but the allocator keeps those of outgrown arrays.
+            size = max(size, min(2 * size, limits.TABLE_BYTES // 8))
         if result == _NEEDS_PATHS:
             self._lister = larger_lister(self._lister, task.tape, task.keys, self._notes)
         elif (

@@ -47,11 +47,14 @@ class StateGraph:
         numbers[order] = np.arange(len(order))
         self.keys, self.status, self.start = self.keys[order], self.status[order], self.start[order]
         matrix = self.matrix
-        by_state, sizes = matrix.entry_starts[matrix.choice_starts], np.diff(matrix.entry_starts)
+        # One large block goes back to the system, where several smaller ones would stay with the allocator.
+        scratch = np.empty(max(len(matrix.targets), 2 * len(self.actions)), np.int32)
         for array in (matrix.targets, matrix.probabilities):
-            reorder(array, by_state, order)
+            reorder(array, matrix.entry_starts[matrix.choice_starts], order, scratch)
+        sizes = scratch[len(scratch) - len(self.actions) :]
+        np.subtract(matrix.entry_starts[1:], matrix.entry_starts[:-1], out=sizes)
         for array in (matrix.rewards, self.actions, sizes):
-            reorder(array, matrix.choice_starts, order)
+            reorder(array, matrix.choice_starts, order, scratch)
         renumber(matrix.targets, numbers)
         np.cumsum(sizes, out=matrix.entry_starts[1:])
         np.cumsum(np.diff(matrix.choice_starts)[order], out=matrix.choice_starts[1:])

@@ -62,10 +62,11 @@ def gathered(array: np.ndarray, starts: np.ndarray, parts: np.ndarray) -> np.nda
     return result
 
 
-def reorder(array: np.ndarray, starts: np.ndarray, parts: np.ndarray) -> None:
+def reorder(array: np.ndarray, starts: np.ndarray, parts: np.ndarray, scratch: np.ndarray) -> None:
     """Puts all parts of an array in a new order. It moves four bytes of each item at a time, to need less memory."""
     for lane in array.view(np.int32).reshape(len(array), array.itemsize // 4).T:
-        lane[:] = gathered(lane, starts, parts)
+        _gather(lane, starts, parts, scratch)
+        lane[:] = scratch[: len(lane)]
 
 
 @kernel

@@ -77,22 +77,23 @@ def _total(matrix: Matrix, progress: Progress, bounds_error: bool) -> Optimum:
     policy = greedy(safe, values, 1.0)[1]
     if not bounds_error:
         return Optimum(values, policy, np.inf)
-    steps = _steps(safe, policy, ends, attraction.via, progress)
-    residual = max(_residual(values[ends], greedy(part, values, 1.0)[0][ends]) for part in (safe, safe.chain(policy)))
+    chain, order = _ending_chain(safe, policy, ends, attraction.via)
+    residual = max(_residual(values[ends], greedy(part, values, 1.0)[0][ends]) for part in (safe, chain))
+    chain.rewards[:], steps = 1.0, np.zeros(len(policy))
+    converge(chain, order, steps, 1.0, progress)
+    del chain, order  # This is where memory peaks.
     error = _error(safe, values, ends, 2 * residual * steps, residual)
     return Optimum(values, policy, error, np.where(ends, steps, np.inf))
 
 
-def _steps(matrix: Matrix, policy: np.ndarray, ends: np.ndarray, via: np.ndarray, progress: Progress) -> np.ndarray:
-    """The policy's expected steps. It is mended where costs too tiny beside the values let it circle for ever."""
+def _ending_chain(matrix: Matrix, policy: np.ndarray, ends: np.ndarray, via: np.ndarray) -> tuple[Matrix, np.ndarray]:
+    """The policy's chain, and its states from the end back. The policy is mended where tiny costs let it circle."""
     chain, is_terminal = matrix.chain(policy), matrix.is_terminal()
     leaving = attract(chain, is_terminal, np.ones(len(chain.rewards), np.bool_))
     if (circles := ends & ~leaving.reached()).any():
         policy[circles] = via[circles]
-        return _steps(matrix, policy, ends, via, progress)
-    chain.rewards[:], steps = 1.0, np.zeros(len(policy))
-    converge(chain, leaving.order[(ends & ~is_terminal)[leaving.order]], steps, 1.0, progress)
-    return steps
+        return _ending_chain(matrix, policy, ends, via)
+    return chain, leaving.order[(ends & ~is_terminal)[leaving.order]]
 
 
 def _error(matrix: Matrix, values: np.ndarray, ends: np.ndarray, margin: np.ndarray, residual: float) -> float:

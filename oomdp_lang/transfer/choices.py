@@ -9,6 +9,8 @@ from oomdp_lang.model import types
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.transfer.fit import task_object_values
 
+_FEWEST_SPREAD = 5
+
 
 @dataclass(frozen=True)
 class Role:
@@ -83,7 +85,9 @@ class Choices:
         roles = self.for_any_naming()
         if self.count(roles) <= most:
             return list(islice(self.each(roles), most))
-        found = []
+        # Every new state asks each mapping, so take only enough to use every object.
+        enough = max(-(-len(role.pool) // len(role.members)) for role in roles if role.members)
+        found, most = [], min(most, max(_FEWEST_SPREAD, enough))
         for turn in range(most):
             chosen = [types.NO_OBJECT] * self._object_count
             for number, role in enumerate(roles):

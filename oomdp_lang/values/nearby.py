@@ -17,6 +17,7 @@ from oomdp_lang.runtime.task import Task
 
 _MOST_WORDS = 20_000_000
 _LEAST_WEIGHT = 0.1
+_ONE = np.uint64(1)
 
 
 class Tries(NamedTuple):
@@ -103,15 +104,16 @@ def nearest_row(nearby: Nearby, key: np.ndarray) -> int:
     if len(tries.roots):
         call(nearby.unpack, 0, key, 0, nearby.state)
     for trie in range(len(tries.roots)):
-        node, end, distance = tries.roots[trie, 0], tries.roots[trie, 1], 0.0
-        for word in tries.words[trie]:
+        node, end, distance = np.uint64(tries.roots[trie, 0]), np.uint64(tries.roots[trie, 1]), 0.0
+        for level in range(tries.words.shape[1]):
+            word = np.uint64(tries.words[trie, level])
             value = nearby.state[word]
-            while node + 1 < end and value - tries.values[node] > tries.values[node + 1] - value:
-                node += 1
+            for later in range(node + _ONE, end):  # No branch on the values, as a processor cannot foresee them.
+                node += np.uint64(value - tries.values[later - _ONE] > tries.values[later] - value)
             distance += tries.weights[word] * (tries.values[node] != value)
-            node, end = tries.children[node], tries.children[node + 1]
+            node, end = np.uint64(tries.children[node]), np.uint64(tries.children[node + _ONE])
             if distance >= least:
                 break
         if distance < least:
-            nearest, least = node, distance
+            nearest, least = np.int64(node), distance
     return nearest

@@ -139,3 +139,14 @@ def test_reachable_states_count_the_unlabelled_structures(attribute, change, siz
         f"class A {{ {attribute} }} object all[{size}]: A action tie(a: A, b: A) requires a != b {{ {change} }}"
     )
     assert len(oomdp.explore(task)) == count
+
+
+def test_many_objects_share_a_key_exactly_when_their_values_match():
+    task, generator = world("class A { x: int[0..999] = 0 } object a[300]: A"), random.Random(0)
+
+    def key(values):
+        return task.state({f"a[{i}]": {"x": x} for i, x in enumerate(values)}).key
+
+    for _ in range(5):
+        values = [generator.randrange(999) for _ in range(300)]
+        assert key(values) == key(generator.sample(values, 300)) != key([values[0] + 1, *values[1:]])
