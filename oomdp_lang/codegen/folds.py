@@ -112,8 +112,10 @@ def _accumulate(node: ir.Fold, members: Members, code: Emitter) -> Value:
         terms.append(code.value(node.element))
 
     def less(first: Value, second: Value) -> Value:
-        # Ints go by size, so that a zero comes before factors that would overflow without it.
-        return code.compare(first, "<", second) if type_ == DOUBLE else code.icmp_unsigned("<", first, second)
+        if type_ == DOUBLE:
+            return code.compare(first, "<", second)
+        # Ints go by size, so that only the whole product can overflow.
+        return code.icmp_unsigned("<", *(code.select(code.compare(n, "<", 0), code.neg(n), n) for n in (first, second)))
 
     code.charge(4 * terms.capacity, node.span)
     code.sort(lambda position: code.at(terms.items, position), terms.length(), less, terms.capacity)

@@ -1,5 +1,6 @@
 """What compiled programs do, rule by rule, and every kind of fault that stops them."""
 
+import itertools
 import math
 import statistics
 
@@ -237,3 +238,11 @@ def test_groups_of_any_size_start_and_step(count):
     state = task.reset(0)
     assert len(task.actions(state)) == count**2 + 1
     assert sum(chance for chance, _, _ in task.transitions(state, "wait")) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("factors", [(2**62, 2, -1), (-(2**62), -2, -1), (2**62, 2**62, 0)])
+def test_only_a_whole_product_over_objects_can_overflow(factors):
+    task = oomdp.compile("domain D class A { k: int = 0 } object a[3]: A action wait {}").task()
+    for order in itertools.permutations(factors):
+        state = task.state({f"a[{i}]": {"k": k} for i, k in enumerate(order)})
+        assert task.holds(f"product(o.k for o in A) == {math.prod(factors)}", state)
