@@ -100,7 +100,7 @@ def _changeability(task: Task) -> np.ndarray:
 
 @helper
 def nearest_row(nearby: Nearby, key: np.ndarray) -> int:
-    tries, nearest, least = nearby.tries, MISSING, np.inf
+    tries, nearest, least = nearby.tries, np.int64(MISSING), np.inf
     if len(tries.roots):
         call(nearby.unpack, 0, key, 0, nearby.state)
     for trie in range(len(tries.roots)):
@@ -116,4 +116,4 @@ def nearest_row(nearby: Nearby, key: np.ndarray) -> int:
                 break
         if distance < least:
             nearest, least = np.int64(node), distance
-    return nearest
+    return int(nearest)
