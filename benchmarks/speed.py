@@ -38,7 +38,7 @@ METER = (
 
 def row(work, ours, theirs, ratio, target):
     verdict = "met" if ratio >= target else "**missed**"
-    print(f"| {work} | {ours} | {theirs} | {ratio:.3g} | {target:.2g}, {verdict} |", flush=True)
+    print(f"| {work} | {ours} | {theirs} | {ratio:.3g} | {round(target, 2):g}, {verdict} |", flush=True)
 
 
 def rates(work, ours, name, theirs, target):
@@ -220,8 +220,8 @@ def growth():
             ours, before = (large - empty)[position], (small - empty)[position]
             row(
                 f"ten times the {name}, {what}",
-                f"{ours:,.3g} {unit}",
-                f"a tenth: {before:,.3g} {unit}",
+                f"{ours:,.1f} {unit}",
+                f"a tenth: {before:,.1f} {unit}",
                 10 * before / ours,
                 0.9,
             )
