@@ -1,6 +1,7 @@
 """One seed gives one result, however the trials are spread and whatever dies on the way."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -35,7 +36,11 @@ def unbroken():
 @contextlib.contextmanager
 def started(*words):
     arguments = [sys.executable, "-m", "oomdp_lang", *map(str, words)]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job ignores Ctrl-C, and its children would too.
+    hears_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=hears_ctrl_c
+    ) as process:
         try:
             yield process
         finally:

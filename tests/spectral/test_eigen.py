@@ -32,7 +32,7 @@ def test_a_path_and_a_ring_have_their_closed_forms(count):
     path, ring = oomdp.basis(line(count, False), 12), oomdp.basis(line(count, True), 12)
     assert path.eigenvalues == pytest.approx(1 - np.cos(np.pi * numbers / (count - 1)), abs=1e-12)
     assert ring.eigenvalues == pytest.approx(1 - np.cos(2 * np.pi * ((numbers + 1) // 2) / count), abs=1e-12)
-    second = path.functions[:, 1] / path.functions[0, 1]
+    second = path.functions[:, 1] / path.functions[path.space.states[:, 0].argmin(), 1]
     assert second == pytest.approx(np.cos(np.pi * path.space.states[:, 0] / (count - 1)), abs=1e-7)
 
 

@@ -24,7 +24,7 @@ REFERENCE = {
 
 @cache
 def regrets(name, experiment):
-    results = oomdp.run_experiment(domain(name), experiment, trials=30, jobs=1)
+    results = oomdp.run_experiment(domain(name), experiment, trials=50, jobs=1)
     return {label: np.array(own.measures["regret"]) / 1000 for label, own in results.methods.items()}
 
 
