@@ -12,7 +12,7 @@ from oomdp_lang.native.slices import budgets
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.syntax.diagnostics import OomdpError
-from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store, value_of
+from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store
 
 _WHILE_OBSERVING = -2
 _DIVERGED = 1
@@ -134,7 +134,7 @@ def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> i
             steps, total, discounted = steps + 1, total + reward, discounted + weight * reward
             # Arithmetic on numbers that are nearly too small for a double is very slow.
             weight = weight * simulation.discount if weight > 1e-200 else 0.0
-        if is_last and spot != NO_SPOT and has_diverged(value_of(store, spot, taken)):
+        if is_last and spot != NO_SPOT and has_diverged(store.worth(spot, taken)):
             result = _DIVERGED
             break
         spot = NO_SPOT if is_last else next_spot

@@ -13,8 +13,9 @@ from oomdp_lang.syntax.diagnostics import OomdpError
 Parameters = dict[str, float]
 
 LEAST_EPSILON = 0.01
-GOOD_REWARD_QUANTILE = 0.9
-OPTIMISM = 0.1
+_GOOD_REWARD_QUANTILE = 0.9
+_OPTIMISM = 0.1
+TINY = 1e-30
 _PROBE_STEPS = 300
 
 
@@ -52,10 +53,24 @@ def _semi_pessimistic_value(task: Task) -> float:
             continue
         state, reward = task.step(state, generator.choice(legal), generator)
         rewards += [] if task.is_terminal(state) else [reward]
-    good = float(np.quantile(rewards or [0.0], GOOD_REWARD_QUANTILE, method="lower"))
-    return (good + OPTIMISM * abs(good)) * lifetime(task)
+    good = good_reward(np.array(rewards))
+    return (good + _OPTIMISM * abs(good)) * _lifetime(task)
 
 
-def lifetime(task: Task) -> float:
+def wandering_value(rewards: np.ndarray, task: Task) -> float:
+    """The least that `auto` hopes of an untried action, from the rewards of steps that did not end an episode.
+
+    It beats going round in circles, even where that costs nothing. Where steps earn, it is nearly their whole worth.
+    """
+    good = good_reward(rewards)
+    usual = float(np.median(rewards)) if good > 0 else good
+    return (usual - _OPTIMISM * abs(usual) if good > 0 else usual * (1 - _OPTIMISM)) * _lifetime(task) + TINY
+
+
+def good_reward(rewards: np.ndarray) -> float:
+    return float(np.sort(rewards)[int(_GOOD_REWARD_QUANTILE * (len(rewards) - 1))]) if len(rewards) else 0.0
+
+
+def _lifetime(task: Task) -> float:
     """What a reward of 1 at every step adds up to."""
     return 1 / (1 - task.discount) if task.discount < 1 else float(task.horizon)

@@ -14,6 +14,9 @@ from oomdp_lang.values.policy import Policy
 from oomdp_lang.values.renaming import NO_ACTION, ActionMap, action_map, renamed
 from oomdp_lang.values.weights import CLOSED
 
+FINISHED = NO_ACTION - 1
+"""What an adviser that repairs says where the source's task is over."""
+
 
 class Manner(NamedTuple):
     generator: np.ndarray
@@ -64,7 +67,7 @@ def _advise(context: Any, state: int, objects: int, legal: int) -> int:
     if not project(projection, array_at(state, projection.target_state), chosen):
         return NO_ACTION
     if call(adviser.status, adviser.context, projection.state, 0, 0) != abi.RUNNING:
-        return NO_ACTION
+        return FINISHED if manner.repairs else NO_ACTION
     is_known = call(adviser.rate, adviser.rater, projection.state, 0, rating) == 0 and rating[-1] >= manner.v
     if not is_known and not manner.guesses:
         return NO_ACTION

@@ -50,17 +50,18 @@ def learn(
     streams = seed_sequence(seed)
     simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)))
     generator = np.array([seed_word(seed_sequence(streams, 1))])
-    estimates = np.zeros((task.action_count * (method == "value"), 2))
+    estimates = np.zeros((task.action_count * (method in ("value", "auto")), 2))
     manner = Manner(generator, used.get("v", 0.0), method == "opt_unrestricted", method == "auto", estimates)
     families = option_families(mapped, task, manner, used.get("tau", 0.0))
     options = gather_options(families, estimates)
     use = new_option_use(episodes, len(options.objects))
-    store = _store(task, options, simulation.context, used.get("q0", 0.0), generator)
     if method == "auto":
-        auto = new_auto(used, task, episodes, use, generator)
-        drive(task, simulation, auto, store, progress)
-        used |= auto.settled()
+        kept = [source.policy for source in mapped if len(source.chosen)]
+        auto = new_auto(task, simulation, kept, options, use, used, generator)
+        drive(task, simulation, auto.method, auto, progress)
+        used, store = {"q0": float(f"{auto.untried_value:.4g}")} | used, auto.finish()
     else:
+        store = _store(task, options, simulation.context, used.get("q0", 0.0), generator)
         drive(task, simulation, _method(method, learner, used, task, use, generator), store, progress)
 
     log, late = simulation.episodes, episodes - max(1, episodes // 10)

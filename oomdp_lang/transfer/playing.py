@@ -36,7 +36,7 @@ class _Adapted(Values):
     kind = "adapted"
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+        self._policy, self.q, self.frequencies = policy, policy.values.q, policy.values.frequencies
 
     def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
         estimates = np.zeros((task.action_count, 2))
@@ -93,7 +93,7 @@ class _Window(NamedTuple):
         return 0 if result >= 0 else result - 1
 
 
-for _name in ("feature_count", "feature", "column", "offset", "gain"):
+for _name in ("feature_count", "feature", "column", "offset", "gain", "worth"):
     setattr(_Window, _name, getattr(Table, _name))
 
 

@@ -88,11 +88,8 @@ class Linear(NamedTuple):
         return spot
 
     @method
-    def value_untried(self, initial: float) -> None:
-        for row in range(len(self.weights.values)):
-            for column in range(self.weights.values.shape[1]):
-                if self.weights.visits[row, column] == 0:
-                    self.weights.values[row, column] = initial
+    def choice_of(self, action: int) -> int:
+        return action
 
     @method
     def feature_count(self, spot: int) -> int:
@@ -122,6 +119,10 @@ class Linear(NamedTuple):
     @method
     def advice(self, spot: int, option: int) -> int:
         return self.spots.advised[spot, option]
+
+    @method
+    def worth(self, spot: int, choice: int) -> float:
+        return value_of(self, spot, choice)
 
     @method
     def ground(self, action: int) -> int:

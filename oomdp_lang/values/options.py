@@ -9,7 +9,7 @@ from oomdp_lang.model import types
 from oomdp_lang.native.index import MISSING, Index, find, index_of
 from oomdp_lang.native.intrinsics import call, mix
 from oomdp_lang.native.kernel import Closure, helper, kernel
-from oomdp_lang.values.renaming import NO_ACTION, Twins, settle
+from oomdp_lang.values.renaming import Twins, settle
 
 NO_ESTIMATES = np.zeros((0, 2))
 
@@ -23,7 +23,6 @@ class Options(NamedTuple):
     """The function and context of `advise(context, state, objects, mask) -> action`."""
     stopping: np.ndarray
     """The chance that the option ends after a step."""
-    is_asked: np.ndarray
     identities: Index
     chosen: np.ndarray
     identity: np.ndarray
@@ -57,7 +56,6 @@ def gather_options(families: Sequence[OptionFamily], estimates: np.ndarray = NO_
         roles,
         advisers,
         stopping,
-        np.ones(count, np.bool_),
         index_of(identities),
         np.zeros(width, np.int64),
         np.zeros(1, np.int64),
@@ -96,8 +94,6 @@ def option_of_chosen(options: Options, sibling: int) -> int:
 @helper
 def advice_for_chosen(options: Options, option: int, state: np.ndarray, mask: np.ndarray) -> int:
     """The legal action that the option's adviser takes on the chosen objects, or NO_ACTION."""
-    if not options.is_asked[option]:
-        return NO_ACTION
     return call(options.advisers[option, 0], options.advisers[option, 1], state, options.chosen, mask)
 
 

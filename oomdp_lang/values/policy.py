@@ -21,6 +21,9 @@ class Values(ABC):
     """Action values that no longer change."""
 
     kind: str
+    q: np.ndarray
+    frequencies: np.ndarray
+    """Both have a row for each state or feature."""
 
     @abstractmethod
     def rater(self, task: Task, looks_nearby: bool = False) -> Closure:

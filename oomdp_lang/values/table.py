@@ -19,7 +19,7 @@ from oomdp_lang.values.options import (
 )
 from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, renamed
 from oomdp_lang.values.table_values import TableValues, column_of, new_renaming
-from oomdp_lang.values.weights import CLOSED, Weights, new_weights
+from oomdp_lang.values.weights import CLOSED, Weights, new_weights, value_of
 
 _FIRST_CELLS = 2**16
 _LIKE = NO_ACTION - 1
@@ -40,8 +40,7 @@ class Table(NamedTuple):
     held_order: np.ndarray
     legal: int
     context: np.ndarray
-    initial: np.ndarray
-    """One number: the first value of every choice."""
+    initial: float
 
     @method
     def has_room(self) -> bool:
@@ -55,12 +54,8 @@ class Table(NamedTuple):
         return _open_row(self, row, state) if row == known else row
 
     @method
-    def value_untried(self, initial: float) -> None:
-        self.initial[0], values = initial, self.weights.values
-        for row in range(self.states.size[0]):
-            for column in range(values.shape[1]):
-                is_untried = (values[row, column] != CLOSED) & (self.weights.visits[row, column] == 0)
-                values[row, column] = initial if is_untried else values[row, column]
+    def choice_of(self, action: int) -> int:
+        return column_of(self, action)
 
     @method
     def feature_count(self, spot: int) -> int:
@@ -89,6 +84,10 @@ class Table(NamedTuple):
     @method
     def advice(self, spot: int, option: int) -> int:
         return max(self.advised[np.uint64(spot), np.uint64(option)], NO_ACTION)
+
+    @method
+    def worth(self, spot: int, choice: int) -> float:
+        return value_of(self, spot, choice)
 
     @method
     def ground(self, action: int) -> int:
@@ -126,16 +125,16 @@ def _open_row(table: Table, row: int, state: np.ndarray) -> int:
     for option in range(len(options.objects)):
         choose_images(options, options.objects[option], table.keyer.order)
         like = option_column(options, option, options.chosen, table.twins) if table.renames else option
-        if like != option and options.is_asked[like]:
+        if like != option:
             table.advised[row, option], values[action_count + option] = _LIKE - like, CLOSED
             continue
         choose_images(options, options.objects[option], table.keyer.order)
         action = advice_for_chosen(options, option, state, table.mask)
         table.advised[row, option] = NO_ACTION if action == NO_ACTION else column_of(table, action)
-        values[action_count + option] = CLOSED if action == NO_ACTION else table.initial[0]
+        values[action_count + option] = CLOSED if action == NO_ACTION else table.initial
     for action in range(action_count):
         if table.mask[action]:
-            values[column_of(table, action)] = take_estimate(options.estimates, action, table.initial[0])
+            values[column_of(table, action)] = take_estimate(options.estimates, action, table.initial)
     return row
 
 
@@ -156,7 +155,7 @@ class TableStore:
             np.arange(len(task.model.population.names)),
             task.simulator.address("legal"),
             context,
-            np.array([initial]),
+            float(initial),
         )
 
     def grow(self) -> None:

@@ -29,8 +29,6 @@ class Weights(NamedTuple):
     """By feature: the episodes that updated a column, summed over the columns."""
     visits: np.ndarray
     """How often the choice was taken, for the methods that count."""
-    outcomes: np.ndarray
-    """For those methods too: a hash of what last followed the choice, negated once that has varied."""
 
 
 class Store(Protocol):
@@ -47,8 +45,9 @@ class Store(Protocol):
     def observe(self, state: np.ndarray) -> int:
         """The spot of a state that is not terminal, or a fault less one."""
 
-    def value_untried(self, initial: float) -> None:
-        """Gives this value to every open choice without a counted visit, now and later."""
+    def worth(self, spot: int, choice: int) -> float: ...
+    def choice_of(self, action: int) -> int:
+        """The choice at the latest spot that stands for a ground action."""
 
     def feature_count(self, spot: int) -> int: ...
     def feature(self, spot: int, number: int) -> tuple[int, float]:
@@ -75,18 +74,21 @@ class Store(Protocol):
         """The option at the latest spot that is on the same objects as this one at the held spot."""
 
 
-def new_weights(rows: int, columns: int, old: Weights | None = None, used: int = 0, key_words: int = 0) -> Weights:
-    if rows * (20 * columns + 8 * key_words) > limits.TABLE_BYTES:
+def check_table_size(size: int, used: int, columns: int) -> None:
+    if size > limits.TABLE_BYTES:
         raise OomdpError(
             f"the value table has {used:,} rows of {columns:,} actions and options, and cannot grow past the limit of "
             f"{limits.TABLE_BYTES / 2**30:.0f} GiB; learn for fewer episodes, or with fewer objects"
         )
+
+
+def new_weights(rows: int, columns: int, old: Weights | None = None, used: int = 0, key_words: int = 0) -> Weights:
+    check_table_size(rows * (16 * columns + 8 * key_words), used, columns)
     weights = Weights(
         np.empty((rows, columns)),
         np.zeros((rows, columns), np.int32),
         np.zeros(rows, np.int64),
         np.zeros((rows, columns), np.float32),
-        np.zeros((rows, columns), np.int32),
     )
     for new, kept in zip(weights, old or (), strict=False):
         new[:used] = kept[:used]

@@ -85,15 +85,15 @@ def test_a_running_option_keeps_its_objects_while_their_order_changes():
 
 
 def test_defaults_follow_the_scale_of_the_rewards():
-    def run(method, scale):
+    def run(method, first_method, scale):
         reward = f"{scale} * (if goal then 1 else if exists p in Puddle: wet(agent, p) then -5 else -1)"
-        source = oomdp.learn(domain("puddles").task("two", reward=reward), method="scratch", seed=0).policy
-        return oomdp.learn(domain("puddles").task(reward=reward), [source], method, 300, 0)
+        source = oomdp.learn(domain("puddles").task("two", reward=reward, slip=0.2), method=first_method, seed=0).policy
+        return oomdp.learn(domain("puddles").task(reward=reward, slip=0.2), [source], method, 300, 0)
 
-    for method in ("opt", "auto"):
-        small, large = run(method, 1 / 128), run(method, 128)
+    for methods, tolerance in ((("opt", "scratch"), 0.1), (("auto", "auto"), 0)):
+        small, large = run(*methods, 1 / 128), run(*methods, 128)
         assert large.parameters["q0"] == pytest.approx(small.parameters["q0"] * 128**2, rel=1e-3)
-        assert large.steps.sum() == pytest.approx(small.steps.sum(), rel=0.1)
+        assert large.steps.sum() == pytest.approx(small.steps.sum(), rel=tolerance)
 
 
 def test_value_transfer_starts_from_the_mean_of_the_mapped_values():

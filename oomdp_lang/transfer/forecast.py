@@ -1,0 +1,138 @@
+"""Forecasts what an untried action is worth, by regressing the values learned so far on the panel's cues.
+
+One regression gives a state's value, and one how its actions differ. What they leave unexplained says how much there
+is to explore. So a good source ends exploration early, and a misleading one loses its weight.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.learning.usage import OptionUse, count_use
+from oomdp_lang.native.kernel import helper
+from oomdp_lang.transfer import panel as cue
+from oomdp_lang.transfer.panel import Panel, cues_of, favours, new_panel, read_cues
+from oomdp_lang.values.weights import CLOSED
+
+KEPT_MEMBERS = 16
+NOBODY = -1
+_STATE_RIDGE, _ACTION_RIDGE = 3.0, 0.7
+_FULL_SHARE = 0.5
+_WORST_LOSS = 3.0
+"""In mean losses. A cliff counts as no worse."""
+
+
+class Forecast(NamedTuple):
+    panel: Panel
+    state_weights: np.ndarray
+    action_weights: np.ndarray
+    agreement: np.ndarray
+    """By member, how well its losses correlate with the learned ones."""
+    advantages: np.ndarray
+    """Those of the state that was forecast last. The best open action has 0."""
+    use: OptionUse
+
+
+class Spread(NamedTuple):
+    """The deviations of the learned values from the forecast."""
+
+    of_states: float = 0.0
+    of_actions: float = 0.0
+
+
+def new_forecast(panel: Panel, use: OptionUse) -> Forecast:
+    """It starts by taking the sources at their word. Only the first members have weights of their own."""
+    size = len(panel.members)
+    own = min(size, KEPT_MEMBERS)
+    state_weights, action_weights = (
+        np.zeros(cue.STATE_CUES + own if size else 1),
+        np.zeros(cue.ACTION_CUES + own if size else 0),
+    )
+    if size:
+        state_weights[[cue.CONSTANT, cue.MEAN_VALUE]] = panel.scale.usual, panel.scale.gap
+        action_weights[[cue.MEAN_LOSS, cue.LOSS_AT_BEST]] = panel.scale.gap
+        action_weights[cue.FULL_LOSS] = _FULL_SHARE * (panel.scale.high - panel.scale.low) / cue.FULL_RANGE
+    return Forecast(panel, state_weights, action_weights, np.ones(size), np.zeros(len(panel.action_cues)), use)
+
+
+@helper
+def foresee(forecast: Forecast, ratings: np.ndarray, values: np.ndarray) -> float:
+    """Gives a state's value, and sets its advantages. Its learned values only say which actions are open."""
+    panel, value, best = forecast.panel, 0.0, CLOSED
+    if not len(ratings):
+        return forecast.state_weights[cue.CONSTANT]
+    read_cues(panel, ratings)
+    for number in range(len(forecast.state_weights)):
+        value += forecast.state_weights[number] * panel.state_cues[number]
+    for action in range(len(forecast.advantages)):
+        advantage = 0.0
+        for number in range(len(forecast.action_weights)):
+            advantage += forecast.action_weights[number] * panel.action_cues[action, number]
+        forecast.advantages[action], best = advantage, best if values[action] == CLOSED else max(best, advantage)
+    for action in range(len(forecast.advantages)):
+        forecast.advantages[action] -= best
+    return value
+
+
+@helper
+def backer(forecast: Forecast, ratings: np.ndarray, action: int) -> int:
+    """Of the members that favour an action, the one that has agreed best with experience."""
+    found, most = NOBODY, 0.0
+    for member in range(len(ratings)):
+        if forecast.agreement[member] > most and favours(ratings[member], action):
+            found, most = member, forecast.agreement[member]
+    return found
+
+
+@helper
+def credit(forecast: Forecast, member: int, episode: int) -> None:
+    if member != NOBODY:
+        count_use(forecast.use, episode, forecast.panel.members[np.uint64(member)])
+
+
+def fit(forecast: Forecast, ratings: np.ndarray, q: np.ndarray) -> Spread:
+    """Sets the weights from a sample of states. Each has a tried action, and the others are closed."""
+    values, is_compared = q.max(axis=1), (q > CLOSED).sum(axis=1) >= 2
+    is_tried = q[is_compared] > CLOSED
+    losses = np.where(is_tried, q[is_compared] - values[is_compared, None], 0.0)
+    losses = np.maximum(losses, _WORST_LOSS * losses.sum() / max(1, is_tried.sum()))
+    losses, mean = _within_states(losses[:, :, None], is_tried)[:, 0], values.mean()
+    values -= mean
+    forecast.state_weights[cue.CONSTANT] = mean
+    if len(forecast.agreement):
+        first, (state_cues, action_cues) = new_forecast(forecast.panel, forecast.use), cues_of(forecast.panel, ratings)
+        centre = state_cues[:, 1 : len(first.state_weights)].mean(axis=0)
+        state_cues = state_cues[:, 1 : len(first.state_weights)] - centre
+        forecast.state_weights[1:], values = _ridge(state_cues, values, first.state_weights[1:], _STATE_RIDGE)
+        forecast.state_weights[cue.CONSTANT] -= centre @ forecast.state_weights[1:]
+        action_cues = _within_states(action_cues[is_compared], is_tried)
+        if losses.any():
+            own = action_cues[:, cue.ACTION_CUES :]
+            forecast.agreement[:] = losses @ own / np.linalg.norm(losses) / (np.linalg.norm(own, axis=0) + 1e-9)
+        forecast.action_weights[:], losses = _ridge(
+            action_cues[:, : len(first.action_weights)], losses, first.action_weights, _ACTION_RIDGE
+        )
+    return Spread(
+        math.sqrt(values @ values / len(values)), math.sqrt(losses @ losses / max(1, len(losses) - len(is_tried)))
+    )
+
+
+def _within_states(numbers: np.ndarray, is_tried: np.ndarray) -> np.ndarray:
+    """For each tried action, how its numbers differ from their mean over its state's tried actions."""
+    shares = is_tried / is_tried.sum(axis=1, keepdims=True)
+    return (numbers - shares[:, None, :] @ numbers)[is_tried]
+
+
+def _ridge(cues: np.ndarray, targets: np.ndarray, first: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, drawn towards the first ones, and the residuals."""
+    weights = first + np.linalg.solve(cues.T @ cues + ridge * np.eye(len(first)), (targets - cues @ first) @ cues)
+    return weights, targets - cues @ weights
+
+
+def shortlisted(forecast: Forecast) -> tuple[Forecast, np.ndarray]:
+    """The forecast of the members of a large panel that agreed best, not yet fitted, and their old places."""
+    panel = forecast.panel
+    places = np.argsort(-forecast.agreement, kind="stable")[: max(KEPT_MEMBERS, len(panel.members) * 3 // 4)]
+    smaller = new_panel(panel.options, panel.members[places], panel.scale, len(panel.action_cues))
+    return new_forecast(smaller, forecast.use), places
