@@ -1,6 +1,6 @@
 """Runs the experiments behind docs/claims.md and docs/auto.md, and prints their tables.
 
-python benchmarks/claims.py [reference | auto | greedy | scaled | slippery | new] ...
+python benchmarks/claims.py [reference | auto | greedy | scaled | slippery | tuned | new | continuous] ...
 """
 
 import sys
@@ -23,7 +23,15 @@ ROWS = {
     "trading ← 4": ("trading", "from_four", 10),
     "trading ← 2": ("trading", "from_two", 10),
 }
-NEW_ROWS = {name: (name, "", 30) for name in ("coins", "lift", "fires", "kitchen")}
+TUNED_ROWS = {name: (name, "", 30) for name in ("coins", "lift", "fires", "kitchen")}
+NEW_ROWS = {name: (name, "", 30) for name in ("ferry", "greenhouse", "rover", "sheepdog")}
+"""These were written after the rules of `auto` on tables were fixed."""
+CONTINUOUS_ROWS = {
+    "lander, two thrusts": ("lander", "thrusts", 40),
+    "lander, moved pad": ("lander", "pad", 40),
+    "wheels": ("wheels", "", 40),
+    "fuel": ("fuel", "", 6),
+}
 SEED = 2027
 """No constant of `auto` was chosen on this seed."""
 
@@ -83,13 +91,13 @@ def compare(rows, methods=("opt", "auto_alone", "auto"), scale=1, **overrides):
     print(f"auto / auto_alone: {geometric_mean([(each[-1], each[-2]) for each in found.values()])}\n", flush=True)
 
 
-def greedy():
+def greedy(rows):
     """What the final greedy policy loses an episode, evaluated exactly."""
     line("target ← source", "scratch", "auto_alone", "auto")
     line(*["---"] * 4)
-    for label, (name, experiment, trials) in ROWS.items():
+    for label, (name, experiment, trials) in rows.items():
         domain = oomdp.load(name)
-        request, losses = domain.experiments[experiment], []
+        request, losses = domain.experiments[experiment or next(iter(domain.experiments))], []
         target, episodes = domain.task(request.target), request.episodes or 1000
         graph = oomdp.explore(target)
         best = oomdp.solve(graph, target.horizon, discount=1).value
@@ -107,6 +115,24 @@ def greedy():
         line(label, *map(estimate, np.round(losses, 6).T))
 
 
+def continuous():
+    """No optimum is known, so regret is from the best final return of any trial, and again from 1% above that."""
+    line("target", "best", "total: auto_alone", "auto", "regret: auto_alone", "auto", "ratio", "final: alone", "auto")
+    line(*["---"] * 9)
+    pairs = {1: [], 1.01: []}
+    for label, row in CONTINUOUS_ROWS.items():
+        results = run(row, ("auto_alone", "auto")).methods.values()
+        best, totals = max(own.late.max() for own in results), [own.returns.sum(axis=1) / 1e6 for own in results]
+        episodes = next(iter(results)).returns.shape[1]
+        for factor, found in pairs.items():
+            found.append([factor * best * episodes / 1e6 - total for total in reversed(totals)])
+        ours, alone = pairs[1][-1]
+        figures = map(estimate, (*totals, alone, ours))
+        line(label, f"{best:.4g}", *figures, f"{ours.mean() / alone.mean():.2f}", *(estimate(o.late) for o in results))
+    for factor, found in pairs.items():
+        print(f"auto / auto_alone, from {factor} × the best: {geometric_mean(found)}")
+
+
 def scaled():
     for scale in (100, 0.01):
         print(f"rewards × {scale}")
@@ -116,10 +142,12 @@ def scaled():
 PARTS = {
     "reference": reference,
     "auto": lambda: compare(ROWS),
-    "greedy": greedy,
+    "greedy": lambda: greedy(ROWS | NEW_ROWS),
     "scaled": scaled,
-    "slippery": lambda: compare({k: row for k, row in ROWS.items() if row[0] in ("switches", "office")}, slip=0.2),
+    "slippery": lambda: compare(ROWS, slip=0.2),
+    "tuned": lambda: compare(TUNED_ROWS, ("auto_alone", "auto")),
     "new": lambda: compare(NEW_ROWS, ("scratch", "auto_alone", "auto")),
+    "continuous": continuous,
 }
 
 if __name__ == "__main__":

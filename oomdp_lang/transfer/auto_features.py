@@ -16,7 +16,7 @@ from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, method
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.forecast import KEPT_MEMBERS, Forecast, backer, credit, fit, foresee, shortlisted
-from oomdp_lang.transfer.panel import VOTES, ask, new_ratings
+from oomdp_lang.transfer.panel import MEAN_LOSS, ask, new_ratings
 from oomdp_lang.transfer.reviews import Reviews
 from oomdp_lang.values.coding import UNSEEN_ROW
 from oomdp_lang.values.linear import Linear, LinearStore
@@ -39,13 +39,15 @@ _FRESH_TRIES, _TRIED = 1.2, 0.5
 _PATIENCE = 8.0
 """The tries after which the step size would be halved."""
 _FIRST_ALPHA, _LEAST_ALPHA, _LAST_ALPHA = 0.7, 0.3, 0.15
-_TRACE_DECAY, _DETOUR_TRIES = 0.86, 1.6
-_EPSILON, _QUOTA, _ADVISED_QUOTA = 0.004, 0.8, 0.5
+_TRACE_DECAY, _DETOUR_TRIES = 0.86, 0.6
+_EPSILON, _QUOTA = 0.008, 0.8
+_LEAST_NOVELTY = 0.003
+_TELLING_ENDINGS, _NUDGE = 20, 0.15
+"""The nudge is a share of the floor, so that an action against the advice still gets its try."""
 _BOLDNESS = -0.7
 
 _NOW = np.dtype(
-    [(name, "f8") for name in ("floor", "bonus", "most_alpha", "least_alpha", "epsilon", "quota", "advised_quota")]
-    + [(name, "f8") for name in ("trace_decay", "detour_tries", "fresh_tries")]
+    [(name, "f8") for name in ("floor", "bonus", "most_alpha", "least_alpha", "epsilon", "quota")]
     + [(name, "i8") for name in ("samples", "rewards", "endings")]
 )
 
@@ -132,12 +134,12 @@ def _learn_backwards(steps: _Steps, learner: _Learner, step: Step, count: int, t
         if not takes_samples:
             return
         best, best_action, _ = best_choice(store, visit.spot, actions)
-        decay = now.trace_decay
+        decay = _TRACE_DECAY
         if best_action != visit.action and target < best:
             # A detour from a well-tried action says little about the steps before it.
-            decay *= now.detour_tries / (now.detour_tries + visits_of(store, visit.spot, best_action))
+            decay *= _DETOUR_TRIES / (_DETOUR_TRIES + visits_of(store, visit.spot, best_action))
         future = best + decay * (target - best)
-        if random_unit(steps.generator) * tries < now.fresh_tries:
+        if random_unit(steps.generator) * tries < _FRESH_TRIES:
             _take_sample(learner, visit.spot)
 
 
@@ -160,12 +162,12 @@ def _act(learner: _Learner, spot: int, episode: int, generator: np.ndarray) -> i
         return random_choice(store, spot, actions, ANY_OPEN, generator)
     for action in range(actions):
         visits += visits_of(store, spot, action)
+    quota = now.quota * math.sqrt(visits) / actions
     best, chosen, fewest, action = CLOSED, 0, np.inf, random_below(generator, actions)
     for _ in range(actions):
         action = action + 1 if action + 1 < actions else 0
         value, tries = value_of(store, spot, action), visits_of(store, spot, action)
-        quota = now.quota / actions + now.advised_quota * learner.forecast.panel.action_cues[action, VOTES]
-        if value != CLOSED and tries + 1 < quota * math.sqrt(visits):
+        if value != CLOSED and tries + 1 < quota:
             chosen = action
             break
         if value > best or (value == best and tries < fewest):
@@ -193,18 +195,28 @@ class FeaturesAuto:
         self.native = _Learner(linear, forecast, ratings, samples, np.zeros(1, _NOW), reviews.countdown)
         self.method = _Steps(task.discount, np.zeros(STRETCH, VISIT), generator)
         self.native.now["floor"], self.native.now["bonus"] = given.get("q0", 0.0), CLOSED
-        self._is_warm = "q0" in given
+        self._is_warm, self._has_varied, self._samples = "q0" in given, False, 0
         self._set_pace()
 
     def grow(self) -> None:
         if self._reviews.is_due:
+            self._start_again_if_lost()
             self._reviews.plan_next(0)
             self._set_floor()
             self._fit()
+            self._only_nudge()
             self._set_pace()
         if not self._store.native.has_room():
             self._store.grow()
             self.native = self.native._replace(linear=self._store.native)
+
+    def _start_again_if_lost(self) -> None:
+        """Untried actions draw the learner on. If they run out before anything has happened, it forgets its tries."""
+        now, rewards = self.native.now[0], self.native.samples.rewards
+        fresh, self._samples = now["samples"] - self._samples, int(now["samples"])
+        if fresh < _LEAST_NOVELTY * self._reviews.period and not now["endings"] and not self._has_varied:
+            self.native.linear.weights.visits[:] = 0
+        self._has_varied |= bool(np.ptp(rewards[: now["rewards"]]) if now["rewards"] else False)
 
     def _set_floor(self) -> None:
         """The first steps only show what rewards are like. Later ones may show that better are to be had."""
@@ -228,17 +240,25 @@ class FeaturesAuto:
             samples = learner.samples._replace(ratings=learner.samples.ratings.take(places, axis=1))
             self.native = learner._replace(forecast=forecast, ratings=learner.ratings.take(places, 1), samples=samples)
             spread = fit(forecast, samples.ratings[rows], samples.q[rows])
-        # Until an episode has ended, the values would only echo the sources', and hold the learner where those end.
-        if now["endings"] and "q0" not in self._given:
+        if now["endings"] and not self._is_in_the_dark and "q0" not in self._given:
             now["bonus"] = _BOLDNESS * spread.of_states
+
+    @property
+    def _is_in_the_dark(self) -> bool:
+        return not self._has_varied and self.native.now[0]["endings"] < _TELLING_ENDINGS
+
+    def _only_nudge(self) -> None:
+        """While all steps earn alike and few episodes have ended, a fit would only echo the sources."""
+        now, weights = self.native.now[0], self.native.forecast.action_weights
+        if len(weights) and self._is_in_the_dark:
+            weights[:] = 0.0
+            weights[MEAN_LOSS] = _NUDGE * abs(now["floor"])
 
     def _set_pace(self) -> None:
         now, left, given = self.native.now, self._reviews.share_left, self._given
         now["most_alpha"] = given.get("alpha", _FIRST_ALPHA)
         now["least_alpha"] = given.get("alpha", left * _LEAST_ALPHA + (1 - left) * _LAST_ALPHA)
         now["epsilon"], now["quota"] = left * given.get("epsilon", _EPSILON), left * _QUOTA
-        now["advised_quota"] = left * _ADVISED_QUOTA
-        now["trace_decay"], now["detour_tries"], now["fresh_tries"] = _TRACE_DECAY, _DETOUR_TRIES, _FRESH_TRIES
 
     @property
     def untried_value(self) -> float:

@@ -108,7 +108,9 @@ def _check_request(sources: list[Any], method: str, episodes: Any) -> None:
 def _parameters(method: str, learner: str, given: Parameters, task: Task, sources: list[Source]) -> Parameters:
     """Those that the method uses."""
     if method == "auto":
-        return {name: given[name] for name in ("alpha", "q0", "epsilon", "v") if name in given}
+        # Features answer for any state, but where they were hardly updated the answer is noise.
+        familiar = {"v": 10.0} if {source.policy.values.kind for source in sources} == {"features"} else {}
+        return familiar | {name: given[name] for name in ("alpha", "q0", "epsilon", "v") if name in given}
     shared = learning_parameters(given, task, learner)
     if method in ("opt", "opt_one"):
         return shared | top_parameters(given, sources)
