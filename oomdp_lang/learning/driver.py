@@ -16,7 +16,7 @@ from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store
 
 _WHILE_OBSERVING = -2
 _DIVERGED = 1
-_LARGEST_VALUE = 1e100
+LARGEST_VALUE = 1e100
 
 EPISODE = np.dtype([("return", "f8"), ("discounted", "f8"), ("steps", "i8"), ("reached_goal", "?")], align=True)
 _CURSOR = np.dtype(
@@ -98,7 +98,7 @@ def _fault(task: Task, simulation: Simulation, store: Any, result: int) -> Excep
 
 @helper
 def has_diverged(value: float) -> bool:
-    return value != CLOSED and not abs(value) < _LARGEST_VALUE
+    return value != CLOSED and not abs(value) < LARGEST_VALUE
 
 
 @kernel

@@ -41,9 +41,9 @@ def with_defaults(given: Parameters, defaults: Parameters) -> Parameters:
     return {name: given.get(name, float(f"{value:.4g}")) for name, value in defaults.items()}
 
 
-@lru_cache(maxsize=8)
-def _semi_pessimistic_value(task: Task) -> float:
-    """A little more than wandering for ever earns: untried actions beat aimless ones, and lose to any that pay."""
+@lru_cache(maxsize=32)
+def aimless_rewards(task: Task) -> np.ndarray:
+    """Those of some random steps that do not end an episode."""
     generator, rewards = np.random.default_rng(0), []
     state = task.reset(generator)
     for _ in range(_PROBE_STEPS):
@@ -53,7 +53,12 @@ def _semi_pessimistic_value(task: Task) -> float:
             continue
         state, reward = task.step(state, generator.choice(legal), generator)
         rewards += [] if task.is_terminal(state) else [reward]
-    good = good_reward(np.array(rewards))
+    return np.array(rewards)
+
+
+def _semi_pessimistic_value(task: Task) -> float:
+    """A little more than wandering for ever earns: untried actions beat aimless ones, and lose to any that pay."""
+    good = _good_reward(aimless_rewards(task))
     return (good + _OPTIMISM * abs(good)) * _lifetime(task)
 
 
@@ -62,12 +67,12 @@ def wandering_value(rewards: np.ndarray, task: Task) -> float:
 
     It beats going round in circles, even where that costs nothing. Where steps earn, it is nearly their whole worth.
     """
-    good = good_reward(rewards)
+    good = _good_reward(rewards)
     usual = float(np.median(rewards)) if good > 0 else good
     return (usual - _OPTIMISM * abs(usual) if good > 0 else usual * (1 - _OPTIMISM)) * _lifetime(task) + TINY
 
 
-def good_reward(rewards: np.ndarray) -> float:
+def _good_reward(rewards: np.ndarray) -> float:
     return float(np.sort(rewards)[int(_GOOD_REWARD_QUANTILE * (len(rewards) - 1))]) if len(rewards) else 0.0
 
 

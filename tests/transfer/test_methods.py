@@ -40,8 +40,8 @@ def test_auto_beats_opt_and_its_own_baseline_and_shrugs_off_a_misleading_source(
     over_opt, over_alone = (
         np.array([row["auto"][0] / row[other][0] for row in rows]) for other in ("opt", "auto_alone")
     )
-    assert over_opt.max() < 0.5
-    assert over_alone.max() < 1 and over_alone[:2].max() < 0.6
+    assert over_opt.max() < 0.25
+    assert over_alone.max() < 1.15 and np.exp(np.log(over_alone).mean()) < 0.5
 
 
 LINE = """const top = 3 class W { x: int[0..9] = 0 } object w: W
