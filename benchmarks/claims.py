@@ -30,18 +30,18 @@ CONTINUOUS_ROWS = {
     "lander, two thrusts": ("lander", "thrusts", 40),
     "lander, moved pad": ("lander", "pad", 40),
     "wheels": ("wheels", "", 40),
-    "fuel": ("fuel", "", 6),
+    "fuel": ("fuel", "", 8),
 }
-SEED = 2027
-"""No constant of `auto` was chosen on this seed."""
+SEED, CONTINUOUS_SEED = 2027, 2028
+"""No constant of `auto` was chosen on the rows that these seed."""
 
 
-def run(row, methods, scale=1, **overrides):
+def run(row, methods, scale=1, seed=SEED, **overrides):
     name, experiment, trials = row
     domain = oomdp.load(name)
     if scale != 1:
         overrides["reward"] = f"{scale} * ({domain.task().model.reward.span.text})"
-    return oomdp.run_experiment(domain, experiment, methods=methods, trials=trials, seed=SEED, overrides=overrides)
+    return oomdp.run_experiment(domain, experiment, methods=methods, trials=trials, seed=seed, overrides=overrides)
 
 
 def regrets(own, unit):
@@ -121,7 +121,7 @@ def continuous():
     line(*["---"] * 9)
     pairs = {1: [], 1.01: []}
     for label, row in CONTINUOUS_ROWS.items():
-        results = run(row, ("auto_alone", "auto")).methods.values()
+        results = run(row, ("auto_alone", "auto"), seed=CONTINUOUS_SEED).methods.values()
         best, totals = max(own.late.max() for own in results), [own.returns.sum(axis=1) / 1e6 for own in results]
         episodes = next(iter(results)).returns.shape[1]
         for factor, found in pairs.items():

@@ -19,6 +19,8 @@ _LEAST_NOVELTY = 0.003
 _TELLING_ENDINGS, _NUDGE = 20, 0.15
 """The nudge is a share of the floor, so that an action against the advice still gets its try."""
 _BOLDNESS = -0.7
+_WARINESS = 4.0
+"""An action that is forecast to lose one spread over this much is explored half as often."""
 
 
 class FeaturesAuto:
@@ -85,6 +87,7 @@ class FeaturesAuto:
             samples = learner.samples._replace(ratings=learner.samples.ratings.take(places, axis=1))
             self.native = learner._replace(forecast=forecast, ratings=learner.ratings.take(places, 1), samples=samples)
             spread = fit(forecast, samples.ratings[rows], samples.q[rows])
+        now["wariness"] = _WARINESS / spread.of_actions if spread.of_actions and not self._is_in_the_dark else 0.0
         if now["endings"] and not self._is_in_the_dark and "q0" not in self._given:
             now["bonus"] = _BOLDNESS * spread.of_states
 

@@ -37,7 +37,7 @@ _PATIENCE = 8.0
 _TRACE_DECAY, _DETOUR_TRIES = 0.86, 0.6
 
 NOW = np.dtype(
-    [(name, "f8") for name in ("floor", "bonus", "most_alpha", "least_alpha", "epsilon", "quota")]
+    [(name, "f8") for name in ("floor", "bonus", "most_alpha", "least_alpha", "epsilon", "quota", "wariness")]
     + [(name, "i8") for name in ("samples", "rewards", "endings")]
 )
 
@@ -147,11 +147,19 @@ def _take_sample(learner: FeaturesLearner, spot: int) -> None:
 
 
 @helper
+def _appeal(learner: FeaturesLearner, action: int) -> float:
+    """The share of its exploring that an action keeps: little, where the forecast is sure that it is bad."""
+    return 1 / (1 + (learner.now[0].wariness * learner.forecast.advantages[action]) ** 2)
+
+
+@helper
 def _act(learner: FeaturesLearner, spot: int, episode: int, generator: np.ndarray) -> int:
     """An action that is behind its quota of tries, or else the best. Ties go to the less tried."""
     store, now, actions, visits = learner.linear, learner.now[0], len(learner.linear.mask), 0.0
     if random_unit(generator) < now.epsilon:
-        return random_choice(store, spot, actions, ANY_OPEN, generator)
+        chosen = random_choice(store, spot, actions, ANY_OPEN, generator)
+        if not now.wariness or random_unit(generator) < _appeal(learner, chosen):
+            return chosen
     for action in range(actions):
         visits += visits_of(store, spot, action)
     quota = now.quota * math.sqrt(visits) / actions
@@ -159,7 +167,7 @@ def _act(learner: FeaturesLearner, spot: int, episode: int, generator: np.ndarra
     for _ in range(actions):
         action = action + 1 if action + 1 < actions else 0
         value, tries = value_of(store, spot, action), visits_of(store, spot, action)
-        if value != CLOSED and tries + 1 < quota:
+        if value != CLOSED and tries + 1 < quota * _appeal(learner, action):
             chosen = action
             break
         if value > best or (value == best and tries < fewest):
