@@ -32,7 +32,7 @@ CONTINUOUS_ROWS = {
     "wheels": ("wheels", "", 40),
     "fuel": ("fuel", "", 8),
 }
-SEED, CONTINUOUS_SEED = 2027, 2028
+SEED, CONTINUOUS_SEED = 2027, 2029
 """No constant of `auto` was chosen on the rows that these seed."""
 
 

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from oomdp_lang.values.policy import Policy as Policy
     from oomdp_lang.values.storage import load_policy as load_policy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "api": ("load", "compile"),

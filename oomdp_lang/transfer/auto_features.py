@@ -15,7 +15,7 @@ from oomdp_lang.values.weights import CLOSED
 
 _FIRST_ALPHA, _LEAST_ALPHA, _LAST_ALPHA = 0.7, 0.3, 0.15
 _EPSILON, _QUOTA = 0.008, 0.8
-_LEAST_NOVELTY = 0.003
+_LEAST_NOVELTY = 0.008
 _TELLING_ENDINGS, _NUDGE = 20, 0.15
 """The nudge is a share of the floor, so that an action against the advice still gets its try."""
 _BOLDNESS = -0.7
@@ -42,7 +42,7 @@ class FeaturesAuto:
         self.native = FeaturesLearner(linear, forecast, ratings, samples, np.zeros(1, NOW), reviews.countdown)
         self.method = FeaturesSteps(task.discount, np.zeros(STRETCH, VISIT), generator)
         self.native.now["floor"], self.native.now["bonus"] = given.get("q0", 0.0), CLOSED
-        self._is_warm, self._has_varied, self._samples = "q0" in given, False, 0
+        self._is_warm, self._has_varied, self._samples, self._endings = "q0" in given, False, 0, 0
         self._set_pace()
 
     def grow(self) -> None:
@@ -58,11 +58,12 @@ class FeaturesAuto:
             self.native = self.native._replace(linear=self._store.native)
 
     def _start_again_if_lost(self) -> None:
-        """Untried actions draw the learner on. If they run out before anything has happened, it forgets its tries."""
+        """Untried actions draw the learner on. If they run out before it knows its way, it forgets its tries."""
         now, rewards = self.native.now[0], self.native.samples.rewards
-        fresh, self._samples = now["samples"] - self._samples, int(now["samples"])
-        if fresh < _LEAST_NOVELTY * self._reviews.period and not now["endings"] and not self._has_varied:
-            self.native.linear.weights.visits[:] = 0
+        is_stale = now["samples"] - self._samples < _LEAST_NOVELTY * self._reviews.period
+        if is_stale and now["endings"] == self._endings and self._is_in_the_dark:
+            self.native.linear.weights.visits[:], now["endings"] = 0, 0
+        self._samples, self._endings = int(now["samples"]), int(now["endings"])
         self._has_varied |= bool(np.ptp(rewards[: now["rewards"]]) if now["rewards"] else False)
 
     def _set_floor(self) -> None:
