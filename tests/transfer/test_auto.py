@@ -90,3 +90,10 @@ def test_the_replayed_steps_count_towards_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "TABLE_BYTES", 2**23)
     with pytest.raises(oomdp.OomdpError, match="cannot grow past the limit"):
         oomdp.learn(domain("car_rental").task(), episodes=20_000, seed=0)
+
+
+@pytest.mark.parametrize("seed", [210, 248])
+def test_on_features_a_lucky_early_goal_does_not_end_the_search(seed):
+    """Without starting again, these runs reach the goal a few times and then never."""
+    source = oomdp.learn(domain("wheels").task("one"), episodes=5000, seed=seed).policy
+    assert oomdp.learn(domain("wheels").task(), [source], episodes=5000, seed=seed).reached_goal[1000:].mean() > 0.99
