@@ -20,6 +20,7 @@ from oomdp_lang.values.weights import CLOSED
 KEPT_MEMBERS = 16
 NOBODY = -1
 _STATE_RIDGE, _ACTION_RIDGE = 3.0, 0.7
+_MOST_CUES = 2**23
 _OTHER_UNIT = 4.0
 _FULL_SHARE = 0.5
 _WORST_LOSS = 3.0
@@ -118,6 +119,8 @@ def credit(forecast: Forecast, member: int, episode: int) -> None:
 
 def fit(forecast: Forecast, ratings: np.ndarray, q: np.ndarray) -> Spread:
     """Sets the weights from a sample of states. Each has a tried action, and the others are closed."""
+    stride = 1 + len(q) * forecast.panel.action_cues.size // _MOST_CUES
+    ratings, q = ratings[::stride].copy(), q[::stride]
     values, is_compared = q.max(axis=1), (q > CLOSED).sum(axis=1) >= 2
     if not np.abs(values).max() < LARGEST_VALUE:
         raise OomdpError("the values diverged; lower `alpha`, or scale the rewards down")
