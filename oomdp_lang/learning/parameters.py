@@ -68,8 +68,10 @@ def wandering_value(rewards: np.ndarray, task: Task) -> float:
     It beats going round in circles, even where that costs nothing. Where steps earn, it is nearly their whole worth.
     """
     good = _good_reward(rewards)
-    usual = float(np.median(rewards)) if good > 0 else good
-    return (usual - _OPTIMISM * abs(usual) if good > 0 else usual * (1 - _OPTIMISM)) * _lifetime(task) + TINY
+    if good <= 0:
+        return good * (1 - _OPTIMISM) * _lifetime(task) + TINY
+    usual = float(np.median(rewards))
+    return (usual - _OPTIMISM * abs(usual)) * _lifetime(task) + TINY
 
 
 def _good_reward(rewards: np.ndarray) -> float:

@@ -17,7 +17,7 @@ _FIRST_ALPHA, _LEAST_ALPHA, _LAST_ALPHA = 0.7, 0.3, 0.15
 _EPSILON, _QUOTA = 0.008, 0.8
 _LEAST_NOVELTY = 0.008
 _TELLING_ENDINGS, _NUDGE = 20, 0.15
-"""The nudge is a share of the floor, so that an action against the advice still gets its try."""
+"""The nudge is a small share of the floor, so that all but the worst-rated actions still get their try."""
 _BOLDNESS = -0.7
 _WARINESS = 4.0
 """An action that is forecast to lose one spread over this much is explored half as often."""

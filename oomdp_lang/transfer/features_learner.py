@@ -106,24 +106,23 @@ class FeaturesSteps(NamedTuple):
         else:
             store.samples.rewards[np.uint64(now.rewards % REWARDS)] = step.reward
             now.rewards += 1
-        ends_stretch = step.is_last or (step.number + 1) % STRETCH == 0
-        _learn_backwards(self, store, step, min(STRETCH, step.number + 1) if ends_stretch else 1, ends_stretch)
+        _learn_backwards(self, store, step)
         return 0 if step.is_last else _act(store, step.next_spot, step.episode, self.generator)
 
 
 @helper
-def _learn_backwards(
-    steps: FeaturesSteps, learner: FeaturesLearner, step: Step, count: int, takes_samples: bool
-) -> None:
+def _learn_backwards(steps: FeaturesSteps, learner: FeaturesLearner, step: Step) -> None:
+    """Learns from the latest step, and at the end of a stretch from those before it too."""
+    ends_stretch = step.is_last or (step.number + 1) % STRETCH == 0
     store, now, actions = learner.linear, learner.now[0], len(learner.linear.mask)
     future = 0.0 if step.next_spot == NO_SPOT else best_choice(store, step.next_spot, actions)[0]
-    for age in range(count):
+    for age in range(min(STRETCH, step.number + 1)):
         visit = steps.trail[np.uint64((step.number - age) & (STRETCH - 1))]
         target, tries = visit.reward + steps.discount * future, visits_of(store, visit.spot, visit.action)
         alpha = min(max(_PATIENCE / (_PATIENCE + max(tries - 1, 0.0)), now.least_alpha), now.most_alpha)
         error = target - value_of(store, visit.spot, visit.action)
         shift(store, visit.spot, visit.action, alpha * error, step.episode)
-        if not takes_samples:
+        if not ends_stretch:
             return
         best, best_action, _ = best_choice(store, visit.spot, actions)
         decay = _TRACE_DECAY

@@ -20,7 +20,7 @@ from oomdp_lang.learning.replay import (
 from oomdp_lang.learning.td import ANY_OPEN
 from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, kernel, method
-from oomdp_lang.transfer.forecast import NOBODY, Forecast, backer, credit, foresee
+from oomdp_lang.transfer.forecast import Forecast, backer, credit, foresee
 from oomdp_lang.transfer.panel import ask
 from oomdp_lang.values.renaming import NO_ACTION
 from oomdp_lang.values.table import Table
@@ -78,9 +78,8 @@ class TableSteps(NamedTuple):
         replay, last = store.replay, len(self.trail) - 1
         store.countdown[0] -= 1
         self.trail[np.uint64(step.number & last)] = step.spot
-        shift(
-            store.table, step.spot, step.action, 0.0, step.episode
-        )  # This counts towards the state's update frequency.
+        # It moves no value, but counts towards the state's update frequency.
+        shift(store.table, step.spot, step.action, 0.0, step.episode)
         if record(replay, step.spot, step.action, step.reward, step.next_spot):
             relearn(replay, step.spot)
         work_off(replay)
@@ -121,7 +120,7 @@ def _act(learner: TableLearner, row: int, episode: int) -> int:
     hurry(learner.replay, row)
     if own.choice == NO_ACTION or is_round(own.visits):
         own.choice = _most_promising(learner, row)
-        own.backer = backer(learner.forecast, learner.ratings[row], own.choice) if learner.ratings.shape[1] else NOBODY
+        own.backer = backer(learner.forecast, learner.ratings[row], own.choice)
     credit(learner.forecast, own.backer, episode)
     return own.choice
 
@@ -131,9 +130,8 @@ def _drawn_to_forecast(learner: TableLearner, row: int, action: int) -> tuple[fl
     """A noisy action's value, weighed against its forecast, and the forecast's weight."""
     replay, pair = learner.replay, learner.replay.pairs[row, action]
     pull = pair.error**2 / (pair.error**2 + learner.urges[0].variance)
-    return replay.values[row, action] + pull * (
-        replay.rows[row].value + pair.advantage - replay.values[row, action]
-    ), pull
+    value, forecast = replay.values[row, action], replay.rows[row].value + pair.advantage
+    return value + pull * (forecast - value), pull
 
 
 @helper
@@ -152,9 +150,8 @@ def _most_promising(learner: TableLearner, row: int) -> int:
         pair, promise = pairs[action], values[action]
         if promise == CLOSED:
             continue
-        if (pair.tries + 1.0) ** 3 < own.visits * urges.owed * (
-            1 + _OWED_TO_DOUBT * learner.replay.actions[action].doubt
-        ):
+        doubt = learner.replay.actions[action].doubt
+        if (pair.tries + 1.0) ** 3 < own.visits * urges.owed * (1 + _OWED_TO_DOUBT * doubt):
             return action
         if not pair.tries and own.best_tried != NO_ACTION:
             beside = values[own.best_tried] + pair.advantage - pairs[own.best_tried].advantage
