@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from llvmlite import ir as ll
-
 from oomdp_lang.codegen.code import Code, Value
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD
 from oomdp_lang.model import faults, ir, types
@@ -50,10 +48,7 @@ def maths(name: str, arguments: Sequence[Value], code: Code) -> Value:
 
 
 def combine(operator: str, left: Value, right: Value, node: ir.Expr, code: Code) -> Value:
-    """`+`, `-` or `*`; tuples combine item by item."""
-    if isinstance(left.type, ll.LiteralStructType):
-        pairs = zip(code.parts(left), code.parts(right), strict=True)
-        return code.struct([combine(operator, a, b, node, code) for a, b in pairs])
+    """`+`, `-` or `*` of two ints or two reals."""
     verb = {"+": "add", "-": "sub", "*": "mul"}[operator]
     if left.type == DOUBLE:
         return code.finite(getattr(code, f"f{verb}")(left, right), node.span, faults.not_finite(node))

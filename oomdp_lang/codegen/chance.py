@@ -37,6 +37,8 @@ Tabulate = Callable[[], tuple[Weights, Value, Value]]
 class Chance(ABC):
     negligible: float
     """The weight, relative to the largest, below which the tail of a distribution is left out."""
+    is_exact: bool
+    """Whether the last digits of a probability matter."""
 
     def __init__(self, code: Emitter) -> None:
         self.code = code
@@ -63,7 +65,7 @@ class Chance(ABC):
 
 
 class Generator(Chance):
-    negligible = 1e-20
+    negligible, is_exact = 1e-20, False
 
     def below(self, count: Value, span: Span) -> Value:
         return random.random_below(self.code, self.code.at(self.code.context, abi.RANDOM), count)
@@ -98,7 +100,7 @@ class Generator(Chance):
 class Tape(Chance):
     """Takes each choice from the tape. At the first draw past its end, it describes the options and returns."""
 
-    negligible = 1e-300
+    negligible, is_exact = 1e-305, True
 
     def __init__(self, code: Emitter) -> None:
         super().__init__(code)

@@ -1,7 +1,7 @@
 """Emits the built-in distributions on top of the hook for chance."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.arithmetic import maths
@@ -12,11 +12,33 @@ from oomdp_lang.codegen.unit import DOUBLE, WORD
 from oomdp_lang.model import faults, ir, types
 
 _ZERO, _ONE = DOUBLE(0.0), DOUBLE(1.0)
+_SURELY_REAL = DOUBLE(1e-6)
+"""Sampling takes a greater probability as it is, and so spares the work of estimating its error."""
 
 
 def probability(value: Value, code: Emitter) -> Value:
-    """The value without the slack that the checks allow."""
-    return code.extreme("min", code.extreme("max", value, _ZERO), _ONE)
+    """The value without what rounding left over, and without the slack that the checks allow."""
+
+    def settled() -> Value:
+        return code.extreme("min", code.extreme("max", code.estimates.settled(value), _ZERO), _ONE)
+
+    if code.chance.is_exact:
+        return settled()
+    return code.either(code.between(value, _SURELY_REAL, _ONE), lambda: value, settled)
+
+
+def remainder(given: Sequence[Value], code: Emitter) -> Value:
+    """The probability that these leave. That of `1 - 1e-12` is 1e-12 to the last digit."""
+    rest = code.estimates.exact(DOUBLE(1.0))
+    for value in given:
+        rest = code.estimates.calculated(code.fsub(rest, value), "-", [rest, value])
+    return probability(rest, code)
+
+
+def _both_ways(value: Value, code: Emitter) -> tuple[Value, Value]:
+    """The probabilities of success and of failure."""
+    failure = remainder([value], code)
+    return code.select(code.compare(failure, "==", _ZERO), _ONE, probability(value, code)), failure
 
 
 @emit.register
@@ -24,10 +46,9 @@ def _draw(node: ir.Draw, code: Emitter) -> Value:
     first, *rest = (code.value(argument) for argument in node.arguments)
     match node.name:
         case "bernoulli":
-            p = probability(first, code)
-            return code.compare(code.chance.among([p, code.fsub(_ONE, p)], _ONE, node.span), "==", 0)
+            return code.compare(code.chance.among(_both_ways(first, code), _ONE, node.span), "==", 0)
         case "binomial":
-            return _binomial(node, first, probability(rest[0], code), code)
+            return _binomial(node, first, *_both_ways(rest[0], code), code)
         case "poisson":
             return _poisson(node, first, rest[0], code)
         case "uniform":
@@ -42,10 +63,10 @@ def _draw(node: ir.Draw, code: Emitter) -> Value:
     return code.finite(code.fadd(first, code.fmul(rest[0], standard)), node.span, faults.not_finite(node))
 
 
-def _binomial(node: ir.Draw, trials: Value, p: Value, code: Emitter) -> Value:
+def _binomial(node: ir.Draw, trials: Value, p: Value, q: Value, code: Emitter) -> Value:
     def ratio(k: Value) -> tuple[Value, Value]:
         remaining, following = code.sitofp(code.sub(trials, k), DOUBLE), code.sitofp(code.plus(k, 1), DOUBLE)
-        return code.fmul(remaining, p), code.fmul(following, code.fsub(_ONE, p))
+        return code.fmul(remaining, p), code.fmul(following, q)
 
     mode = code.fmul(code.fadd(code.sitofp(trials, DOUBLE), _ONE), p)
     return _unimodal(node, mode, trials, trials, ratio, code)

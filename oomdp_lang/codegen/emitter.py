@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.code import Code, Value, word
+from oomdp_lang.codegen.estimates import Estimates
 from oomdp_lang.codegen.layout import UNSET, Layout, word_range
 from oomdp_lang.codegen.unit import DOUBLE, WORD, Unit
 from oomdp_lang.model import ir, types
@@ -47,6 +48,7 @@ class Emitter(Code):
         """Calls without arguments whose value is at hand, by function and the id of the state's pointer."""
         self.live: list[Callable[[], Sequence[tuple[Value, types.Type]]]] = []
         """What the code still to run depends on besides the state."""
+        self.estimates = Estimates(self)
         self.reward = self.cell(DOUBLE(0.0))
         self.fuel = self.cell(limits.LOOP_PASSES)
         self.uncounted_passes = 1
@@ -74,9 +76,21 @@ class Emitter(Code):
             return Members(low, high, lambda at: self.from_word(at, domain.item_type), most, ((high, types.INT),))
         assert isinstance(domain, ir.Items) and isinstance(domain.items.type, types.List)
         whole = self.value(domain.items)
-        items, length = self.parts(whole)
         live = ((whole, domain.items.type),) if known is None else ()
-        return Members(WORD(0), self.plus(length, -1), lambda at: self.get(items, at), domain.items.type.longest, live)
+        last = self.plus(self.extract_value(whole, 1), -1)
+        return Members(WORD(0), last, lambda at: self.item(whole, at), domain.items.type.longest, live)
+
+    def item(self, whole: Value, position: Value) -> Value:
+        """The item at a position that lies within a list."""
+        return self.estimates.rearranged([whole], lambda items: self.get(self.extract_value(items, 0), position))
+
+    def field(self, whole: Value, position: int) -> Value:
+        """An item of a tuple."""
+        return self.estimates.rearranged([whole], lambda items: self.extract_value(items, position))
+
+    def tuple_of(self, items: Sequence[Value]) -> Value:
+        """The tuple of these scalars."""
+        return self.estimates.rearranged(items, lambda *parts: self.struct(parts))
 
     @contextmanager
     def each(self, local: ir.Local, members: Members, span: Span) -> Iterator[tuple[Value, Callable[[Value], None]]]:

@@ -18,7 +18,7 @@ _BYTES_AN_ITEM = 256
 
 @emit.register
 def _const(node: ir.Const, code: Emitter) -> Value:
-    return code.unit.constant(node.value, node.type)
+    return code.estimates.constant(code.unit.constant(node.value, node.type), node.value, node.type)
 
 
 @emit.register
@@ -39,7 +39,8 @@ def _place(node: ir.Place, code: Emitter) -> Value:
 
 @emit.register
 def _select(node: ir.Select, code: Emitter) -> Value:
-    return code.either(code.value(node.condition), lambda: code.value(node.then), lambda: code.value(node.otherwise))
+    value = code.either(code.value(node.condition), lambda: code.value(node.then), lambda: code.value(node.otherwise))
+    return code.estimates.joined(value)
 
 
 @emit.register
@@ -96,20 +97,22 @@ def _op(node: ir.Op, code: Emitter) -> Value:
         case "between", [value, low, high]:
             return code.between(value, low, high)
         case "tuple", items:
-            return code.struct(items)
+            return code.tuple_of(items)
         case "item", [whole, position]:
-            return code.extract_value(whole, position.constant)
+            return code.field(whole, position.constant)
         case "list", items:
-            space = code.buffer(items[0].type, len(items))
-            for position, item in enumerate(items):
-                code.put(space, position, item)
-            return code.struct([space, WORD(len(items))])
+            return code.estimates.rearranged(items, lambda *parts: _list(parts, code))
+        case "settled", [value]:
+            return code.estimates.settled(value)
+        case "+" | "-", [left, right] if isinstance(node.type, types.Tuple):
+            pairs = ([code.field(left, n), code.field(right, n)] for n in range(len(node.type.items)))
+            return code.tuple_of([_calculated(node, pair, code) for pair in pairs])
         case "len" | "width" | "height", [whole]:
             return code.extract_value(whole, 2 if node.name == "height" else 1)
         case "index", [whole, index]:
-            items, length = code.parts(whole)
+            length = code.extract_value(whole, 1)
             code.require(code.icmp_unsigned("<", index, length), node.span, faults.outside_list(node), index)
-            return code.get(items, index)
+            return code.item(whole, index)
         case "in_grid", [place, grid]:
             return _is_below(code.parts(place), code.parts(grid)[1:], code)
         case "cell", [grid, place]:
@@ -117,13 +120,24 @@ def _op(node: ir.Op, code: Emitter) -> Value:
             message = faults.outside_grid(node)
             code.require(_is_below([x, y], size, code), node.span, message, place, node.arguments[1].type)
             return code.get(cells, code.add(x, code.mul(y, size[0])))
-    return calculate(node, arguments, code)
+    return _calculated(node, arguments, code)
+
+
+def _calculated(node: ir.Op, arguments: Sequence[Value], code: Emitter) -> Value:
+    return code.estimates.calculated(calculate(node, arguments, code), node.name, arguments)
+
+
+def _list(items: Sequence[Value], code: Emitter) -> Value:
+    space = code.buffer(items[0].type, len(items))
+    for position, item in enumerate(items):
+        code.put(space, position, item)
+    return code.struct([space, WORD(len(items))])
 
 
 def _widen(value: Value, type_: types.Type, code: Emitter) -> Value:
     if isinstance(type_, types.Tuple):
-        return code.struct([_widen(*pair, code) for pair in zip(code.parts(value), type_.items, strict=True)])
-    return code.sitofp(value, DOUBLE) if types.is_real(type_) and value.type == WORD else value
+        return code.tuple_of([_widen(code.field(value, n), item, code) for n, item in enumerate(type_.items)])
+    return code.estimates.exact(code.sitofp(value, DOUBLE)) if types.is_real(type_) and value.type == WORD else value
 
 
 def _is_below(indexes: Sequence[Value], sizes: Sequence[Value], code: Emitter) -> Value:

@@ -98,18 +98,20 @@ def _accumulate(node: ir.Fold, members: Members, code: Emitter) -> Value:
     is_unordered = is_over_objects(node.domain)
     if is_unordered and operator == "+" and type_ == WORD:
         return _wide_sum(node, members, code)
-    total = code.cell(type_(0 if operator == "+" else 1))
+    total, before = code.cell(type_(0 if operator == "+" else 1)), code.block
 
     def include(term: Value) -> None:
         code.store(combine(operator, code.load(total), term, node, code), total)
 
     if not is_unordered:
         with _matches(node, members, code):
-            include(code.value(node.element))
-        return code.load(total)
+            include(term := code.value(node.element))
+            inside = code.block
+        return code.estimates.folded(code.load(total), operator, before, term, inside)
     terms = _List(type_, node, members, code)
     with _matches(node, members, code):
-        terms.append(code.value(node.element))
+        terms.append(term := code.value(node.element))
+        inside = code.block
 
     def less(first: Value, second: Value) -> Value:
         if type_ == DOUBLE:
@@ -121,7 +123,7 @@ def _accumulate(node: ir.Fold, members: Members, code: Emitter) -> Value:
     code.sort(lambda position: code.at(terms.items, position), terms.length(), less, terms.capacity)
     with code.count(terms.length()) as position:
         include(code.get(terms.items, position))
-    return code.load(total)
+    return code.estimates.folded(code.load(total), operator, before, term, inside)
 
 
 def _wide_sum(node: ir.Fold, members: Members, code: Emitter) -> Value:
@@ -135,14 +137,15 @@ def _wide_sum(node: ir.Fold, members: Members, code: Emitter) -> Value:
 
 
 def _extreme(node: ir.Fold, members: Members, code: Emitter) -> Value:
-    best, found = code.cell(llvm_type(node.type)(0)), code.cell(BIT(0))
+    best, found, before = code.cell(llvm_type(node.type)(0)), code.cell(BIT(0)), code.block
     with _matches(node, members, code):
-        value = code.value(node.element)
+        value, inside = code.value(node.element), code.block
         code.store(code.select(code.load(found), code.extreme(node.kind, code.load(best), value), value), best)
         code.store(BIT(1), found)
     code.require(code.load(found), node.span, faults.no_values(node))
     # Which of 0.0 and -0.0 wins would depend on the order.
-    return code.from_word(code.to_word(code.load(best)), node.type)
+    result = code.from_word(code.to_word(code.load(best)), node.type)
+    return code.estimates.folded(result, node.kind, before, value, inside)
 
 
 def _distinct(node: ir.Fold, members: Members, code: Emitter) -> Value:

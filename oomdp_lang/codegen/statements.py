@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from functools import reduce
 
 from oomdp_lang.codegen.code import Value, word
-from oomdp_lang.codegen.distributions import probability
+from oomdp_lang.codegen.distributions import probability, remainder
 from oomdp_lang.codegen.emitter import Emitter, emit
 from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD
 from oomdp_lang.model import faults, ir, types
 from oomdp_lang.model.domains import is_over_objects
 from oomdp_lang.model.statements import PROBABILITY_SLACK, fixed_message, variable_of
 
-_ROUNDING_NOISE = 1e-15
 _WORDS_A_PASS = 16
 
 
@@ -49,6 +48,7 @@ def _let(node: ir.Let, code: Emitter) -> None:
 def _assign(node: ir.Assign, code: Emitter) -> None:
     located = [code.locate(place) for place in node.places]
     values = [code.value(value) for value in node.values]
+    _refuse_conflicts(node, located, values, code)
     for place, (owner, offset), value in zip(node.places, located, values, strict=True):
         if not node.is_initial:
             _refuse_task_objects(place, owner, code)
@@ -56,6 +56,23 @@ def _assign(node: ir.Assign, code: Emitter) -> None:
         with _cells(place, offset, len(parts), code) as first:
             for position, part in enumerate(parts):
                 code.put(code.state, code.plus(first, position), part)
+
+
+def _refuse_conflicts(
+    node: ir.Assign, located: Sequence[tuple[Value, Value]], values: Sequence[Value], code: Emitter
+) -> None:
+    """Faults where two places of one assignment overlap and get different values."""
+    for pair in ir.overlaps(node.places):
+        first, second = (node.places[n] for n in pair)
+        if all(place.indexes or not place.attribute.axes for place in (first, second)):
+            meet = code.equal(*(code.plus(located[n][1], -(node.places[n].item or 0)) for n in pair))
+        else:
+            meet = code.equal(*(located[n][0] for n in pair))
+        one, other = (dict(enumerate(code.parts(values[n]), node.places[n].item or 0)) for n in pair)
+        same = reduce(code.and_, (code.equal(one[item], other[item]) for item in one if item in other))
+        message = f"{first.span.quoted} and {second.span.quoted} are one place here, and get different values"
+        advice = "rule this case out, as with `requires a != b`, or assign in two statements"
+        code.fault_if(code.and_(meet, code.not_(same)), node.span, f"{message}; {advice}")
 
 
 @contextmanager
@@ -141,14 +158,14 @@ def _while(node: ir.While, code: Emitter) -> None:
 
 @emit.register
 def _random(node: ir.Random, code: Emitter) -> None:
-    weights = [probability(code.value(given), code) for given in node.probabilities]
+    given = [code.value(value) for value in node.probabilities]
+    weights = [probability(value, code) for value in given]
     total = reduce(code.fadd, weights, DOUBLE(0.0))
     has_else = len(node.branches) > len(weights)
     is_sound = code.between(total, DOUBLE(0.0 if has_else else 1 - PROBABILITY_SLACK), DOUBLE(1 + PROBABILITY_SLACK))
     code.require(is_sound, node.span, f"the probabilities sum to {ir.VALUE}, not 1", total, types.REAL)
     if has_else:
-        rest = code.fsub(DOUBLE(1.0), total)
-        weights.append(code.select(code.compare(rest, ">", DOUBLE(_ROUNDING_NOISE)), rest, DOUBLE(0.0)))
+        weights.append(remainder(given, code))
         total = code.fadd(total, weights[-1])
     chosen = code.chance.among(weights, total, node.span)
     end = code.append_basic_block()

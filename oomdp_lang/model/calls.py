@@ -60,6 +60,11 @@ def check_probability(node: tree.Expr, scope: Scope) -> ir.Expr:
     return scope.narrow(scope.real(node, "a probability"), _PROBABILITY, message)
 
 
+def _settled(value: ir.Expr, scope: Scope) -> ir.Expr:
+    """The real without what rounding left over, which may be negative."""
+    return scope.op(value.span, types.REAL, "settled", value)
+
+
 def _expect_arguments(node: tree.Call, count: int, scope: Scope) -> None:
     if len(node.arguments) != count:
         scope.fail(node.span, f"`{node.function.text}` takes {counted(count, 'argument')}, not {len(node.arguments)}")
@@ -106,6 +111,7 @@ def _draw(node: tree.Call, name: str, scope: Scope) -> ir.Expr:
             continue
         value = scope.coerce(scope.expr(argument), types.unbounded(wanted), what)
         message = f"{what} cannot be negative, but is {ir.VALUE}"
+        value = _settled(value, scope) if wanted == _POSITIVE else value
         arguments.append(scope.narrow(value, wanted, message) if wanted.bounds else value)
     return ir.Draw(node.span, _DRAW_RESULTS.get(name, types.REAL), name, tuple(arguments))
 
@@ -165,7 +171,8 @@ def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
     if weight:
         if name != "choose":
             scope.fail(weight.span, "only `choose` takes weights")
-        weight = inner.narrow(weight, _POSITIVE, f"a weight cannot be negative, but {weight.span.quoted} is {ir.VALUE}")
+        message = f"a weight cannot be negative, but {weight.span.quoted} is {ir.VALUE}"
+        weight = inner.narrow(_settled(weight, inner), _POSITIVE, message)
     if name == "count" and not _is_bound_variable(node.element, node.binder):
         pattern = node.binder.span.text.partition(" in")[0]
         example = f"count({pattern} for {node.binder.span.text} if {node.element.span.text})"

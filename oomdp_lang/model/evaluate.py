@@ -3,11 +3,11 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from oomdp_lang import limits
-from oomdp_lang.model import faults, ir, types
+from oomdp_lang.model import faults, ir, rounding, types
 from oomdp_lang.syntax.diagnostics import Diagnostic
 
 Bindings = Mapping[ir.Local, Any]
@@ -92,8 +92,8 @@ class Evaluator:
             case "distinct":
                 return len(set(values)) == len(values)
             case "sum" | "product":
-                combine, start = (operator.add, 0) if node.kind == "sum" else (operator.mul, 1)
-                return reduce(lambda a, b: _checked(node, combine(a, b)), values, _widen(start, node.type))
+                sign, start = ("+", 0) if node.kind == "sum" else ("*", 1)
+                return reduce(partial(_calculate, node, sign), values, _widen(start, node.type))
             case "the" if len(values) > 1:
                 raise ConstantFault(node, faults.several_matches(node))
             case "the" if values or isinstance(node.type, types.Ref):
@@ -108,7 +108,7 @@ def _apply(node: ir.Op, arguments: list[Any]) -> Any:
         case "widen", [value]:
             return _widen(value, node.type)
         case "+" | "-", [tuple() as left, right]:
-            return tuple(_checked(node, item) for item in map(_OPERATIONS[node.name], left, right))
+            return tuple(map(partial(_calculate, node, node.name), left, right))
         case "/" | "//" | "%", [_, 0]:
             raise ConstantFault(node, faults.division_by_zero(node))
         case "**", [int() as base, int() as exponent]:
@@ -121,10 +121,18 @@ def _apply(node: ir.Op, arguments: list[Any]) -> Any:
             raise ConstantFault(node, faults.outside_grid(node), place)
         case "clamp", [_, low, high] if low > high:
             raise ConstantFault(node, faults.crossed_bounds(node))
+        case "abs", [float() as value]:
+            return _calculate(node, "negate", value) if math.copysign(1, value) < 0 else value
     try:
-        return _checked(node, _OPERATIONS[node.name](*arguments))
+        return _calculate(node, node.name, *arguments)
     except (ValueError, OverflowError):
         raise ConstantFault(node, faults.not_finite(node)) from None
+
+
+def _calculate(node: ir.Expr, name: str, *arguments: Any) -> Any:
+    value = _checked(node, _OPERATIONS[name](*arguments))
+    is_rounded = isinstance(value, float) and name in rounding.OPERATIONS
+    return rounding.computed(name, value, *arguments) if is_rounded else value
 
 
 def _checked(node: ir.Expr, value: Any) -> Any:
@@ -138,7 +146,7 @@ def _checked(node: ir.Expr, value: Any) -> Any:
 def _widen(value: Any, type_: types.Type) -> Any:
     if isinstance(type_, types.Tuple):
         return tuple(map(_widen, value, type_.items))
-    return float(value) if types.is_real(type_) else value
+    return float(value) if types.is_real(type_) and not isinstance(value, float) else value
 
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -156,6 +164,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
     "negate": operator.neg,
+    "settled": rounding.settled,
     "not": operator.not_,
     "tuple": lambda *items: items,
     "list": lambda *items: items,

@@ -1,6 +1,7 @@
 """The typed program: what is left of expressions and statements once names are resolved and sugar is gone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from math import prod
 from typing import Any
 
@@ -238,6 +239,18 @@ def walk(root: Node | tuple[Any, ...]) -> Iterator[Node]:
         fresh = [child for child in children(node) if child not in seen]
         seen.update(fresh)
         pending += fresh
+
+
+def overlaps(places: Sequence[Place]) -> list[tuple[int, int]]:
+    """The positions of each two places that the text does not show to be apart."""
+    return [(i, j) for (i, one), (j, other) in combinations(enumerate(places), 2) if _may_overlap(one, other)]
+
+
+def _may_overlap(first: Place, second: Place) -> bool:
+    if first.attribute is not second.attribute or len({first.item, second.item} - {None}) > 1:
+        return False
+    pairs = zip((first.owner, *first.indexes), (second.owner, *second.indexes), strict=False)
+    return not any(isinstance(a, Const) and isinstance(b, Const) and a.value != b.value for a, b in pairs)
 
 
 def constant_range(domain: Domain) -> range | None:

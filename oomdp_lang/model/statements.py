@@ -91,6 +91,8 @@ def _assign(node: tree.Assign, scope: Scope, out: list[ir.Statement]) -> None:
         raise Abandon
     for place in places:
         note_write(Write(place.span, place.owner, place.attribute, scope.reach == Reach.ALWAYS), scope)
+    scope.world.spend(len(places) * (len(places) - 1), node.span)
+    scope.usage.size += len(ir.overlaps(places))  # Each pair is compared when the step runs.
     if node.operator != "=":
         places = [
             replace(place, owner=_held(place.owner, out), indexes=tuple(_held(index, out) for index in place.indexes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from oomdp_lang import limits
@@ -107,7 +108,8 @@ class World:
             value = scope.coerce(value, wanted, what) if wanted else value
         if scope.usage.uses:
             raise Abandon
-        return scope.constant(value, what)
+        constant = scope.constant(value, what)
+        return replace(constant, value=float(constant.value)) if wanted and types.is_real(wanted) else constant
 
     def constant(self, name: tree.Name) -> ir.Const:
         node = self._node(name, tree.Const)

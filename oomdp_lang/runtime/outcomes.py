@@ -122,10 +122,13 @@ def _merged(lister: Lister, number: int, keeps_rewards: bool) -> bool:
         lister.digest_paths[row] = number
         return False
     path, first = lister.paths[number], lister.paths[lister.digest_paths[row]]
-    first.probability += path.probability
-    if path.probability > 0:
-        difference = (path.reward + path.surplus) - (first.reward + first.surplus)
-        first.surplus += difference * path.probability / first.probability
+    mean, other, both = first.reward + first.surplus, path.reward + path.surplus, first.probability + path.probability
+    if other != mean and both > 0:
+        mean = mean * (first.probability / both) + other * (path.probability / both)
+    # The path with the smallest reward goes on for all, or a rare large reward would swallow the digits of the rest.
+    if abs(path.reward) < abs(first.reward):
+        first.parent, first.choice, first.reward = path.parent, path.choice, path.reward
+    first.probability, first.surplus = both, mean - first.reward
     return True
 
 

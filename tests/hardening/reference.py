@@ -228,7 +228,9 @@ class Run:
                 if sign:
                     need(all(cells[0] in self.state for cells in located))
                     values = [apply(sign, [self.state[at[0]], v]) for at, v in zip(located, values, strict=True)]
+                written = {}
                 for place, cells, value in zip(places, located, values, strict=True):
+                    need(all(written.setdefault(cell, value) == value for cell in cells))
                     need(self.program.objects[cells[0][0]] != "T")
                     self.state.update(dict.fromkeys(cells, within(value, place.parts[1].bounds)))
             case "if", [condition, then, otherwise]:

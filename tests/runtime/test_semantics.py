@@ -5,7 +5,7 @@ import math
 import statistics
 
 import pytest
-from helpers import task_of
+from helpers import CASES, task_of
 
 import oomdp_lang as oomdp
 
@@ -246,3 +246,33 @@ def test_only_a_whole_product_over_objects_can_overflow(factors):
     for order in itertools.permutations(factors):
         state = task.state({f"a[{i}]": {"k": k} for i, k in enumerate(order)})
         assert task.holds(f"product(o.k for o in A) == {math.prod(factors)}", state)
+
+
+@pytest.mark.parametrize(
+    ("assignment", "conflicts"),
+    [
+        ("p.n, q.n = 1, 2", True),
+        ("p.n, q.n += 1, 1", False),
+        ("p.row[0], q.row[p.n] = 1, 2", True),
+        ("p.row[1], q.row[p.n] = 1, 2", False),
+        ("p.row[1], q.row = 1, 2", True),
+        ("p.pos, q.pos[1] = (1, 2), 1", True),
+        ("p.pos[1], q.pos, q.pos[0] = 2, (1, 2), 1", False),
+    ],
+)
+def test_one_assignment_cannot_give_a_place_two_values(assignment, conflicts):
+    task = task_of(
+        "class P { n: int = 0; row[0..1]: int = 0; pos: (int, int) = (0, 0) }\nobject ps[2]: P\n"
+        f"action set(p: P, q: P) {{ {assignment} }}"
+    )
+    task.step(task.state(), "set(ps[0], ps[1])")
+    if conflicts:
+        with pytest.raises(oomdp.Fault, match="are one place here"):
+            task.step(task.state(), "set(ps[1], ps[1])")
+    else:
+        assert task.step(task.state(), "set(ps[1], ps[1])")[0] != task.state()
+
+
+def test_a_gift_to_oneself_makes_no_coin():
+    with pytest.raises(oomdp.Fault, match=r"(?s)gift.oomdp:4:.*state: .*action: give\((people\[\d\]), \1\)"):
+        oomdp.solve(oomdp.load(CASES / "faults" / "gift.oomdp").task())

@@ -1,0 +1,186 @@
+"""Emits the estimates of `model/rounding.py` for the reals that reach a draw, and for no others.
+
+Emitters only note how each value came about. When a draw asks, the code for its estimate is added at the end of the
+block that made the value. A tuple or list has two shadows of its own shape, with the corrections and the scales. An
+item about which nothing is known stands for itself in both.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, partialmethod
+from typing import Any
+
+from llvmlite import ir as ll
+
+from oomdp_lang.codegen.code import Code, Value
+from oomdp_lang.codegen.unit import DOUBLE
+from oomdp_lang.model import rounding, types
+from oomdp_lang.model.rounding import Estimate
+
+Shadows = Sequence[Value]
+"""A value's correction and scale."""
+_ZERO = DOUBLE(0.0)
+
+
+class _Real:
+    """A double in compiled code, with Python's operators."""
+
+    def __init__(self, value: Value, code: Code) -> None:
+        self.value, self._code = value, code
+
+    def _apply(self, instruction: str, other: "_Real | float") -> "_Real":
+        operand = other.value if isinstance(other, _Real) else DOUBLE(other)
+        return _Real(getattr(self._code, instruction)(self.value, operand), self._code)
+
+    __add__, __sub__ = partialmethod(_apply, "fadd"), partialmethod(_apply, "fsub")
+    __mul__, __truediv__ = partialmethod(_apply, "fmul"), partialmethod(_apply, "fdiv")
+
+    def __neg__(self) -> "_Real":
+        return _Real(self._code.fneg(self.value), self._code)
+
+    def __abs__(self) -> "_Real":
+        return _Real(self._code.intrinsic("fabs", self.value), self._code)
+
+
+class Estimates:
+    """How the reals of one function came about."""
+
+    def __init__(self, code: Code) -> None:
+        self._code = code
+        self._noted: dict[int, tuple[Value, Callable[[], Shadows]]] = {}
+
+    def settled(self, value: Value) -> Value:
+        """The number that a real stands for: 0 if rounding alone made it differ from 0."""
+        if id(value) not in self._noted:
+            return value
+        code, (_, correction, scale) = self._code, self._of(value)
+        corrected = code.fadd(value, correction)
+        counts = code.compare(code.intrinsic("fabs", corrected), ">", code.fmul(scale, DOUBLE(rounding.TOLERANCE)))
+        return code.select(code.compare(scale, "<", DOUBLE(math.inf)), code.select(counts, corrected, _ZERO), value)
+
+    def exact(self, value: Value) -> Value:
+        """Notes a real that has no error."""
+        return self._note(value, lambda: (_ZERO, _ZERO))
+
+    def constant(self, value: Value, constant: Any, type_: types.Type) -> Value:
+        """Notes a constant. A list of written numbers gets no shadows, since it may be a large table."""
+
+        def shadows() -> Shadows:
+            if isinstance(type_, types.List) and not _holds_computed(constant):
+                return value, value
+            unit = self._code.unit
+            return unit.once(constant, ("shadows", type_), lambda: [unit.constant(shadow(f), type_) for f in (1, 2)])
+
+        def shadow(field: int, part: Any = constant) -> Any:
+            if isinstance(part, tuple):
+                return tuple(shadow(field, item) for item in part)
+            return rounding.estimate(part)[field] if isinstance(part, float) else part
+
+        return self._note(value, shadows) if _holds_reals(value.type) else value
+
+    def calculated(self, value: Value, operation: str, operands: Sequence[Value]) -> Value:
+        """Notes the result of arithmetic."""
+        if value.type != DOUBLE or operation not in (*rounding.OPERATIONS, "min", "max", "clamp", "abs"):
+            return value
+        return self._derived(value, operands, lambda *known: self._propagate(operation, value, known)[1:])
+
+    def rearranged(self, operands: Sequence[Value], rearrange: Callable[..., Value]) -> Value:
+        """Puts values into a tuple or list, or takes one out, by code without branches; and notes that."""
+        code, value = self._code, rearrange(*operands)
+
+        def shadows(*known: Estimate) -> Shadows:
+            correction, scale = (rearrange(*(estimate[field] for estimate in known)) for field in (1, 2))
+            if value.type != DOUBLE:
+                return correction, scale
+            is_unknown = code.and_(code.compare(correction, "==", value), code.compare(scale, "==", value))
+            return code.select(is_unknown, _ZERO, correction), code.intrinsic("fabs", scale)
+
+        return self._derived(value, operands, shadows) if _holds_reals(value.type) else value
+
+    def joined(self, phi: Value) -> Value:
+        """Notes the value of a conditional."""
+
+        def shadows() -> Shadows:
+            code, incoming = self._code, []
+            for value, block in phi.incomings:
+                with code.goto_block(block):
+                    incoming.append((self._of(value), block))
+            with code.goto_block(phi.parent):
+                code.position_at_start(phi.parent)
+                joins = code.phi(phi.type), code.phi(phi.type)
+            for estimate, block in incoming:
+                for join, shadow in zip(joins, estimate[1:], strict=True):
+                    join.add_incoming(shadow, block)
+            return joins
+
+        return self._note(phi, shadows) if _holds_reals(phi.type) else phi
+
+    def folded(self, value: Value, operation: str, before: ll.Block, term: Value, inside: ll.Block) -> Value:
+        """Notes a sum, product, least or greatest, given the block before its loop and the one that has each term."""
+        code, after = self._code, self._code.block
+
+        def shadows() -> Shadows:
+            with code.goto_block(before):
+                first = {"+": 0.0, "*": 1.0, "min": math.inf, "max": -math.inf}[operation]
+                cells = [code.cell(DOUBLE(initial)) for initial in (first, 0.0, 0.0)]
+            with code.goto_block(inside):
+                known = Estimate(*map(code.load, cells)), self._of(term)
+                so_far = known[0].value
+                if operation in ("min", "max"):
+                    result = code.extreme(operation, so_far, term)
+                else:
+                    result = (code.fadd if operation == "+" else code.fmul)(so_far, term)
+                for part, cell in zip(self._propagate(operation, result, known), cells, strict=True):
+                    code.store(part, cell)
+            with code.goto_block(after):
+                total, correction, scale = map(code.load, cells)
+                reordering = code.fsub(total, value)  # The fold itself may take its terms in another order.
+                return code.fadd(reordering, correction), code.fadd(scale, code.intrinsic("fabs", reordering))
+
+        return self._note(value, shadows) if value.type == DOUBLE else value
+
+    def _note(self, value: Value, shadows: Callable[[], Shadows]) -> Value:
+        self._noted.setdefault(id(value), (value, cache(shadows)))
+        return value
+
+    def _derived(self, value: Value, operands: Sequence[Value], shadows: Callable[..., Shadows]) -> Value:
+        block = self._code.block
+
+        def in_place() -> Shadows:
+            with self._code.goto_block(block):
+                return shadows(*map(self._of, operands))
+
+        return self._note(value, in_place)
+
+    def _of(self, value: Value) -> Estimate:
+        code = self._code
+        if id(value) not in self._noted:
+            is_real = value.type == DOUBLE
+            return Estimate(value, _ZERO, code.intrinsic("fabs", value)) if is_real else Estimate(value, value, value)
+        block, shadows = code.block, self._noted[id(value)][1]()
+        if block.is_terminated:  # llvmlite comes back to the very end of a block.
+            code.position_before(block.terminator)
+        return Estimate(value, *shadows)
+
+    def _propagate(self, operation: str, result: Value, operands: Sequence[Estimate]) -> Estimate:
+        code = self._code
+        if operation in rounding.OPERATIONS:
+            known = (Estimate(*(_Real(part, code) for part in operand)) for operand in operands)
+            return Estimate(*(part.value for part in rounding.propagate(operation, _Real(result, code), *known)))
+        if operation == "abs":
+            operands = operands[0], self._propagate("negate", code.fneg(operands[0].value), operands)
+        chosen = operands[-1]
+        for operand in reversed(operands[:-1]):
+            is_result = code.compare(operand.value, "==", result)
+            chosen = Estimate(*(code.select(is_result, *pair) for pair in zip(operand, chosen, strict=True)))
+        return chosen
+
+
+def _holds_reals(type_: ll.Type) -> bool:
+    if isinstance(type_, ll.LiteralStructType):
+        return any(map(_holds_reals, type_.elements))
+    return _holds_reals(type_.pointee) if type_.is_pointer else type_ == DOUBLE
+
+
+def _holds_computed(constant: Any) -> bool:
+    return any(map(_holds_computed, constant)) if isinstance(constant, tuple) else type(constant) is rounding.Computed
