@@ -108,7 +108,7 @@ def run_trial(plan: Plan, number: int, keeps_policies: bool, progress: Callable[
             learner=job.learner,
             mappings=given,
             progress=advance,
-            **job.parameters,
+            **dict[str, Any](job.parameters),
         )
 
     def outcome(result: Run) -> Outcome:

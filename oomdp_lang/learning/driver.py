@@ -1,6 +1,6 @@
 """Runs episodes. The method decides what to do and to learn, and the store keeps the values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,10 +17,11 @@ from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store
 _WHILE_OBSERVING = -2
 _DIVERGED = 1
 LARGEST_VALUE = 1e100
+_FIRST_LOG = 1024
 
 EPISODE = np.dtype([("return", "f8"), ("discounted", "f8"), ("steps", "i8"), ("reached_goal", "?")], align=True)
 _CURSOR = np.dtype(
-    [(name, "i8") for name in ("episode", "steps", "spot", "action", "side")]
+    [(name, "i8") for name in ("episode", "steps", "spot", "action", "side", "all_steps", "last_episode", "last_step")]
     + [(name, "f8") for name in ("total", "discounted", "weight")]
 )
 
@@ -54,9 +55,12 @@ class Simulation(NamedTuple):
     discount: float
     cursor: np.ndarray
     episodes: np.ndarray
+    most_episodes: int
+    most_steps: int
+    """0 unless the budget is in steps. The episode in which they run out is cut short."""
 
 
-def new_simulation(task: Task, episodes: int, seed: int) -> Simulation:
+def new_simulation(task: Task, episodes: int, seed: int, steps: int = 0) -> Simulation:
     context, cursor = task.simulator.new_context(), np.zeros(1, _CURSOR)
     context[abi.RANDOM], cursor["spot"] = seed, NO_SPOT
     return Simulation(
@@ -67,14 +71,39 @@ def new_simulation(task: Task, episodes: int, seed: int) -> Simulation:
         task.horizon,
         task.discount,
         cursor,
-        np.zeros(episodes, EPISODE),
+        np.zeros(min(episodes, _FIRST_LOG) if steps else episodes, EPISODE),
+        episodes,
+        steps,
     )
 
 
-def drive(task: Task, simulation: Simulation, method: Method, store: Any, progress: Callable[[int], None]) -> None:
-    """Runs all episodes, telling progress how many are done."""
+def budget_used(simulation: Simulation) -> tuple[int, int]:
+    """How much of the budget is spent, and the whole of it: in steps if they are limited, or else in episodes."""
     cursor = simulation.cursor[0]
+    if simulation.most_steps:
+        return int(cursor["all_steps"]), simulation.most_steps
+    return int(cursor["episode"]), simulation.most_episodes
+
+
+def drive(
+    task: Task,
+    simulation: Simulation,
+    method: Method,
+    store: Any,
+    progress: Callable[[int], None],
+    checkpoints: Sequence[int] = (),
+    at_checkpoint: Callable[[], None] = lambda: None,
+) -> np.ndarray:
+    """Spends the budget, and gives the log of the episodes. Progress and checkpoints count in the budget's unit."""
+    cursor, whole = simulation.cursor[0], budget_used(simulation)[1]
+    stops = [whole, *sorted({stop for stop in checkpoints if 0 < stop < whole}, reverse=True)]
     for budget in budgets():
+        if cursor["episode"] == len(simulation.episodes):
+            room = min(2 * len(simulation.episodes), simulation.most_episodes)
+            simulation = simulation._replace(episodes=np.resize(simulation.episodes, room))
+        cursor["last_episode"], cursor["last_step"] = (
+            (len(simulation.episodes), stops[-1]) if simulation.most_steps else (stops[-1], -1)
+        )
         result = _run(simulation, method, store.native, budget)
         if result == abi.NEEDS_ROOM:
             store.grow()
@@ -82,9 +111,13 @@ def drive(task: Task, simulation: Simulation, method: Method, store: Any, progre
             raise OomdpError(f"the values diverged in episode {cursor['episode']:,}; lower `alpha` or `trace_decay`")
         elif result < 0:
             raise _fault(task, simulation, store, result)
-        progress(int(cursor["episode"]))
-        if cursor["episode"] == len(simulation.episodes):
-            return
+        progress(spent := budget_used(simulation)[0])
+        if spent == whole or cursor["episode"] == simulation.most_episodes:
+            break
+        if spent == stops[-1]:
+            stops.pop()
+            at_checkpoint()
+    return simulation.episodes[: cursor["episode"]]
 
 
 def _fault(task: Task, simulation: Simulation, store: Any, result: int) -> Exception:
@@ -107,6 +140,7 @@ def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> i
     cursor, context, result = simulation.cursor[0], simulation.context, 0
     episode, steps, spot, action, side = cursor.episode, cursor.steps, cursor.spot, cursor.action, cursor.side
     total, discounted, weight = cursor.total, cursor.discounted, cursor.weight
+    all_steps, last_episode, last_step = cursor.all_steps, cursor.last_episode, cursor.last_step
     for _ in range(budget):
         if not store.has_room():
             result = abi.NEEDS_ROOM
@@ -129,7 +163,8 @@ def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> i
             steps, total, discounted, weight = 0, 0.0, 0.0, 1.0
             action = 0 if is_last else method.begin(store, next_spot, episode)
         else:
-            is_last |= steps + 1 == simulation.horizon
+            all_steps += 1
+            is_last |= steps + 1 == simulation.horizon or all_steps == simulation.most_steps
             action = method.advance(store, Step(spot, action, reward, next_spot, is_last, episode, steps))
             steps, total, discounted = steps + 1, total + reward, discounted + weight * reward
             # Arithmetic on numbers that are nearly too small for a double is very slow.
@@ -143,8 +178,8 @@ def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> i
             record["return"], record.discounted, record.steps = total, discounted, steps
             record.reached_goal = status == abi.GOAL
             episode += 1
-            if episode == len(simulation.episodes):
-                break
+        if episode == last_episode or all_steps == last_step:
+            break
     cursor.episode, cursor.steps, cursor.spot, cursor.action, cursor.side = episode, steps, spot, action, side
-    cursor.total, cursor.discounted, cursor.weight = total, discounted, weight
+    cursor.total, cursor.discounted, cursor.weight, cursor.all_steps = total, discounted, weight, all_steps
     return result

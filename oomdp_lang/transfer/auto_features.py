@@ -10,7 +10,7 @@ from oomdp_lang.transfer.forecast import KEPT_MEMBERS, Forecast, convert, fit, s
 from oomdp_lang.transfer.panel import MEAN_LOSS, new_ratings
 from oomdp_lang.transfer.reviews import Reviews
 from oomdp_lang.values.coding import UNSEEN_ROW
-from oomdp_lang.values.linear import LinearStore
+from oomdp_lang.values.linear import LinearStore, LinearValues
 from oomdp_lang.values.weights import CLOSED
 
 _FIRST_ALPHA, _LEAST_ALPHA, _LAST_ALPHA = 0.7, 0.3, 0.15
@@ -112,6 +112,12 @@ class FeaturesAuto:
     @property
     def untried_value(self) -> float:
         return float(self.native.now[0]["floor"])
+
+    def frozen(self) -> LinearValues:
+        """The values if the run ended now. The run can go on as if nobody had asked."""
+        values = self._store.frozen()
+        values.q[UNSEEN_ROW] = self.untried_value
+        return values
 
     def finish(self) -> LinearStore:
         self.native.linear.weights.values[UNSEEN_ROW] = self.untried_value

@@ -4,6 +4,7 @@ Every amount is a multiple of a measured spread, so the scale of the rewards doe
 """
 
 import math
+from copy import deepcopy
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from oomdp_lang.transfer.reviews import Reviews
 from oomdp_lang.transfer.table_learner import URGES, TableLearner, TableSteps, rethink, settle
 from oomdp_lang.values.renaming import NO_ACTION
 from oomdp_lang.values.table import TableStore
+from oomdp_lang.values.table_values import TableValues
 from oomdp_lang.values.weights import CLOSED, NO_SPOT, check_table_size
 
 _SAMPLED_ROWS = 1500
@@ -138,6 +140,10 @@ class TableAuto:
     def untried_value(self) -> float:
         now, forecasts = self.native.replay.now[0], self.native.replay.rows["forecast"][: max(1, self._store.row_count)]
         return float(max(forecasts.mean() + now["bonus"], now["floor"]))
+
+    def frozen(self) -> TableValues:
+        """The values if the run ended now. The run can go on as if nobody had asked."""
+        return deepcopy(self, {id(self._task): self._task}).finish().frozen()
 
     def finish(self) -> TableStore:
         """Drops every hope, so that the policy keeps to what it has tried and measured well."""

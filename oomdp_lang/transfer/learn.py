@@ -31,47 +31,62 @@ def learn(
     task: Task,
     sources: Sequence[Policy] = (),
     method: str = "auto",
-    episodes: int = 1000,
+    episodes: int | None = None,
     seed: int | np.random.SeedSequence | None = None,
     *,
+    steps: int | None = None,
     learner: str | None = None,
     mappings: Sequence[Mapping] = (),
-    progress: Callable[[int], None] = lambda episodes_done: None,
+    progress: Callable[[int], None] = lambda spent: None,
+    checkpoints: Sequence[int] = (),
+    at_checkpoint: Callable[[Policy], None] = lambda policy: None,
     **parameters: float | None,
 ) -> Run:
-    """Learns a task, reusing the policies of source tasks."""
+    """Learns a task, reusing the policies of source tasks.
+
+    The budget is so many `episodes` (1,000 by default), or else so many `steps`. In that unit, `progress` is told what
+    is spent, and at each of the `checkpoints` before the end `at_checkpoint` gets the greedy policy so far.
+    """
     sources = [sources] if isinstance(sources, Policy) else list(sources)
     learner = _learner(task, method, learner)
-    _check_request(sources, method, episodes)
+    _check_request(sources, method)
+    episodes, steps = _budget(episodes, steps)
     given = checked_parameters(parameters)
     mapped = map_sources([] if method == "scratch" else sources, task, list(mappings), method)
     used = _parameters(method, learner, given, task, mapped)
 
     streams = seed_sequence(seed)
-    simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)))
+    simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)), steps)
     generator = np.array([seed_word(seed_sequence(streams, 1))])
     estimates = np.zeros((task.action_count * (method in ("value", "auto")), 2))
     manner = Manner(generator, used.get("v", 0.0), method == "opt_unrestricted", method == "auto", estimates)
     families = option_families(mapped, task, manner, used.get("tau", 0.0))
     options = gather_options(families, estimates)
     use = new_option_use(episodes, len(options.objects))
+
+    def run(rule: Method, store: Any) -> np.ndarray:
+        def show_policy() -> None:
+            at_checkpoint(Policy(task, store.frozen(), Experience(task.horizon)))
+
+        return drive(task, simulation, rule, store, progress, checkpoints, show_policy)
+
     if method == "auto":
         kept = [source.policy for source in mapped if len(source.chosen)]
         auto = new_auto(task, simulation, kept, options, use, used, generator)
-        drive(task, simulation, auto.method, auto, progress)
+        log = run(auto.method, auto)
         used, store = {"q0": float(f"{auto.untried_value:.4g}")} | used, auto.finish()
     else:
         store = _store(task, options, simulation.context, used.get("q0", 0.0), generator)
-        drive(task, simulation, _method(method, learner, used, task, use, generator), store, progress)
+        log = run(_method(method, learner, used, task, use, generator), store)
 
-    log, late = simulation.episodes, episodes - max(1, episodes // 10)
+    late = len(log) - max(1, len(log) // 10)
     weights, rows = store.native.weights, store.row_count
     frequencies = weights.frequencies[:rows][weights.stamps[:rows].max(axis=1, initial=0) > late]
     spread = (float(frequencies.mean()), float(frequencies.std())) if len(frequencies) else ()
     policy = Policy(task, store.frozen(), Experience(float(log["steps"][late:].mean()), *spread))
-    returns, discounted, steps, reached_goal = (log[name].copy() for name in log.dtype.names or ())
-    uses = source_uses(mapped, task, use.steps)
-    return Run(policy, returns, discounted, steps, reached_goal, method, learner, used, uses, use.period)
+    returns, discounted, lengths, reached_goal = (log[name].copy() for name in log.dtype.names or ())
+    uses = source_uses(mapped, task, use.steps[: -(-len(log) // use.period)])
+    return Run(policy, returns, discounted, lengths, reached_goal, method, learner, used, uses, use.period)
 
 
 def _learner(task: Task, method: str, asked: str | None) -> str:
@@ -93,7 +108,7 @@ def _store(task: Task, options: Options, context: np.ndarray, q0: float, generat
     return LinearStore(task, options, context, q0, trail_length(task.horizon) + 1, generator)
 
 
-def _check_request(sources: list[Any], method: str, episodes: Any) -> None:
+def _check_request(sources: list[Any], method: str) -> None:
     for source in sources:
         if not isinstance(source, Policy):
             raise OomdpError(f"a source is a policy, such as `learn(task).policy`, but got {source!r}")
@@ -101,8 +116,17 @@ def _check_request(sources: list[Any], method: str, episodes: Any) -> None:
         raise OomdpError(unknown("method", method, METHODS))
     if not sources and method not in WITHOUT_SOURCES:
         raise OomdpError(f"the method `{method}` needs a source")
-    if not isinstance(episodes, int | np.integer) or not 1 <= episodes <= limits.EPISODES:
-        raise OomdpError(f"episodes must be a whole number from 1 to {limits.EPISODES:,}, not {episodes!r}")
+
+
+def _budget(episodes: Any, steps: Any) -> tuple[int, int]:
+    """The most episodes, and the most steps or 0."""
+    if episodes is not None and steps is not None:
+        raise OomdpError("give a budget in `episodes` or in `steps`, not in both")
+    for name, count, most in (("episodes", episodes, limits.EPISODES), ("steps", steps, limits.STEPS)):
+        if count is not None and not (isinstance(count, int | np.integer) and 1 <= count <= most):
+            raise OomdpError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}")
+    # An episode that starts in a terminal state takes no step, so steps alone might never run out.
+    return (min(100 * int(steps), limits.EPISODES), int(steps)) if steps else (int(episodes or 1000), 0)
 
 
 def _parameters(method: str, learner: str, given: Parameters, task: Task, sources: list[Source]) -> Parameters:

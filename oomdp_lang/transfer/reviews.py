@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oomdp_lang.learning.driver import Simulation
+from oomdp_lang.learning.driver import Simulation, budget_used
 
 _FIRST_PERIOD = 8
 _GROWTH = 0.2
@@ -13,7 +13,7 @@ _TRIAL_SHARE = 0.005
 
 class Reviews:
     def __init__(self, simulation: Simulation) -> None:
-        self._cursor, self._episodes = simulation.cursor[0], len(simulation.episodes)
+        self._simulation = simulation
         self.period, self._planned = _FIRST_PERIOD, _FIRST_PERIOD
         self.countdown = np.array([self.period])
         """The learner takes one off at every step."""
@@ -28,16 +28,19 @@ class Reviews:
 
     @property
     def share_left(self) -> float:
-        return 1 - int(self._cursor["episode"]) / self._episodes
+        spent, whole = budget_used(self._simulation)
+        return 1 - spent / whole
 
     @property
     def can_judge(self) -> bool:
         """In the first episodes the learned values only echo the sources."""
-        return bool(self._cursor["episode"] > 3 + _TRIAL_SHARE * self._episodes)
+        (spent, whole), episodes = budget_used(self._simulation), int(self._simulation.cursor[0]["episode"])
+        return episodes > 3 + _TRIAL_SHARE * (whole * episodes / max(1, spent))
 
     def plan_next(self, rows: int) -> None:
         """A review goes over so many rows, which must not cost more than the steps between two."""
-        whole_run = self.steps * self._episodes / max(1, int(self._cursor["episode"]))
+        spent, whole = budget_used(self._simulation)
+        whole_run = self.steps * whole / max(1, spent)
         wanted = min(_GROWTH * self.steps, whole_run / _LEAST_REVIEWS)
         self.period = int(max(_FIRST_PERIOD, wanted, rows**2 / (rows + _LARGE_TABLE)))
         self._planned, self.countdown[0] = self.steps + self.period, self.period
