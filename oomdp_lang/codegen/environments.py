@@ -16,7 +16,7 @@ BUFFERS = {
     "commands": "i8",
     "actions": "i8",
     "status": "i8",
-    "observations": "f4",
+    "observations": "",
     "masks": "i1",
     "rewards": "f8",
     "terminated": "?",
@@ -24,7 +24,7 @@ BUFFERS = {
     "succeeded": "?",
     "replaced": "?",
 }
-"""The arrays of a batch, each with one row an environment, and their NumPy types."""
+"""The arrays of a batch, each with one row an environment, and their NumPy types. An observation has its own."""
 
 STEP, RESET, REFRESH, SKIP = range(4)
 """What an environment does next. A refresh only observes a state that was put there."""
@@ -34,7 +34,7 @@ FAULTY_ENVIRONMENT, FAULTY_ACTION = abi.TAPE, abi.TAPE_LENGTH
 RESETTING, OBSERVING = -1, -2
 
 
-def environments_unit(layout: Layout, observation: Observation, autoresets: bool) -> Unit:
+def environments_unit(layout: Layout, observation: Observation, autoresets: bool, horizon: int) -> Unit:
     """`advance(context, the addresses of the buffers, the number of environments, _)`."""
     unit = Unit()
     for name, emit in (
@@ -44,19 +44,20 @@ def environments_unit(layout: Layout, observation: Observation, autoresets: bool
         ("observe", observation.emit),
     ):
         emit(Emitter(unit, name, layout, Generator, is_private=True))
-    _Batch(Emitter(unit, "advance", layout, Generator), observation.size, autoresets).emit()
+    _Batch(Emitter(unit, "advance", layout, Generator), observation, autoresets, horizon).emit()
     return unit
 
 
 class _Batch:
-    def __init__(self, code: Emitter, observed: int, autoresets: bool) -> None:
-        self.code, self.autoresets = code, autoresets
+    def __init__(self, code: Emitter, observation: Observation, autoresets: bool, horizon: int) -> None:
+        self.code, self.autoresets, self.horizon = code, autoresets, horizon
         self.action_count = code.model.action_starts[-1]
         self.has_guards = any(action.requires for action in code.model.actions) or not self.action_count
-        self.widths = {"states": code.layout.size, "observations": observed, "masks": self.action_count}
+        self.widths = {"states": code.layout.size, "observations": observation.size, "masks": self.action_count}
         self.buffers = {
             name: code.inttoptr(
-                code.get(code.input, position), {"8": WORD, "4": FLOAT}.get(kind[-1], BYTE).as_pointer()
+                code.get(code.input, position),
+                {"8": WORD, "4": FLOAT}.get((kind or observation.dtype)[-1], BYTE).as_pointer(),
             )
             for position, (name, kind) in enumerate(BUFFERS.items())
         }
@@ -134,7 +135,7 @@ class _Batch:
         code, has_stepped = self.code, self.code.compare(self.get("elapsed"), ">", 0)
         is_terminal = code.compare(status, "!=", abi.RUNNING)
         terminated = code.and_(has_stepped, is_terminal)
-        truncated = code.and_(code.not_(is_terminal), code.compare(self.get("elapsed"), ">=", code.model.horizon))
+        truncated = code.and_(code.not_(is_terminal), code.compare(self.get("elapsed"), ">=", self.horizon))
         self.set("status", status)
         self.set("terminated", terminated)
         self.set("truncated", truncated)

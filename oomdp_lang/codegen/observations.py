@@ -1,4 +1,4 @@
-"""What an environment shows of a state: a vector of 32-bit floats."""
+"""What an environment shows of a state: a vector of floats."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -19,10 +19,14 @@ from oomdp_lang.syntax.diagnostics import OomdpError
 
 FLOAT = ll.FloatType()
 _LARGEST = float(np.finfo(np.float32).max)
+_EXACT_IN_FLOAT, _EXACT_IN_DOUBLE = 2**24, 2**53
+_TOO_LARGE = f"is {ir.VALUE}, and an observation cannot tell ints apart past ±2**53"
 
 
 class Observation(ABC):
     size: int
+    dtype = "f4"
+    """The NumPy type of its numbers."""
 
     @abstractmethod
     def columns(self) -> Iterator[tuple[str, float, float]]:
@@ -49,6 +53,10 @@ class Attributes(Observation):
             self.slices[name] = slice(end, end + sum(map(self._width, self.model.attributes_of(id_))))
             end = self.slices[name].stop
         self._limit(end)
+        attributes = (a for id_ in self.model.population.ids.values() for a in self.model.attributes_of(id_))
+        if any(_can_pass(type_, _EXACT_IN_FLOAT) for a in attributes for type_ in types.scalars(a.type)):
+            self.dtype = "f8"
+        self._number = DOUBLE if self.dtype == "f8" else FLOAT
 
     def _one_hot(self, type_: types.Type) -> range | None:
         if isinstance(type_, types.Ref):
@@ -75,10 +83,11 @@ class Attributes(Observation):
             yield from ((f"{name} == {self.model.show(value, type_)}", 0, 1) for value in values)
         else:
             low, high = (type_.bounds or (-np.inf, np.inf)) if isinstance(type_, types.Number) else (0, 1)
-            yield name, *(min(max(end, -_LARGEST), _LARGEST) for end in (low, high))  # type: ignore[misc]
+            most = _LARGEST if types.is_real(type_) else _EXACT_IN_DOUBLE
+            yield name, *(min(max(end, -most), most) for end in (low, high))  # type: ignore[misc]
 
     def emit(self, code: Emitter) -> None:
-        model, vector = self.model, code.bitcast(code.output, FLOAT.as_pointer())
+        model, vector = self.model, code.bitcast(code.output, self._number.as_pointer())
         for group in (group for group in model.population.groups.values() if group.ids):
             own = self.slices[model.population.names[group.ids[0]]]
             with code.count(len(group.ids)) as member:
@@ -99,15 +108,25 @@ class Attributes(Observation):
                 if values is not None:
                     with code.count(len(values)) as option:
                         is_it = code.compare(value, "==", code.plus(option, values.start))
-                        hot = code.select(is_it, FLOAT(1.0), FLOAT(0.0))
+                        hot = code.select(is_it, self._number(1.0), self._number(0.0))
                         code.put(out, code.add(code.mul(cell, WORD(len(values))), option), hot)
                 elif types.is_real(type_):
                     real = code.extreme(
                         "min", code.extreme("max", code.bitcast(value, DOUBLE), DOUBLE(-_LARGEST)), DOUBLE(_LARGEST)
                     )
-                    code.put(out, position, code.fptrunc(real, FLOAT))
+                    code.put(out, position, code.fptrunc(real, self._number))
                 else:
-                    code.put(out, position, code.sitofp(value, FLOAT))
+                    if _can_pass(type_, _EXACT_IN_DOUBLE):
+                        fits = code.between(value, WORD(-_EXACT_IN_DOUBLE), WORD(_EXACT_IN_DOUBLE))
+                        code.require(fits, attribute.span, f"`{attribute.name}` {_TOO_LARGE}", value)
+                    code.put(out, position, code.sitofp(value, self._number))
+
+
+def _can_pass(type_: types.Type, size: int) -> bool:
+    """Whether it is a type of ints, some of them larger than that."""
+    if not isinstance(type_, types.Number) or type_.is_real:
+        return False
+    return type_.bounds is None or max(map(abs, type_.bounds)) > size
 
 
 class Propositions(Observation):

@@ -1,25 +1,37 @@
 """A task as one Gymnasium environment, and as many."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from oomdp_lang.codegen.environments import REFRESH, RESET, SKIP
-from oomdp_lang.gym.batch import Batch
-from oomdp_lang.native import abi
+from oomdp_lang.codegen.environments import SKIP
+from oomdp_lang.gym.batch import NO_LIMIT, Batch
 from oomdp_lang.runtime.compiled import seed_word
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import OomdpError, unknown
 
 RENDERING: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 8}
+MAKE = "oomdp_lang.gym:make"
+NO_WRAPPERS: dict[str, Any] = {"order_enforce": False, "disable_env_checker": True}
+"""An environment truncates and checks its use by itself, so it needs none of the wrappers that slow a step."""
 _INFO = {"action_mask": "masks", "action_replaced": "replaced", "is_success": "succeeded"}
+
+
+def _options(given: dict[str, Any] | None, *known: str) -> list[Any]:
+    """The values of the known options of `reset`, in their order."""
+    for name in given or ():
+        if name not in known:
+            raise OomdpError(unknown("option of `reset`", str(name), known))
+    return [(given or {}).get(name) for name in known]
 
 
 class _OfTask:
@@ -58,17 +70,40 @@ class _OfTask:
 
 
 class Environment(_OfTask, gymnasium.Env[Any, Any]):
+    """One environment of a task."""
+
     metadata: dict[str, Any] = RENDERING
 
     def __init__(
-        self, task: Task, observation: str = "vector", illegal: str = "replace", render_mode: str | None = None
+        self,
+        task: Task,
+        observation: str = "vector",
+        illegal: str = "replace",
+        render_mode: str | None = None,
+        max_episode_steps: int | None = None,
     ) -> None:
+        self.metadata = dict(self.metadata)  # `SyncVectorEnv` writes into it.
         self._set_render_mode(render_mode)
-        self._batch = Batch(task, 1, observation, illegal, autoresets=False)
+        self._batch = Batch(task, 1, observation, illegal, max_episode_steps, autoresets=False)
         self.observation_space = self._batch.observation_space()
         self.action_space = gymnasium.spaces.Discrete(task.action_count)
         self._seeded_from: np.random.Generator | None = None
         self._connect()
+        settings = {"task": task, "observation": observation, "illegal": illegal, "render_mode": render_mode}
+        self.spec = EnvSpec("oomdp/task", MAKE, vector_entry_point=MAKE, kwargs=settings, **NO_WRAPPERS)
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """How to make it again. Wrappers such as `TimeAwareObservation` read the limit on steps here."""
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        # `gymnasium.make` sets one without a limit, as it expects only its own wrapper to truncate.
+        if (limit := self._batch.max_episode_steps) == NO_LIMIT:
+            self._spec = spec and replace(spec, kwargs={**spec.kwargs, "max_episode_steps": limit})
+        else:
+            self._spec = spec and replace(spec, max_episode_steps=limit)
 
     def _connect(self) -> None:
         """Memory views read one number several times as fast as NumPy does."""
@@ -89,14 +124,12 @@ class Environment(_OfTask, gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"state": state}` starts from that state."""
+        (state,) = _options(options, "state")
         super().reset(seed=seed)
         arrays = self._batch.arrays
         if self._seeded_from is not self.np_random:
             arrays["generators"][0], self._seeded_from = seed_word(self.np_random), self.np_random
-        arrays["commands"][0] = RESET
-        if (state := (options or {}).get("state")) is not None:
-            arrays["status"][0] = abi.GOAL if self.task.is_goal(state) else self.task.is_terminal(state)
-            arrays["states"][0], arrays["commands"][0] = state.array, REFRESH
+        self._batch.prepare_reset(0, {} if state is None else {0: state})
         self._advance()
         *_, observe, mask = self._views
         return observe(), {"action_mask": mask(), "action_replaced": False, "is_success": False}
@@ -141,9 +174,12 @@ class VectorEnvironment(_OfTask, VectorEnv[Any, Any, Any]):
         observation: str = "vector",
         illegal: str = "replace",
         render_mode: str | None = None,
+        max_episode_steps: int | None = None,
     ) -> None:
+        self.metadata = dict(self.metadata)
         self._set_render_mode(render_mode)
-        self._batch, self.num_envs = Batch(task, num_envs, observation, illegal, autoresets=True), num_envs
+        self._batch = Batch(task, num_envs, observation, illegal, max_episode_steps, autoresets=True)
+        self.num_envs = num_envs = int(num_envs)
         self.single_observation_space = self._batch.observation_space()
         self.single_action_space = gymnasium.spaces.Discrete(task.action_count)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -163,18 +199,30 @@ class VectorEnvironment(_OfTask, VectorEnv[Any, Any, Any]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """`options={"reset_mask": mask}` resets only some."""
-        arrays, chosen = self._batch.arrays, np.asarray((options or {}).get("reset_mask", self._everyone), np.bool_)
+        """Among the options, `reset_mask` resets only some, and `state` is a start for all or a list of one each."""
+        mask, state = _options(options, "reset_mask", "state")
+        arrays, chosen = self._batch.arrays, np.asarray(self._everyone if mask is None else mask, np.bool_)
+        states = state if isinstance(state, list | tuple) else [state] * self.num_envs
         seeds = range(int(seed), int(seed) + self.num_envs) if isinstance(seed, int | np.integer) else seed
-        if chosen.shape != (self.num_envs,) or (seeds is not None and len(seeds) != self.num_envs):
-            raise OomdpError(f"seeds and `reset_mask` need one entry for each of the {self.num_envs} environments")
+        if chosen.shape != (self.num_envs,) or {len(states), len(states if seeds is None else seeds)} != {
+            self.num_envs
+        }:
+            raise OomdpError(f"seeds, states and `reset_mask` need one entry for each of {self.num_envs} environments")
         if not (self._is_running or chosen.all()):
             raise ResetNeeded("the first `reset` must reset all environments")
-        for environment, own_seed in enumerate(() if seeds is None else seeds):
-            if own_seed is not None and chosen[environment]:
-                arrays["generators"][environment] = seed_word(seeding.np_random(own_seed)[0])
+        words = {
+            n: seed_word(seeding.np_random(int(own) if isinstance(own, np.integer) else own)[0])
+            for n, own in enumerate(() if seeds is None else seeds)
+            if own is not None and chosen[n]
+        }
         commands = arrays["commands"].copy()
-        arrays["commands"][:] = np.where(chosen, RESET, SKIP)
+        self._batch.prepare_reset(
+            chosen, {n: start for n, start in enumerate(states) if start is not None and chosen[n]}
+        )
+        arrays["commands"][~chosen] = SKIP
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+        arrays["generators"][list(words)] = list(words.values())
         self._advance()
         arrays["commands"][~chosen] = commands[~chosen]
         return self._batch.shaped(arrays["observations"]), self._info(chosen)
