@@ -4,11 +4,12 @@ import unicodedata
 from bisect import bisect_left
 from contextlib import suppress
 from pathlib import Path
+from zlib import crc32
 
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
-from pygls.uris import from_fs_path
+from pygls.uris import from_fs_path, uri_scheme
 from pygls.workspace import TextDocument
 
 from oomdp_lang import __version__
@@ -33,9 +34,23 @@ _analyses: dict[str, Analysis] = {}
 _Place = lsp.HoverParams | lsp.DefinitionParams | lsp.ReferenceParams | lsp.RenameParams | lsp.CompletionParams
 
 
+def _is_file(uri: str) -> bool:
+    return uri_scheme(uri) == "file"
+
+
+def _name(document: TextDocument) -> str:
+    """A document such as a `git:` revision has a file's path, and imports from its folder, but is not that file."""
+    return document.path if _is_file(document.uri) else f"{document.path} (copy {crc32(document.uri.encode()):x})"
+
+
+def _open_documents() -> dict[str, TextDocument]:
+    return {document.uri: document for document in server.workspace.text_documents.values()}
+
+
 def _open_document(name: str) -> TextDocument | None:
-    documents = server.workspace.text_documents.values()
-    return next((open_ for open_ in documents if Path(open_.path).resolve() == Path(name).resolve()), None)
+    """The one of that name, or else one that reaches the same file by another path."""
+    named = {_name(document): document for document in _open_documents().values()}
+    return named.get(name) or next((named[n] for n in named if Path(n).resolve() == Path(name).resolve()), None)
 
 
 def _read(path: Path) -> Source:
@@ -47,7 +62,7 @@ def _read(path: Path) -> Source:
 def _raw_line(source: Source, number: int) -> str:
     """The line as the editor has it: perhaps with a byte-order mark, or accents apart from their letters."""
     document = _open_document(source.name)
-    text = document.source if document else Path(source.name).read_text(encoding="utf-8")
+    text = document.source if document else Path(source.name).read_text(encoding="utf-8-sig")
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     return lines[min(number, len(lines) - 1)]
 
@@ -81,8 +96,18 @@ def _location(span: Span) -> lsp.Location:
     )
 
 
+def _analysis(uri: str) -> Analysis:
+    """That of an open document. It is made anew if an import has changed on disk, which no editor has to report."""
+    analysis, document = _analyses[uri], _open_documents()[uri]
+    with suppress(OomdpError):
+        is_missing_a_file = not analysis.program.files
+        if not is_missing_a_file and all(_read(Path(old.name)) == old for old in analysis.program.sources[1:]):
+            return analysis
+    return _analyse(document)
+
+
 def _mention(params: _Place) -> tuple[Analysis, Mention | None]:
-    analysis = _analyses[params.text_document.uri]
+    analysis = _analysis(params.text_document.uri)
     return analysis, analysis.mention_at(_offset(analysis.source, params.position))
 
 
@@ -95,21 +120,32 @@ def _published(found: Diagnostic, source: Source) -> lsp.Diagnostic:
     )
 
 
+def _analyse(document: TextDocument) -> Analysis:
+    analysis = _analyses[document.uri] = Analysis(Source.of(_name(document), document.source), _read)
+    errors = [_published(found, analysis.source) for found in analysis.diagnostics]
+    server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(document.uri, errors, document.version))
+    return analysis
+
+
+@server.feature(lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+def _check_imports(_: lsp.DidChangeWatchedFilesParams) -> None:
+    for uri in _open_documents():
+        _analysis(uri)
+
+
 @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
 @server.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
 @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
 @server.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
 def _check(params: lsp.DidChangeTextDocumentParams) -> None:
     """Checks the document again, and every open one with an import."""
-    changed, documents = params.text_document.uri, {d.uri: d for d in server.workspace.text_documents.values()}
+    changed, documents = params.text_document.uri, _open_documents()
     if changed not in documents:
         _analyses.pop(changed, None)
         server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(changed, []))
     for uri, document in documents.items():
         if uri == changed or "import" in document.source:
-            analysis = _analyses[uri] = Analysis(Source.of(document.path, document.source), _read)
-            errors = [_published(found, analysis.source) for found in analysis.diagnostics]
-            server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, errors, document.version))
+            _analyse(document)
 
 
 @server.feature(lsp.TEXT_DOCUMENT_HOVER)
@@ -146,12 +182,15 @@ def _completion(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
 
 @server.feature(lsp.TEXT_DOCUMENT_RENAME)
 def _rename(params: lsp.RenameParams) -> lsp.WorkspaceEdit | None:
-    """Renames in every open document that sees the declaration, and in what those import."""
+    """Renames in every open file that sees the declaration, and in what those import."""
     _, mention = _mention(params)
     if mention is None:
         return None
     home, edits = _location(mention.declared.span), dict[str, list[lsp.TextEdit]]()
-    for analysis in _analyses.values():
+    asking = params.text_document.uri
+    if not _is_file(asking) and home.uri != asking:
+        raise JsonRpcInvalidParams("this document is not a file, so it cannot rename what it imports")
+    for analysis in [_analysis(uri) for uri in _open_documents() if uri == asking or _is_file(uri)]:
         alike = (m for m in analysis.mentions if m.name is m.declared and m.name.text == mention.name.text)
         same = next((other for other in alike if _location(other.name.span) == home), None)
         try:

@@ -1,6 +1,7 @@
 """Drives `oomdp lsp` over its standard streams, as an editor does."""
 
 import json
+import re
 import subprocess
 import sys
 from itertools import count
@@ -44,7 +45,9 @@ class Client:
         while True:
             headers = dict(line.split(b": ") for line in iter(self._process.stdout.readline, b"\r\n"))
             message = json.loads(self._process.stdout.read(int(headers[b"Content-Length"])))
-            assert message.get("method") != "window/showMessage" or "clashes" in str(message), message
+            assert message.get("method") != "window/showMessage" or re.search("clashes|not a file", str(message)), (
+                message
+            )
             if is_wanted(message):
                 return message
 
@@ -56,9 +59,9 @@ class Client:
         answer = self._until(lambda message: message.get("id") == number)
         return answer.get("error") or answer["result"]
 
-    def show(self, path, text, method="didOpen"):
+    def show(self, path, text, method="didOpen", scheme="file"):
         """Opens or changes a document, and gives its errors."""
-        self.uri, self.text, version = path.as_uri(), text, next(self._numbers)
+        self.uri, self.text, version = path.as_uri().replace("file", scheme, 1), text, next(self._numbers)
         document = {"uri": self.uri, "version": version, "languageId": "oomdp", "text": text}
         self.tell(f"textDocument/{method}", textDocument=document, contentChanges=[{"text": text}])
         return self._until(lambda m: m.get("params", {}).get("version") == version)["params"]["diagnostics"]
@@ -174,6 +177,35 @@ def test_imports_see_unsaved_text_and_are_renamed_too(client, path):
     changes = client.at("rename", "|size", newName="n")["changes"]
     assert (len(changes[path.as_uri()]), edited(other, changes[client.uri])) == (5, other.replace("size", "n"))
     client.tell("textDocument/didClose", textDocument={"uri": client.uri})
+
+
+def test_an_import_is_renamed_as_it_is_on_disk_now(connection, path):
+    imported = path.with_name("base.oomdp")
+    imported.write_text("domain D const size = 1")
+    assert connection.show(path, 'import "base.oomdp"\nconst more = size + 1') == []
+    for text in ("domain D\n\n# Moved.\nconst size = 1\nconst twice = 2 * size\n", "domain D; const size = 1"):
+        imported.write_text(text, encoding="utf-8-sig")  # Editors do not count the byte-order mark.
+        changes = connection.at("rename", "= |size", newName="n")["changes"]
+        assert edited(text, changes[imported.as_uri()]) == text.replace("size", "n")
+    imported.unlink()
+    connection.tell("workspace/didChangeWatchedFiles", changes=[{"uri": imported.as_uri(), "type": 3}])
+    (error,) = connection._until(lambda m: m.get("params", {}).get("diagnostics"))["params"]["diagnostics"]
+    assert "there is no file" in error["message"]
+
+
+def test_a_revision_is_not_taken_for_its_file(connection, path):
+    imported, text = path.with_name("base.oomdp"), "domain D\nconst size = 1\n"
+    imported.write_text(text)
+    user = 'import "base.oomdp"\nconst more = size + 1'
+    assert connection.show(imported, "domain D\n\n\nconst past = 1", scheme="git") == []
+    assert list(connection.at("rename", "|past", newName="n")["changes"]) == [connection.uri]
+    assert connection.show(path, "\n" + user, scheme="git") == []
+    assert "not a file" in connection.at("rename", "= |size", newName="n")["message"]
+    assert connection.show(path, user) == []
+    changes = connection.at("rename", "= |size", newName="n")["changes"]
+    assert changes.keys() == {path.as_uri(), imported.as_uri()}
+    assert edited(text, changes[imported.as_uri()]) == text.replace("size", "n")
+    assert edited(user, changes[path.as_uri()]) == user.replace("size", "n")
 
 
 def test_formatting(client, path):
