@@ -6,7 +6,7 @@ import math
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 from typing import TYPE_CHECKING, Annotated, Any
@@ -26,6 +26,9 @@ Overrides = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 MaxStates = Annotated[int, typer.Option(min=1, metavar="N", help="Refuse a task with more reachable states.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
+
+ON_INTERRUPT: list[Callable[[], None]] = []
+"""What the main thread calls at Ctrl-C. The process then ends without unwinding the command's thread."""
 
 
 def pairs(texts: list[str] | None, option: str) -> dict[str, str]:

@@ -20,7 +20,7 @@ def fmt(
 ) -> None:
     """Format files in place."""
     is_sound = True
-    found = [sorted(given.rglob(f"*{SUFFIX}")) if given.is_dir() else [given] for given in paths]
+    found = [_domain_files(given) if given.is_dir() else [given] for given in paths]
     for path in chain(*found):
         try:
             if _reformat(path, check):
@@ -30,6 +30,10 @@ def fmt(
             show(error if isinstance(error, LocatedError) else f"error: {error}", is_result=False)
             is_sound = False
     raise typer.Exit(0 if is_sound else 1)
+
+
+def _domain_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() == SUFFIX and path.is_file())
 
 
 def _reformat(path: Path, only_asks: bool) -> bool:

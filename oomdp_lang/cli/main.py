@@ -10,7 +10,7 @@ import typer
 
 from oomdp_lang import __version__
 from oomdp_lang.cli import comparing, editing, exact, inspecting, learning, viewing
-from oomdp_lang.cli.console import show
+from oomdp_lang.cli.console import ON_INTERRUPT, show
 from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError
 
 INPUT_AT_FAULT, INTERRUPTED = 1, 130
@@ -67,6 +67,8 @@ def main(only_run: bool = False) -> NoReturn:
         while worker.is_alive():
             worker.join(0.1)
     except KeyboardInterrupt:
+        for action in tuple(ON_INTERRUPT):
+            action()
         os.write(sys.stderr.fileno(), b"\ninterrupted\n")
         os._exit(INTERRUPTED)
     sys.exit(statuses[-1])

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from oomdp_lang.cli.console import show
+from oomdp_lang.cli.console import ON_INTERRUPT, show
 from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError
 from oomdp_lang.view.playing import Game
 
@@ -36,7 +36,7 @@ def converse(game: Game) -> None:
 
 @contextmanager
 def _line_editing(completions: Callable[[str], list[str]]) -> Iterator[None]:
-    """History and Tab. Ctrl-C is read as a key: as a signal it would end the process with the terminal left raw."""
+    """History and Tab. Ctrl-C leaves, with the terminal as it was before the line editor made it raw."""
     if sys.platform == "win32":
         yield
         return
@@ -51,12 +51,16 @@ def _line_editing(completions: Callable[[str], list[str]]) -> Iterator[None]:
     readline.set_completer(complete)
     readline.set_completer_delims(" :=")
     is_libedit = "libedit" in (readline.__doc__ or "")
-    for binding in ["bind ^I rl_complete"] if is_libedit else ["tab: complete", r'"\C-c": "\C-e\C-uquit\n"']:
-        readline.parse_and_bind(binding)
-    usual, changed = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
-    changed[-1][termios.VINTR] = os.fpathconf(sys.stdin.fileno(), "PC_VDISABLE")
-    termios.tcsetattr(sys.stdin, termios.TCSANOW, changed)
+    readline.parse_and_bind("bind ^I rl_complete" if is_libedit else "tab: complete")
+    usual = termios.tcgetattr(sys.stdin)
+
+    def leave() -> None:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, usual)
+        os.write(sys.stdout.fileno(), b"\n")
+        os._exit(0)
+
+    ON_INTERRUPT.append(leave)
     try:
         yield
     finally:
-        termios.tcsetattr(sys.stdin, termios.TCSANOW, usual)
+        ON_INTERRUPT.remove(leave)

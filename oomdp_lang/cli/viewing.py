@@ -89,7 +89,7 @@ def new(
     """Write a small working domain to start from."""
     if name.name in ("", ".."):
         raise OomdpError(f"`{name}` is a folder; give a name, as in `oomdp new treasure`")
-    path, bundled = name if name.suffix == SUFFIX else name.with_name(name.name + SUFFIX), bundled_domains()
+    path, bundled = name if name.suffix.lower() == SUFFIX else name.with_name(name.name + SUFFIX), bundled_domains()
     if model is not None and model not in bundled:
         raise OomdpError(unknown("bundled domain", model, bundled))
     title = "".join(word[0].upper() + word[1:] for word in re.findall(r"[^\W_]+", path.stem))

@@ -123,3 +123,10 @@ def test_a_file_with_a_syntax_error_is_left_alone(tmp_path):
     finished = command("fmt", path, tmp_path / "missing.oomdp")
     assert finished.status == 1 and "never closed" in finished.err and "cannot read" in finished.err
     assert path.read_text() == "domain   D action a {"
+
+
+def test_a_folder_is_searched_for_files_in_any_case(tmp_path):
+    (tmp_path / "x.oomdp").mkdir()
+    (path := tmp_path / "x.oomdp" / "Y.OOMDP").write_text("domain   D")
+    assert command("fmt", tmp_path).status == 0
+    assert path.read_text() == "domain D\n"

@@ -3,6 +3,7 @@ import os
 import select
 import subprocess
 import sys
+from ctypes.util import find_library
 
 import pytest
 from helpers import BUNDLED, CASES, ROOT, command
@@ -74,22 +75,37 @@ def test_a_dead_end_can_be_undone(play):
     assert "the episode is stuck" in out and "undid" in out
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="drives GNU readline on a pseudo-terminal")
-def test_a_terminal_completes_names_and_is_left_as_it_was_by_ctrl_c():
+@pytest.mark.skipif(sys.platform != "linux", reason="drives a line editor on a pseudo-terminal")
+@pytest.mark.parametrize("library", ["readline", "edit"])
+def test_a_terminal_completes_names_and_is_left_as_it_was_by_ctrl_c(library):
+    import fcntl
     import pty
     import termios
 
+    def control_the_terminal():
+        os.setsid()
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+    environment = {**os.environ, "LD_PRELOAD": find_library(library) or pytest.skip(f"no lib{library} here")}
     ours, theirs = pty.openpty()
     before, heard = termios.tcgetattr(theirs), b""
     arguments = [sys.executable, "-m", "oomdp_lang", "play", "taxi"]
-    with subprocess.Popen(arguments, stdin=theirs, stdout=theirs, stderr=theirs, cwd=ROOT) as process:
+    with subprocess.Popen(
+        arguments,
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        cwd=ROOT,
+        env=environment,
+        preexec_fn=control_the_terminal,
+    ) as process:
         for prompts, keys in enumerate([b"drop\t\n", b"\x03"], 1):
             while heard.count(b"> ") < prompts:
                 assert select.select([ours], [], [], 60)[0], heard
                 heard += os.read(ours, 4096)
             os.write(ours, keys)
         assert process.wait(30) == 0
-    assert b"> dropoff" in heard and termios.tcgetattr(theirs) == before
+    assert b"step 1: dropoff" in heard and termios.tcgetattr(theirs) == before
     os.close(ours), os.close(theirs)
 
 
