@@ -82,9 +82,10 @@ def transfer():
     ):
         domain = oomdp.load(name)
         given = dict(domain.experiments["from_two"].parameters)
-        plain = learning_rate(domain.task(), episodes, method="scratch", **given)
-        for method, first, parameters in (("opt", "scratch", given), ("auto", "auto", {})):
-            policy = oomdp.learn(domain.task(source), (), first, source_episodes, 0, **parameters).policy
+        basic = {name: value for name, value in given.items() if name not in ("v", "iota", "tau", "temperature_step")}
+        plain = learning_rate(domain.task(), episodes, method="scratch", **basic)
+        policy = oomdp.learn(domain.task(source), (), "scratch", source_episodes, 0, **basic).policy
+        for method, parameters in (("opt", basic | {name: given[name] for name in ("v", "iota", "tau")}), ("auto", {})):
             ours = learning_rate(domain.task(), episodes, [policy], method=method, **parameters)
             rates(f"`{method}`, {name}", ours, "our Q-learning", plain, 1 / 3)
     spots = [(x, y) for x in range(9) for y in range(1, 9)]

@@ -12,6 +12,7 @@ import numpy as np
 from oomdp_lang import archive
 from oomdp_lang.experiment.plan import Job, Plan, read_saved
 from oomdp_lang.learning.run import Run, SourceUse
+from oomdp_lang.methods.arguments import share_of
 from oomdp_lang.model.program import Program
 from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.domain import Domain
@@ -99,16 +100,17 @@ def run_trial(plan: Plan, number: int, keeps_policies: bool, progress: Callable[
         task, sources = task_of(plan, job), [source_policy(source) for source in job.sources]
         given = [mapping(source.task, task, pairs) for source in sources for pairs in job.mappings]
         seed = seed_sequence(plan.seed, number, is_source, _stream(job))
+        learner, parameters = share_of(task, job.method, job.learner, job.parameters)
         return learn(
             task,
             sources,
             job.method,
             job.episodes,
             seed,
-            learner=job.learner,
+            learner=learner,
             mappings=given,
             progress=advance,
-            **dict[str, Any](job.parameters),
+            **dict[str, Any](parameters),
         )
 
     def outcome(result: Run) -> Outcome:

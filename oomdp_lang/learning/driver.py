@@ -18,6 +18,7 @@ _WHILE_OBSERVING = -2
 _DIVERGED = 1
 LARGEST_VALUE = 1e100
 _FIRST_LOG = 1024
+_NEVER = 2**62
 
 EPISODE = np.dtype([("return", "f8"), ("discounted", "f8"), ("steps", "i8"), ("reached_goal", "?")], align=True)
 _CURSOR = np.dtype(
@@ -93,16 +94,24 @@ def drive(
     progress: Callable[[int], None],
     checkpoints: Sequence[int] = (),
     at_checkpoint: Callable[[], None] = lambda: None,
+    at_pause: Callable[[], int] = lambda: _NEVER,
 ) -> np.ndarray:
-    """Spends the budget, and gives the log of the episodes. Progress and checkpoints count in the budget's unit."""
+    """Spends the budget, and gives the log of the episodes. Progress and checkpoints count in the budget's unit.
+
+    `at_pause` lets a method work outside the kernel. It is called before the first step, and then again after as many
+    steps as it last returned.
+    """
     cursor, whole = simulation.cursor[0], budget_used(simulation)[1]
     stops = [whole, *sorted({stop for stop in checkpoints if 0 < stop < whole}, reverse=True)]
+    pause = 0
     for budget in budgets():
+        if cursor["all_steps"] == pause:
+            pause += at_pause()
         if cursor["episode"] == len(simulation.episodes):
             room = min(2 * len(simulation.episodes), simulation.most_episodes)
             simulation = simulation._replace(episodes=np.resize(simulation.episodes, room))
         cursor["last_episode"], cursor["last_step"] = (
-            (len(simulation.episodes), stops[-1]) if simulation.most_steps else (stops[-1], -1)
+            (len(simulation.episodes), min(stops[-1], pause)) if simulation.most_steps else (stops[-1], pause)
         )
         result = _run(simulation, method, store.native, budget)
         if result == abi.NEEDS_ROOM:

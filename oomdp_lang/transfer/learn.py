@@ -1,6 +1,7 @@
 """Puts a task, a store, a method and its sources together, and runs them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from oomdp_lang.learning.q_learning import QLearning
 from oomdp_lang.learning.run import Run
 from oomdp_lang.learning.td import new_rule
 from oomdp_lang.learning.usage import OptionUse, new_option_use
-from oomdp_lang.model.vocabulary import LEARNERS, METHODS, WITHOUT_SOURCES
+from oomdp_lang.methods.arguments import check_taken, learner_of, parameters_of
+from oomdp_lang.model.vocabulary import WITHOUT_SOURCES
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, OomdpError, unknown
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, OomdpError
 from oomdp_lang.transfer.adviser import Manner
 from oomdp_lang.transfer.auto import new_auto
 from oomdp_lang.transfer.baselines import IntraOptionLearning, policy_reuse
@@ -27,6 +29,15 @@ from oomdp_lang.values.policy import Experience, Policy
 from oomdp_lang.values.table import TableStore
 
 
+@contextmanager
+def _memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise OomdpError("this machine ran out of memory; learn for fewer episodes, or with fewer objects") from None
+
+
+@_memory_explained()
 def learn(
     task: Task,
     sources: Sequence[Policy] = (),
@@ -47,11 +58,19 @@ def learn(
     The budget is so many `episodes` (1,000 by default), or else so many `steps`. In that unit, `progress` is told what
     is spent, and at each of the `checkpoints` before the end `at_checkpoint` gets the greedy policy so far.
     """
-    sources = [sources] if isinstance(sources, Policy) else list(sources)
-    learner = _learner(task, method, learner)
-    _check_request(sources, method)
+    _check_task(task)
+    sources = _listed(sources, Policy, "a source is a policy, such as `learn(task).policy`")
+    mappings = _listed(mappings, Mapping, "a mapping comes from `mapping` or `mappings`")
+    checkpoints = _listed(checkpoints, int | np.integer, "a checkpoint is a whole number")
+    for name, function in (("progress", progress), ("at_checkpoint", at_checkpoint)):
+        if not callable(function):
+            raise OomdpError(f"`{name}` must be a function, not {function!r:.80}")
+    learner = learner_of(task, method, learner)
+    if not sources and method not in WITHOUT_SOURCES:
+        raise OomdpError(f"the method `{method}` needs a source")
     episodes, steps = _budget(episodes, steps)
     given = checked_parameters(parameters)
+    check_taken(task, method, learner, given)
     mapped = map_sources([] if method == "scratch" else sources, task, list(mappings), method)
     used = _parameters(method, learner, given, task, mapped)
 
@@ -86,18 +105,25 @@ def learn(
     policy = Policy(task, store.frozen(), Experience(float(log["steps"][late:].mean()), *spread))
     returns, discounted, lengths, reached_goal = (log[name].copy() for name in log.dtype.names or ())
     uses = source_uses(mapped, task, use.steps[: -(-len(log) // use.period)])
+    used = {name: value for name, value in used.items() if name in parameters_of(task, method, learner)}
     return Run(policy, returns, discounted, lengths, reached_goal, method, learner, used, uses, use.period)
 
 
-def _learner(task: Task, method: str, asked: str | None) -> str:
-    """PRQL, SSO and `auto` are kinds of Q-learning, whatever learns their sources."""
+def _check_task(task: Any) -> None:
     if not isinstance(task, Task):
-        raise OomdpError(f"expected a task, such as `domain.task()`, but got {task!r}")
+        raise OomdpError(f"expected a task, such as `domain.task()`, but got {task!r:.80}")
     if isinstance(task.model.features, Diagnostic):
         raise CheckError([task.model.features])
-    if asked is not None and asked not in LEARNERS:
-        raise OomdpError(unknown("learner", asked, LEARNERS))
-    return "q" if method in ("prql", "sso", "auto") else asked or ("sarsa_lambda" if task.model.features else "q")
+
+
+def _listed(given: Any, kind: Any, rule: str) -> list[Any]:
+    """One thing of a kind may stand for a list of them, and None for an empty one."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    items = list(given) if is_several else [] if given is None else [given]
+    for item in items:
+        if not isinstance(item, kind):
+            raise OomdpError(f"{rule}, but got {item!r:.80}")
+    return items
 
 
 def _store(task: Task, options: Options, context: np.ndarray, q0: float, generator: np.ndarray) -> Any:
@@ -108,22 +134,13 @@ def _store(task: Task, options: Options, context: np.ndarray, q0: float, generat
     return LinearStore(task, options, context, q0, trail_length(task.horizon) + 1, generator)
 
 
-def _check_request(sources: list[Any], method: str) -> None:
-    for source in sources:
-        if not isinstance(source, Policy):
-            raise OomdpError(f"a source is a policy, such as `learn(task).policy`, but got {source!r}")
-    if method not in METHODS:
-        raise OomdpError(unknown("method", method, METHODS))
-    if not sources and method not in WITHOUT_SOURCES:
-        raise OomdpError(f"the method `{method}` needs a source")
-
-
 def _budget(episodes: Any, steps: Any) -> tuple[int, int]:
     """The most episodes, and the most steps or 0."""
     if episodes is not None and steps is not None:
         raise OomdpError("give a budget in `episodes` or in `steps`, not in both")
     for name, count, most in (("episodes", episodes, limits.EPISODES), ("steps", steps, limits.STEPS)):
-        if count is not None and not (isinstance(count, int | np.integer) and 1 <= count <= most):
+        is_whole = isinstance(count, int | np.integer) and not isinstance(count, bool)
+        if count is not None and not (is_whole and 1 <= count <= most):
             raise OomdpError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}")
     # An episode that starts in a terminal state takes no step, so steps alone might never run out.
     return (min(100 * int(steps), limits.EPISODES), int(steps)) if steps else (int(episodes or 1000), 0)
@@ -134,7 +151,7 @@ def _parameters(method: str, learner: str, given: Parameters, task: Task, source
     if method == "auto":
         # Features answer for any state, but where they were hardly updated the answer is noise.
         familiar = {"v": 10.0} if {source.policy.values.kind for source in sources} == {"features"} else {}
-        return familiar | {name: given[name] for name in ("alpha", "q0", "epsilon", "v") if name in given}
+        return familiar | given
     shared = learning_parameters(given, task, learner)
     if method in ("opt", "opt_one"):
         return shared | top_parameters(given, sources)
