@@ -24,15 +24,15 @@ UNUSUAL = dict.fromkeys(PARAMETERS, 1) | {
 def test_a_parameter_changes_the_run_or_is_refused(method):
     task = domain("puddles").task()
     source = oomdp.learn(domain("puddles").task("two"), method="scratch", episodes=5, seed=0).policy
-    plain = oomdp.learn(task, source, method, 60, 0)
+    plain = oomdp.learn(task, source, method, 200, 0)
     assert set(plain.parameters) <= set(parameters_of(task, method))
     for name, value in UNUSUAL.items():
         if name in parameters_of(task, method):
-            changed = oomdp.learn(task, source, method, 60, 0, **{name: value})
+            changed = oomdp.learn(task, source, method, 200, 0, **{name: value})
             assert not np.array_equal(changed.policy.values.q, plain.policy.values.q), name
         else:
             with pytest.raises(oomdp.OomdpError, match=f"no use for `{name}`"):
-                oomdp.learn(task, source, method, 60, 0, **{name: value})
+                oomdp.learn(task, source, method, 200, 0, **{name: value})
 
 
 @pytest.mark.parametrize(
