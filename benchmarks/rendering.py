@@ -8,7 +8,7 @@ import numpy as np
 
 import oomdp_lang as oomdp
 from oomdp_lang import view
-from oomdp_lang.model.program import bundled_domains
+from oomdp_lang.syntax.program import bundled_domains
 
 CROWD = "domain Crowd class Ant { x, y: int[0..199] = choose(0..199) } object ants[20000]: Ant action wait {}"
 

@@ -3,9 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from oomdp_lang.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from oomdp_lang.api import compile as compile
     from oomdp_lang.api import load as load
+    from oomdp_lang.errors import OomdpError as OomdpError
     from oomdp_lang.experiment.running import run_experiment as run_experiment
     from oomdp_lang.learning.run import Run as Run
     from oomdp_lang.model.signature import Signature as Signature
@@ -15,9 +18,9 @@ if TYPE_CHECKING:
     from oomdp_lang.planning.solution import Solution as Solution
     from oomdp_lang.planning.solution import evaluate as evaluate
     from oomdp_lang.planning.solution import solve as solve
+    from oomdp_lang.runtime.actions import Action as Action
     from oomdp_lang.runtime.compiled import Fault as Fault
     from oomdp_lang.runtime.domain import Domain as Domain
-    from oomdp_lang.runtime.state import Action as Action
     from oomdp_lang.runtime.state import State as State
     from oomdp_lang.runtime.task import Task as Task
     from oomdp_lang.spectral.basis import Basis as Basis
@@ -29,7 +32,6 @@ if TYPE_CHECKING:
     from oomdp_lang.spectral.taxonomy import compare as compare
     from oomdp_lang.spectral.translating import translate as translate
     from oomdp_lang.syntax.diagnostics import CheckError as CheckError
-    from oomdp_lang.syntax.diagnostics import OomdpError as OomdpError
     from oomdp_lang.transfer.learn import learn as learn
     from oomdp_lang.transfer.library import Library as Library
     from oomdp_lang.transfer.mappings import Mapping as Mapping
@@ -38,8 +40,6 @@ if TYPE_CHECKING:
     from oomdp_lang.transfer.playing import adapted as adapted
     from oomdp_lang.values.policy import Policy as Policy
     from oomdp_lang.values.storage import load_policy as load_policy
-
-__version__ = "0.2.0"
 
 _HOMES = {
     "api": ("load", "compile"),
@@ -57,12 +57,14 @@ _HOMES = {
     "experiment.running": ("run_experiment",),
     "learning.run": ("Run",),
     "values.policy": ("Policy",),
-    "syntax.diagnostics": ("OomdpError", "CheckError"),
+    "errors": ("OomdpError",),
+    "syntax.diagnostics": ("CheckError",),
     "model.signature": ("Signature",),
     "runtime.compiled": ("Fault",),
     "runtime.domain": ("Domain",),
     "runtime.task": ("Task",),
-    "runtime.state": ("State", "Action"),
+    "runtime.state": ("State",),
+    "runtime.actions": ("Action",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from oomdp_lang.model.program import load_program, locate, read_source
 from oomdp_lang.runtime.domain import Domain
+from oomdp_lang.syntax.program import load_program, locate, read_source
 from oomdp_lang.syntax.source import Source
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oomdp_lang import limits
-from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.errors import OomdpError
 
 
 def pack(kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:

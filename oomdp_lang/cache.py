@@ -7,8 +7,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.files import writing
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.errors import OomdpError
 
 
 def refuse_existing(path: Path) -> None:

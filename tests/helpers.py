@@ -11,7 +11,7 @@ import pytest
 
 import oomdp_lang as oomdp
 from oomdp_lang.cli.main import execute
-from oomdp_lang.model.program import bundled_domains
+from oomdp_lang.syntax.program import bundled_domains
 
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"

@@ -9,7 +9,7 @@ import oomdp_lang as oomdp
 from oomdp_lang import view
 from oomdp_lang.cli.viewing import description
 from oomdp_lang.model import ir
-from oomdp_lang.model.program import bundled_domains, read_source
+from oomdp_lang.syntax.program import bundled_domains, read_source
 
 IMAGES = Path(__file__).parent
 STEPS = 6
@@ -39,7 +39,7 @@ def code(*texts: str) -> str:
 def section(name: str, path: Path) -> str:
     domain = oomdp.load(path)
     task = domain.task()
-    model, settings = task.model, task.model.world.declarations.settings
+    model, settings = task.model, task.model.settings
     Image.fromarray(view.pixels(sample_state(task))).save(IMAGES / f"{name}.png", optimize=True)
     rewards = [code(settings["reward"].value.span.text)] if "reward" in settings else []
     if any(isinstance(node, ir.Reward) for node in ir.walk((*model.actions, *model.after))):

@@ -21,8 +21,8 @@ from oomdp_lang.cli.console import (
     show_json,
     status,
 )
+from oomdp_lang.errors import counted
 from oomdp_lang.files import refuse_existing
-from oomdp_lang.syntax.diagnostics import counted
 
 if TYPE_CHECKING:
     from oomdp_lang.spectral.taxonomy import Comparison

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oomdp_lang.syntax.diagnostics import printable
+from oomdp_lang.errors import printable
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task

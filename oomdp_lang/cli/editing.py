@@ -9,9 +9,10 @@ from typing import Annotated
 import typer
 
 from oomdp_lang.cli.console import show
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.files import write_text
-from oomdp_lang.model.program import SUFFIX, read_source
-from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError
+from oomdp_lang.syntax.diagnostics import LocatedError
+from oomdp_lang.syntax.program import SUFFIX, read_source
 
 
 def fmt(

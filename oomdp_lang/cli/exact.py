@@ -21,8 +21,8 @@ from oomdp_lang.cli.console import (
     show_json,
     status,
 )
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.files import refuse_existing
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 if TYPE_CHECKING:
     from oomdp_lang.planning.solution import Evaluation

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from oomdp_lang import limits
+from oomdp_lang.check import check_program, check_task
 from oomdp_lang.cli.console import (
     AsJson,
     File,
@@ -18,10 +19,10 @@ from oomdp_lang.cli.console import (
     show_json,
     status,
 )
-from oomdp_lang.model.checker import check_program, check_task
-from oomdp_lang.model.program import load_program, locate, read_source
+from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.model.task import TaskModel
-from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError, counted
+from oomdp_lang.syntax.diagnostics import LocatedError
+from oomdp_lang.syntax.program import load_program, locate, read_source
 
 _LISTED_ACTIONS = 40
 
@@ -70,7 +71,7 @@ def _explore(file: str, model: TaskModel, max_states: int) -> bool:
 def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Show a task's signature, its ground actions, and which objects keep their identity."""
     from oomdp_lang.model.identity import identities
-    from oomdp_lang.model.levels import tasks_of
+    from oomdp_lang.syntax.program import tasks_of
 
     chosen = load_task(file, task, overrides)
     model, count = chosen.model, chosen.action_count
@@ -89,7 +90,7 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
             }
         )
         return
-    actions = ", ".join(str(chosen.action_at(index)) for index in range(min(count, _LISTED_ACTIONS)))
+    actions = ", ".join(str(chosen.action_space.at(index)) for index in range(min(count, _LISTED_ACTIONS)))
     show(f"{model.domain_name}, task {chosen.label} (of {', '.join(tasks)})")
     show(f"signature {model.signature}, discount {model.discount:g}, horizon {model.horizon:,}")
     show(f"{counted(count, 'ground action')}: {actions}{', ...' * (count > _LISTED_ACTIONS)}")

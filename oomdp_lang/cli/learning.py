@@ -8,8 +8,8 @@ import typer
 
 from oomdp_lang import limits
 from oomdp_lang.cli.console import AsJson, Overrides, TaskName, pairs, show, show_json, status
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model.vocabulary import ALL_METHODS, LEARNERS, PARAMETERS
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 if TYPE_CHECKING:
     from oomdp_lang.experiment.plan import Plan
@@ -111,10 +111,10 @@ def _plan(
 
     is_manifest = file.endswith(".json") or (Path(file) / "manifest.json").is_file() and _is_not_bundled(file)
     domain = None if is_manifest else load(file)
+    from oomdp_lang.check import Request
     from oomdp_lang.experiment.folder import read_plan, versions
     from oomdp_lang.experiment.plan import make_plan
     from oomdp_lang.experiment.running import source_request
-    from oomdp_lang.model.experiments import Request
 
     if domain:
         requested = tuple(source_request(source, domain) for source in sources) if sources else None
@@ -129,7 +129,7 @@ def _plan(
 
 
 def _is_not_bundled(name: str) -> bool:
-    from oomdp_lang.model.program import bundled_domains
+    from oomdp_lang.syntax.program import bundled_domains
 
     return name not in bundled_domains()
 

@@ -8,10 +8,11 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from oomdp_lang import __version__
 from oomdp_lang.cli import comparing, editing, exact, inspecting, learning, viewing
 from oomdp_lang.cli.console import ON_INTERRUPT, show
-from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.syntax.diagnostics import LocatedError
+from oomdp_lang.version import __version__
 
 INPUT_AT_FAULT, INTERRUPTED = 1, 130
 _STACK_BYTES = 64 * 2**20

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from oomdp_lang.cli.console import ON_INTERRUPT, show
-from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.syntax.diagnostics import LocatedError
 from oomdp_lang.view.playing import Game
 
 

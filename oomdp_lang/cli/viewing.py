@@ -26,10 +26,9 @@ from oomdp_lang.cli.console import (
     status,
 )
 from oomdp_lang.cli.starter import STARTER
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.files import refuse_existing, write_text
-from oomdp_lang.model.levels import tasks_of
-from oomdp_lang.model.program import SUFFIX, bundled_domains, load_program, read_source
-from oomdp_lang.syntax.diagnostics import OomdpError, unknown
+from oomdp_lang.syntax.program import SUFFIX, bundled_domains, load_program, read_source, tasks_of
 from oomdp_lang.syntax.source import Source
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter, Members, emit
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, llvm_type
 from oomdp_lang.model import faults, ir, types
-from oomdp_lang.model.domains import is_over_objects
+from oomdp_lang.model.ir import is_over_objects
 
 _WIDE = ll.IntType(128)
 

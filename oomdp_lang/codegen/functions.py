@@ -163,5 +163,5 @@ def emit_legal(code: Emitter) -> None:
             code.put(mask, code.plus(number, start), code.zext(is_legal, BYTE))
             code.increase(count, code.zext(is_legal, WORD))
     guards = (action.requires.span for action in model.actions if action.requires)
-    code.fault_if(code.compare(code.load(count), "==", 0), next(guards, model.world.origin), DEAD_END)
+    code.fault_if(code.compare(code.load(count), "==", 0), next(guards, model.origin), DEAD_END)
     code.ret(code.load(count))

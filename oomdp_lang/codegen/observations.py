@@ -14,8 +14,8 @@ from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.functions import bind_arguments
 from oomdp_lang.codegen.layout import Layout
 from oomdp_lang.codegen.unit import DOUBLE, WORD
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir, types
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 FLOAT = ll.FloatType()
 _LARGEST = float(np.finfo(np.float32).max)
@@ -134,7 +134,7 @@ class Propositions(Observation):
 
     def __init__(self, layout: Layout) -> None:
         self.model = layout.model
-        self.props = self.model.groundable_props()
+        self.props = self.model.props
         if not self.props:
             raise OomdpError("this domain has no `prop` over objects, enums, bools or bounded ints to observe")
         self._limit(sum(prod(len(axis.values) for axis in axes) for _, axes in self.props))

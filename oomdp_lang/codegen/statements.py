@@ -9,8 +9,8 @@ from oomdp_lang.codegen.distributions import probability, remainder
 from oomdp_lang.codegen.emitter import Emitter, emit
 from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD
 from oomdp_lang.model import faults, ir, types
-from oomdp_lang.model.domains import is_over_objects
-from oomdp_lang.model.statements import PROBABILITY_SLACK, fixed_message, variable_of
+from oomdp_lang.model.faults import fixed_message
+from oomdp_lang.model.ir import PROBABILITY_SLACK, is_over_objects, variable_of
 
 _WORDS_A_PASS = 16
 

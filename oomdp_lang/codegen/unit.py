@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from llvmlite import ir as ll
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import types
 from oomdp_lang.native import abi
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.syntax.source import Span
 
 T = TypeVar("T")

@@ -2,22 +2,19 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from oomdp_lang.check import Meanings, check_program, meanings_of
 from oomdp_lang.editor.names import GLOBALS, space_of, uses, walk
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.checker import check_program, check_world, task_world
-from oomdp_lang.model.levels import tasks_of
-from oomdp_lang.model.program import Program, load_program
-from oomdp_lang.model.reserved import BUILT_IN_FUNCTIONS, KEYWORDS, RESERVED
-from oomdp_lang.model.world import World
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, LocatedError, OomdpError
+from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 from oomdp_lang.syntax.lexemes import CLOSERS, NAME, SOFT_KEYWORDS, lexemes
+from oomdp_lang.syntax.program import Program, load_program
+from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS, KEYWORDS, RESERVED
 from oomdp_lang.syntax.source import Source, Span
 
 _NAMED = GLOBALS | tree.Action | tree.Task | tree.Option | tree.Experiment
@@ -48,18 +45,12 @@ class Analysis:
             self.diagnostics = (Diagnostic(Span(source, 0, 0), str(error)),)
 
     @cached_property
-    def _worlds(self) -> list[World]:
-        """Each task's, checked again with a record of every expression."""
-        worlds = [task_world(self.program, task, {}) for task in tasks_of(self.program) if self.program.files]
-        for task, world in zip(tasks_of(self.program), worlds, strict=False):
-            world.seen = {}
-            with suppress(CheckError):
-                check_world(self.program, task, {}, world)
-        return worlds
+    def _meanings(self) -> Meanings:
+        return meanings_of(self.program)
 
-    @cached_property
-    def _seen(self) -> dict[tree.Node, Any]:
-        return {node: found for world in reversed(self._worlds) for node, found in (world.seen or {}).items()}
+    @property
+    def _seen(self) -> dict[tree.Node, ir.Expr | ir.Attribute]:
+        return self._meanings.nodes
 
     @cached_property
     def _declarations(self) -> dict[tree.Name, tree.Declaration]:
@@ -142,11 +133,11 @@ class Analysis:
                 owner = getattr(self._seen.get(node.owner), "type", None)
                 if not isinstance(owner, types.Ref):
                     return dict.fromkeys(("width", "height") if owner == types.GRID else (), "int")
-                cls = owner.cls
+                cls = owner.cls.name
             elif isinstance(node, tree.Object) and any(given.name.span.contains(place) for given in node.values):
-                cls = next((c for c in self._worlds[0].classes() if c.name == node.class_name.text), None)
-            if cls:
-                return {attribute.name: str(attribute.type) for attribute in self._worlds[0].attributes(cls)}
+                cls = node.class_name.text
+            if cls in self._meanings.attributes:
+                return {attribute.name: str(attribute.type) for attribute in self._meanings.attributes[cls]}
         for name, _, visible in uses(everything, {}) if not is_member else ():
             if name.span.contains(place):
                 local = {text: str(getattr(self._seen.get(found), "type", "local")) for text, found in visible.items()}

@@ -3,8 +3,8 @@
 from pygments.lexer import RegexLexer, bygroups, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Whitespace
 
-from oomdp_lang.model.reserved import BUILT_IN_FUNCTIONS, KEYWORDS
 from oomdp_lang.syntax.lexemes import NAME, SOFT_KEYWORDS
+from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS, KEYWORDS
 
 
 class OomdpLexer(RegexLexer):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from oomdp_lang.model.objects import binder_of
 from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.tree import binder_of
 
 GLOBALS = tree.Const | tree.Enum | tree.Class | tree.Function | tree.Effect | tree.Object
 Locals = Mapping[str, tree.Name]

@@ -12,12 +12,13 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import from_fs_path, uri_scheme
 from pygls.workspace import TextDocument
 
-from oomdp_lang import __version__
 from oomdp_lang.editor.analysis import Analysis, Mention, completions
 from oomdp_lang.editor.formatter import formatted
-from oomdp_lang.model.program import read_source
-from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, OomdpError
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
+from oomdp_lang.syntax.program import read_source
 from oomdp_lang.syntax.source import Source, Span
+from oomdp_lang.version import __version__
 
 _KINDS = {
     "keyword": lsp.CompletionItemKind.Keyword,

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from oomdp_lang.errors import counted, printable
 from oomdp_lang.experiment.results import WINDOW, MethodResults, Results, share_of
 from oomdp_lang.experiment.statistics import margins, moving_mean
-from oomdp_lang.syntax.diagnostics import counted, printable
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#555555", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -8,12 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from oomdp_lang import __version__, archive, limits
+from oomdp_lang import archive, limits
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.plan import Job, Plan
 from oomdp_lang.experiment.trial import Trial, trial_bytes, trial_of_bytes
 from oomdp_lang.files import write_text, writing
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.values.storage import SUFFIX
+from oomdp_lang.version import __version__
 
 MANIFEST = "manifest.json"
 VERSION = 1

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from oomdp_lang import archive, limits
+from oomdp_lang.check import Request
+from oomdp_lang.errors import OomdpError, counted, unknown
 from oomdp_lang.learning.parameters import checked_parameters
-from oomdp_lang.model.experiments import Request
-from oomdp_lang.model.levels import SETTINGS
 from oomdp_lang.model.vocabulary import ALL_METHODS, BASIS_METHODS, LEARNERS, PARAMETERS, WITHOUT_SOURCES
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError, counted, unknown
+from oomdp_lang.syntax.reserved import SETTINGS
 from oomdp_lang.transfer.fit import Verdict, drop_redundant, goal_text, misfit
 from oomdp_lang.transfer.library import BASIS_SUFFIX, Library
 from oomdp_lang.values.storage import SUFFIX, policy_of_bytes
@@ -169,7 +169,7 @@ class _Planner:
         return tuple(map(Request, [*smaller, *target.options]))
 
     def arm(self, method: Request, sources: Sequence[Request], point: Mapping[str, str]) -> Arm:
-        kind, declared = method.method or method.name, self._target.model.world.declared
+        kind, declared = method.method or method.name, self._target.model.declared_names
         if kind not in ALL_METHODS:
             raise OomdpError(unknown("method", kind, (*ALL_METHODS, ALONE)))
         overrides = {name: text for name, text in point.items() if name in declared or name in SETTINGS}
@@ -229,7 +229,7 @@ class _Planner:
             return self._saved_job(source.name)
         task = self._target.name if is_option else source.name
         # What a source task sets for itself is what makes it that task, so the target's overrides leave it alone.
-        own = () if is_option else self._domain.task(task).model.world.declarations.own
+        own = () if is_option else self._domain.task(task).model.own_settings
         overrides = {name: text for name, text in setting.overrides.items() if name not in own} | dict(source.overrides)
         parameters = {name: v for name, v in setting.parameters.items() if not (is_option and name == "q0")}
         if method in BASIS_METHODS:

@@ -6,18 +6,18 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from oomdp_lang.check import Request
+from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.experiment.folder import Folder
 from oomdp_lang.experiment.plan import Plan, make_plan
 from oomdp_lang.experiment.results import Results
 from oomdp_lang.experiment.trial import episodes_in_trial, task_of
 from oomdp_lang.experiment.workers import cluster_trials, local_trials
-from oomdp_lang.model.experiments import Request
 from oomdp_lang.planning.graph import TooManyStates, explore
 from oomdp_lang.planning.solution import solve
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.runtime.values import to_text
-from oomdp_lang.syntax.diagnostics import OomdpError, counted
 
 _SOLVED_STATES = 1_500_000
 _SOLVING_SECONDS = 20

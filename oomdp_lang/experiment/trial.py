@@ -13,10 +13,10 @@ from oomdp_lang import archive
 from oomdp_lang.experiment.plan import Job, Plan, read_saved
 from oomdp_lang.learning.run import Run, SourceUse
 from oomdp_lang.methods.arguments import share_of
-from oomdp_lang.model.program import Program
 from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.program import Program
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.transfer.learn import learn
 from oomdp_lang.transfer.mappings import mapping

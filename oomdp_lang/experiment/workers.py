@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from threading import Event
 
-from oomdp_lang import __version__
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.plan import Plan
 from oomdp_lang.experiment.trial import Trial, episodes_in_trial, run_trial
-from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.version import __version__
 
 _CONNECT_SECONDS = 10
 

@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 
 from oomdp_lang.api import load
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.gym.environment import NO_WRAPPERS, RENDERING, Environment, VectorEnvironment
-from oomdp_lang.model.program import bundled_domains
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError, unknown
+from oomdp_lang.syntax.program import bundled_domains
 
 _SETTINGS = ("observation", "illegal", "render_mode", "max_episode_steps")
 

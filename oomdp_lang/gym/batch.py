@@ -10,11 +10,11 @@ from gymnasium import spaces
 from oomdp_lang import limits
 from oomdp_lang.codegen import environments
 from oomdp_lang.codegen.observations import Attributes, Observation, Propositions
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
-from oomdp_lang.syntax.diagnostics import OomdpError, unknown
 
 OBSERVATIONS = ("vector", "objects", "propositions")
 NO_LIMIT = -1
@@ -102,7 +102,7 @@ class Batch:
         actions, arrays = self.arrays["actions"], self.arrays
         is_masked = arrays["masks"][np.arange(self.count), actions % self.task.action_count] == 0
         for environment in np.flatnonzero(is_masked & (arrays["commands"] == environments.STEP))[:1]:
-            self.task.legal_index(self.state(environment), int(actions[environment]))
+            self.task.action_space.legal_index(self.state(environment), int(actions[environment]))
 
     def error(self, result: int) -> OomdpError:
         if result == environments.BAD_ACTION:

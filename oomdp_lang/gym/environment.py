@@ -13,11 +13,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from oomdp_lang.codegen.environments import SKIP
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.gym.batch import NO_LIMIT, Batch
 from oomdp_lang.runtime.compiled import seed_word
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError, unknown
 
 RENDERING: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 8}
 MAKE = "oomdp_lang.gym:make"
@@ -141,7 +141,7 @@ class Environment(_OfTask, gymnasium.Env[Any, Any]):
         try:
             actions[0] = action
         except (TypeError, ValueError):
-            actions[0] = self.task.action_index(action)
+            actions[0] = self.task.action_space.index(action)
         batch = self._batch
         if batch.raises:
             batch.refuse_illegal()

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import as_real, call
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store
 
 _WHILE_OBSERVING = -2

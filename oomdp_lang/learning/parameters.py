@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model.vocabulary import parameter_error
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 Parameters = dict[str, float]
 

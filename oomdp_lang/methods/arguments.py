@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model.vocabulary import LEARNERS, METHODS
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError, unknown
 
 _EPSILON_GREEDY = ("alpha", "q0", "epsilon", "epsilon_decay")
 _PARAMETERS = {

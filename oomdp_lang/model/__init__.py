@@ -1,1 +1,1 @@
-"""From a syntax tree to the checked, typed model of one task."""
+"""The checked model of a task: frozen data, and pure functions of it."""

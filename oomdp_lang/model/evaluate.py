@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
@@ -182,3 +183,19 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in ("floor", "ceil", "sqrt", "hypot", "exp", "log")},
     **{name: getattr(math, name) for name in ("sin", "cos", "tan", "atan2")},
 }
+
+
+def declared_values(line: ir.For, evaluator: Evaluator | None = None) -> dict[tuple[int, ir.Attribute], Any]:
+    """The values that an `object` line gives without chance, by object and attribute."""
+    evaluator, values = evaluator or Evaluator(), {}
+    for index in ir.constant_range(line.domain) or ():
+        bindings = {line.local: index}
+        for statement in line.body:
+            if isinstance(statement, ir.Let):
+                bindings[statement.local] = evaluator.value(statement.value, bindings)
+            elif isinstance(statement, ir.Assign):
+                place = statement.places[0]
+                with suppress(NotConstant):
+                    owner = evaluator.value(place.owner, bindings)
+                    values[owner, place.attribute] = evaluator.value(statement.values[0], bindings)
+    return values

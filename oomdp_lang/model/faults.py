@@ -37,3 +37,7 @@ def no_values(node: ir.Fold) -> str:
 
 def several_matches(node: ir.Fold) -> str:
     return f"`the` found several matches in {node.domain.span.quoted}"
+
+
+def fixed_message(attribute: ir.Attribute, owner: str) -> str:
+    return f"cannot assign `{attribute.name}` of {owner}: the values of a task object are fixed"

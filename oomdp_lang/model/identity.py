@@ -18,8 +18,7 @@ def identities(model: TaskModel) -> list[Identity]:
     for cell in model.cells:
         name, cls = model.named[cell[0]], population.classes[cell[0]]
         group = (name or "").partition("[")[0]
-        mentions = [(usage.named if group == name else usage.indexed).get(group) for usage in model.world.rules]
-        where = min(filter(None, mentions), key=lambda span: span.start, default=None)
+        where = (model.first_named if group == name else model.first_indexed).get(group)
         if where and group != name:
             reason = f"keeps its identity: a rule indexes `{group}` at line {where.line}"
         elif where and not cell[1:]:

@@ -5,12 +5,14 @@ from itertools import combinations
 from math import prod
 from typing import Any
 
-from oomdp_lang.model.types import Class, Type, scalars
+from oomdp_lang.model.types import INT, Class, Ref, Type, scalars
 from oomdp_lang.syntax.source import Span
 from oomdp_lang.syntax.tree import Record
 
 VALUE = "\0"
 """Marks the place of the offending value in a fault's message."""
+PROBABILITY_SLACK = 1e-9
+"""How far a probability may lie outside 0..1, and a sum of them from 1."""
 
 
 class Axis(Record):
@@ -260,4 +262,23 @@ def constant_range(domain: Domain) -> range | None:
             return range(low, high + 1)
         case Items(items=Const(value=items)):
             return range(len(items))
+    return None
+
+
+def interval(span: Span, item_type: Type, values: range) -> Interval:
+    low, high = Const(span, INT, values.start), Const(span, INT, values.stop - 1)
+    return Interval(span, item_type, low, high)
+
+
+def is_over_objects(domain: Domain) -> bool:
+    return isinstance(domain, Interval) and isinstance(domain.item_type, Ref)
+
+
+def variable_of(value: Expr) -> Local | None:
+    """The local that an expression merely repeats."""
+    match value:
+        case Var():
+            return value.local
+        case Narrow(value=inner) | Op(name="widen", arguments=(inner,)):
+            return variable_of(inner)
     return None

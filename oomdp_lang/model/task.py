@@ -5,29 +5,33 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.features import Subset
-from oomdp_lang.model.population import Population
-from oomdp_lang.model.program import Program
+from oomdp_lang.model.marks import View
+from oomdp_lang.model.schema import Schema
 from oomdp_lang.model.signature import Signature
-from oomdp_lang.model.usage import Use
-from oomdp_lang.model.views import View
-from oomdp_lang.model.world import World
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import Diagnostic, OomdpError, unknown
+from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.program import Program
+from oomdp_lang.syntax.source import Span
 
 SUBGOAL_DISCOUNT = 0.99
 
 
 @dataclass(frozen=True, eq=False)
-class TaskModel:
+class TaskModel(Schema):
+    """One task once it is checked: its schema, its rules and its settings."""
+
     program: Program
     name: str
     overrides: Mapping[str, str]
-    world: World
-    """The task's names, for checking further formulas."""
-    population: Population
-    attributes: tuple[ir.Attribute, ...]
+    declared_names: tuple[str, ...]
+    """Constants, types, enum members, functions, effects and objects."""
+    settings: Mapping[str, tree.Setting]
+    """The text of those of `goal`, `terminal`, `reward`, `discount` and `horizon` that are given."""
+    own_settings: frozenset[str]
+    """The constants and settings that the task or a parent gives, and not the top level."""
     fixed_values: Mapping[tuple[int, ir.Attribute], Any]
     """The values of task objects. An array's fills every cell."""
     unset: frozenset[ir.Attribute]
@@ -41,8 +45,12 @@ class TaskModel:
     reward: ir.Expr
     discount: float
     horizon: int
-    named: tuple[str | None, ...]
-    """For each object, the name by which rules know it or its group."""
+    first_named: Mapping[str, Span]
+    """Where a rule first names an object or a group."""
+    first_indexed: Mapping[str, Span]
+    """Where a rule first indexes a group."""
+    props: tuple[tuple[ir.Function, tuple[ir.Axis, ...]], ...]
+    """The props about one state whose arguments can be listed."""
     options: Mapping[str, ir.Function]
     """The goal of each subgoal option."""
     features: tuple[Subset, ...] | Diagnostic
@@ -70,8 +78,14 @@ class TaskModel:
         return Signature(cls.name for cls in self.population.classes if not cls.is_task)
 
     @cached_property
-    def classes(self) -> dict[str, types.Class]:
-        return {cls.name: cls for cls in self.world.classes()}
+    def named(self) -> tuple[str | None, ...]:
+        """For each object, the name by which rules know it or its group."""
+        population = self.population
+        names: list[str | None] = [None] * len(population.names)
+        for name in self.first_named.keys() & population.groups.keys():
+            for id_ in population.groups[name].ids:
+                names[id_] = population.names[id_] if name in self.first_indexed else name
+        return tuple(names)
 
     @cached_property
     def cells(self) -> tuple[tuple[int, ...], ...]:
@@ -81,12 +95,6 @@ class TaskModel:
             settled = [self.fixed_values.get((id_, a)) for a in self.attributes_of(id_) if self.is_settled(id_, a)]
             cells.setdefault((cls.name, self.named[id_], *settled), []).append(id_)
         return tuple(map(tuple, cells.values()))
-
-    def attributes_of(self, id_: int) -> list[ir.Attribute]:
-        return [attribute for attribute in self.attributes if id_ in self.owners(attribute)]
-
-    def owners(self, attribute: ir.Attribute) -> range:
-        return self.population.extents[attribute.owner.name]
 
     def is_settled(self, id_: int, attribute: ir.Attribute) -> bool:
         """Whether the value is the same in every state, under every renaming."""
@@ -103,17 +111,3 @@ class TaskModel:
         for action in self.actions:
             starts.append(starts[-1] + action.ground_count)
         return tuple(starts)
-
-    def groundable_props(self) -> list[tuple[ir.Function, list[ir.Axis]]]:
-        """The props about one state whose arguments can be listed."""
-        world, found = self.world, []
-        for node in (node for node in world.declared.values() if isinstance(node, tree.Function) and node.is_prop):
-            prop, usage = world.function(node.name)
-            if Use.OLD not in usage.uses and all(
-                world.values_of(p.type, node.span) is not None for p in prop.parameters
-            ):
-                found.append((prop, [world.axis(parameter.type, node.span) for parameter in prop.parameters]))
-        return found
-
-    def show(self, value: Any, type_: types.Type) -> str:
-        return types.show(value, type_, self.population.names)

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle
 
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.domains import interval
 from oomdp_lang.model.grids import Grid
-from oomdp_lang.model.marks import Area, Loop, Mark, Point, Tile
+from oomdp_lang.model.ir import interval
+from oomdp_lang.model.marks import Area, Loop, Mark, Point, Tile, View
 from oomdp_lang.model.population import Group
+from oomdp_lang.model.schema import Schema
 from oomdp_lang.model.view_styles import COLOURS, SERIES, SHAPES, colour_by_value, number, pale
-from oomdp_lang.model.world import World
-from oomdp_lang.syntax import tree
 
 _POSITION_NAMES = ("pos", "position", "at", "loc", "location", "place", "cell")
 _OTHER_SHAPES = ("diamond", "square", "triangle", "cross", "ring")
@@ -19,14 +18,34 @@ _OTHER_COLOURS = tuple(colour for colour in SERIES if colour not in (COLOURS["bl
 _LARGEST_ARRAY = 10_000
 
 
+def default_view(
+    schema: Schema,
+    drawn: Sequence[Mark] = (),
+    hidden: frozenset[int] = frozenset(),
+    grid: Grid | None = None,
+    area: Area | None = None,
+) -> View:
+    """The view that has these parts, and the defaults for all others."""
+    everyone = set(range(len(schema.population.names)))
+    beneath, above = object_marks(schema, everyone.difference(hidden, *(mark.owners for mark in drawn)))
+    marks = [*beneath, *drawn, *above]
+    points = [point for group, point in placed_groups(schema).items() if not hidden.issuperset(group.ids)]
+    grid = grid or grid_of(points, schema)
+    area = area or area_of(points, grid)
+    if not marks and (array := array_mark(schema)):
+        marks, area = [array[0]], area or array[1]
+    is_board = bool(area) or any("x" in mark.fields for mark in marks)
+    return View(tuple(marks), is_board, area, grid, tiles_of(grid) if grid else {}, (), hidden)
+
+
 def is_point(type_: types.Type) -> bool:
     return isinstance(type_, types.Tuple) and [isinstance(item, types.Number) for item in type_.items] == [True, True]
 
 
-def position_of(owner: ir.Expr, world: World) -> Point | None:
+def position_of(owner: ir.Expr, schema: Schema) -> Point | None:
     """`x` and `y`; `col` and `row`, counted from the top; or an attribute that is a pair of numbers."""
     assert isinstance(owner.type, types.Ref)
-    span, attributes = owner.span, [a for a in world.attributes(owner.type.cls) if not a.axes]
+    span, attributes = owner.span, [a for a in schema.class_attributes(owner.type.cls) if not a.axes]
     numbers = {a.name: ir.Place(span, a.type, owner, a) for a in attributes if isinstance(a.type, types.Number)}
     if "x" in numbers and "y" in numbers:
         return numbers["x"], numbers["y"]
@@ -39,44 +58,44 @@ def position_of(owner: ir.Expr, world: World) -> Point | None:
     return None
 
 
-def placed_groups(world: World) -> dict[Group, Point]:
+def placed_groups(schema: Schema) -> dict[Group, Point]:
     """The `object` lines that have positions, each with that of its first object."""
-    groups = [group for group in world.population(world.origin).groups.values() if group.ids]
-    points = {g: position_of(ir.Const(world.origin, types.Ref(g.cls), g.ids[0]), world) for g in groups}
+    groups = [group for group in schema.population.groups.values() if group.ids]
+    points = {g: position_of(ir.Const(schema.origin, types.Ref(g.cls), g.ids[0]), schema) for g in groups}
     return {group: point for group, point in points.items() if point}
 
 
-def actor_of(world: World) -> Group | None:
+def actor_of(schema: Schema) -> Group | None:
     """The object that is likeliest to be the one that moves."""
-    return next((group for group in placed_groups(world) if group.is_single and not group.cls.is_task), None)
+    return next((group for group in placed_groups(schema) if group.is_single and not group.cls.is_task), None)
 
 
-def style_of(cls: types.Class, world: World) -> tuple[int, str]:
+def style_of(cls: types.Class, schema: Schema) -> tuple[int, str]:
     """A colour and a shape that tell a class from the others."""
-    actor, groups = actor_of(world), world.population(world.origin).groups.values()
+    actor, groups = actor_of(schema), schema.population.groups.values()
     if actor and actor.cls == cls:
         return COLOURS["blue"], "circle"
     target = next((group.cls for group in groups if group.cls.is_task and group.is_single), None)
     if cls == target:
         return COLOURS["green"], "star"
-    rank = [other for other in world.classes() if other not in (target, actor and actor.cls)]
+    rank = [other for other in schema.classes.values() if other not in (target, actor and actor.cls)]
     rank.sort(key=lambda other: all(group.cls != other for group in groups))
     if actor is None:
         return SERIES[rank.index(cls) % len(SERIES)], ("circle", *_OTHER_SHAPES)[rank.index(cls) % 4]
     return _OTHER_COLOURS[rank.index(cls) % len(_OTHER_COLOURS)], _OTHER_SHAPES[rank.index(cls) % len(_OTHER_SHAPES)]
 
 
-def object_marks(world: World, ids: set[int]) -> tuple[list[Mark], list[Mark]]:
+def object_marks(schema: Schema, ids: set[int]) -> tuple[list[Mark], list[Mark]]:
     """Marks for those of these objects that have positions: the ones that lie beneath all else, and the actor's."""
-    span, actor, beneath, above = world.origin, actor_of(world), list[Mark](), list[Mark]()
-    groups = placed_groups(world)
+    span, actor, beneath, above = schema.origin, actor_of(schema), list[Mark](), list[Mark]()
+    groups = placed_groups(schema)
     firsts = {group.cls: group for group in reversed(groups)} | ({actor.cls: actor} if actor else {})
-    taken = {style_of(cls, world)[0] for cls in firsts}
+    taken = {style_of(cls, schema)[0] for cls in firsts}
     spare_colours = cycle([colour for colour in SERIES if colour not in taken] or SERIES)
     for group in sorted(groups, key=lambda group: not group.cls.is_task):
         local = ir.Local("each", types.Ref(group.cls))
         owner = ir.Var(span, local.type, local)
-        point, (colour, shape) = position_of(owner, world), style_of(group.cls, world)
+        point, (colour, shape) = position_of(owner, schema), style_of(group.cls, schema)
         assert point
         colour = colour if firsts[group.cls] == group else next(spare_colours)
         fields = {"x": point[0], "y": point[1], "owner": owner}
@@ -87,10 +106,10 @@ def object_marks(world: World, ids: set[int]) -> tuple[list[Mark], list[Mark]]:
     return beneath, above
 
 
-def array_mark(world: World) -> tuple[Mark, Area] | None:
+def array_mark(schema: Schema) -> tuple[Mark, Area] | None:
     """The cells of the first array over two ranges that one object alone has."""
-    span, population = world.origin, world.population(world.origin)
-    for attribute in (a for group in population.groups.values() for a in world.attributes(group.cls)):
+    span, population = schema.origin, schema.population
+    for attribute in (a for group in population.groups.values() for a in schema.class_attributes(group.cls)):
         owners, axes = population.extents[attribute.owner.name], attribute.axes
         is_table = is_point(types.Tuple(tuple(axis.type for axis in axes))) and types.is_scalar(attribute.type)
         if not (is_table and len(owners) == 1 and 0 < attribute.cell_count <= _LARGEST_ARRAY):
@@ -126,10 +145,9 @@ def area_of(points: Sequence[Point], grid: Grid | None) -> Area | None:
     return Area(limits[0], limits[1], has_cells) if is_wide else None
 
 
-def grid_of(points: Sequence[Point], world: World) -> Grid | None:
+def grid_of(points: Sequence[Point], schema: Schema) -> Grid | None:
     """The first constant grid that spans the positions."""
-    names = [world.declared[name].name for name in world.names_of(tree.Const)]
-    grids = [constant.value for constant in world.each(world.constant, names) if constant.type == types.GRID]
+    grids = [constant.value for constant in schema.constants.values() if constant.type == types.GRID]
     area = area_of(points, None)
     for grid in grids if points else ():
         if area is None or (0 <= grid.width - area.x[1] <= 1 and 0 <= grid.height - area.y[1] <= 1):

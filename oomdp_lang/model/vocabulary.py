@@ -3,7 +3,7 @@
 import math
 from numbers import Real
 
-from oomdp_lang.syntax.diagnostics import unknown
+from oomdp_lang.errors import unknown
 
 METHODS = ("scratch", "opt", "opt_one", "opt_unrestricted", "prql", "sso", "value", "auto")
 EXTENSIONS = ("auto", "nystrom", "stretch", "tile", "patch")

@@ -21,7 +21,7 @@ from numba.core.caching import Cache
 from numba.core.compiler import CompileResult
 
 from oomdp_lang.cache import cache_folder, keep, recall
-from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.errors import OomdpError
 
 # Kernels see only a module's globals, so indented imports do not count. `ast` would add 0.3 s to every start.
 _IMPORT = re.compile(rb"\n(?:from (oomdp_lang[\w.]*) import (\([^)]*\)|.*)|import (oomdp_lang[\w.]*))")

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.planning.graph import StateGraph
 from oomdp_lang.planning.matrix import Matrix, starts_of
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.values.policy import Policy
 
 
@@ -80,7 +80,7 @@ def _weights_of_function(policy: Any, graph: StateGraph) -> np.ndarray:
         if min(chances.values(), default=0) < 0 or not abs(sum(chances.values()) - 1) <= 1e-9:
             raise OomdpError(f"the policy's probabilities {dict(chances)} do not sum to 1\n  {task.notes(state)[0]}")
         for action in (action for action, chance in chances.items() if chance):
-            choice = first + np.searchsorted(graph.actions[first:end], task.legal_index(state, action))
+            choice = first + np.searchsorted(graph.actions[first:end], task.action_space.legal_index(state, action))
             weights[choice] += chances[action]
             fresh = set(matrix.targets[matrix.entry_starts[choice] : matrix.entry_starts[choice + 1]].tolist()) - seen
             seen |= fresh

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.index import MISSING, Index, index_of, row_of
 from oomdp_lang.planning.expansion import START, Expansion
 from oomdp_lang.planning.matrix import renumber, reorder
 from oomdp_lang.planning.structure import attract
+from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
-from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError, OomdpError
+from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 
 Progress = Callable[[str], None]
 
@@ -173,4 +175,4 @@ def _too_many(task: Task, keys: np.ndarray, max_states: int) -> TooManyStates:
     else:
         message = f"after {len(keys):,} states, the transitions of `{task.name}` pass the limit on a table's memory"
     notes = (f"the attributes that vary most, in a sample of {len(sample):,} states: {varying}",) if most else ()
-    return TooManyStates([Diagnostic(most[0].span if most else task.model.world.origin, message, notes)])
+    return TooManyStates([Diagnostic(most[0].span if most else task.model.origin, message, notes)])

@@ -12,7 +12,7 @@ from oomdp_lang.syntax.diagnostics import Diagnostic
 def findings(graph: StateGraph) -> list[Diagnostic]:
     """Faults and a goal that cannot be reached are errors; an action that never applies is a warning."""
     model, found = graph.task.model, graph.faults()
-    goal = model.world.declarations.settings.get("goal")
+    goal = model.settings.get("goal")
     if not found:
         if goal and not (graph.status == abi.GOAL).any():
             found.append(Diagnostic(goal.span, f"the goal holds in none of the {len(graph):,} reachable states"))

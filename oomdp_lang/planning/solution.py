@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.planning.following import chain_of
 from oomdp_lang.planning.graph import Progress, StateGraph, explore
 from oomdp_lang.planning.iteration import TOLERANCE, choice_values, greedy
 from oomdp_lang.planning.matrix import NO_CHOICE, Matrix
 from oomdp_lang.planning.optimum import EndlessReward, Optimum, optimise
-from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.actions import Action
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError, OomdpError
+from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 from oomdp_lang.values.policy import Experience, Policy
 from oomdp_lang.values.table_values import TableValues
 
@@ -165,9 +167,9 @@ class Solution(Evaluation):
 
 def no_finite_value(graph: StateGraph, row: int, reason: str) -> NoFiniteValue:
     task = graph.task
-    setting = task.model.world.declarations.settings.get("discount")
+    setting = task.model.settings.get("discount")
     message = f"at discount 1 there is no finite value: {reason}. Use a discount below 1, or a horizon"
-    span = setting.span if setting else task.model.world.origin
+    span = setting.span if setting else task.model.origin
     return NoFiniteValue([Diagnostic(span, message, tuple(task.notes(graph.state(row))))])
 
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oomdp_lang.codegen.layout import UNSET, Layout, encode
+from oomdp_lang.errors import OomdpError, counted, unknown
 from oomdp_lang.model import ir
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.values import from_python
-from oomdp_lang.syntax.diagnostics import OomdpError, counted, unknown
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task

@@ -9,11 +9,12 @@ import numpy as np
 
 from oomdp_lang.codegen.layout import decode
 from oomdp_lang.codegen.unit import Unit
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
 from oomdp_lang.native.engine import Engine
-from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError, OomdpError
+from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 
 T = TypeVar("T")
 Seed = int | np.random.SeedSequence | np.random.Generator | None

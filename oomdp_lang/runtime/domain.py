@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from oomdp_lang.model.checker import check_program, check_task
-from oomdp_lang.model.program import Program
+from oomdp_lang.check import check_program, check_task
+from oomdp_lang.entry_points import entry_point
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.runtime.values import to_text
+from oomdp_lang.syntax.program import Program
 
 
 class Domain:
@@ -37,9 +38,7 @@ class Domain:
         return f"Domain({self.name}, tasks: {', '.join(self.tasks)})"
 
     def _repr_html_(self) -> str:
-        from oomdp_lang.view.notebook import domain_html
-
-        return domain_html(self)
+        return entry_point("domain_html")(self)
 
 
 def _from_sources(sources: Any) -> Domain:

@@ -30,7 +30,7 @@ class Keys:
         self.plan = plan = KeyPlan(layout)
         if (linked := sum(map(len, plan.linked_cells))) > limits.LINKED_OBJECTS:
             message = f"{linked:,} unnamed objects have references or relations; the limit is {limits.LINKED_OBJECTS:,}"
-            raise CheckError([Diagnostic(layout.model.world.origin, message)])
+            raise CheckError([Diagnostic(layout.model.origin, message)])
         self.compiled = Compiled(key_unit(plan), layout.model)
         self._own = local()
         self._search = None

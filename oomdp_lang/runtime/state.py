@@ -1,30 +1,20 @@
-"""States, the objects in them, and actions."""
+"""States, and the objects in them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from oomdp_lang.codegen.layout import decode
+from oomdp_lang.entry_points import entry_point
+from oomdp_lang.errors import unknown
 from oomdp_lang.model import ir
 from oomdp_lang.runtime.values import to_python, to_text
-from oomdp_lang.syntax.diagnostics import unknown
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
-
-
-@dataclass(frozen=True)
-class Action:
-    name: str
-    arguments: tuple[Any, ...]
-    index: int = field(compare=False)
-    """Its place among the task's ground actions."""
-
-    def __repr__(self) -> str:
-        return f"{self.name}({', '.join(map(to_text, self.arguments))})" if self.arguments else self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +76,7 @@ class State:
         return f"State({self})"
 
     def _repr_html_(self) -> str:
-        from oomdp_lang.view.notebook import state_html
-
-        return state_html(self)
+        return entry_point("state_html")(self)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,32 +1,34 @@
 """A task: one OO-MDP, compiled when it is first used."""
 
-from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from oomdp_lang.check import check_formula, check_task
 from oomdp_lang.codegen.functions import formula_unit, simulator_unit, tape_unit
 from oomdp_lang.codegen.layout import Layout, decode
+from oomdp_lang.entry_points import entry_point
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.checker import check_formula, check_task
-from oomdp_lang.model.evaluate import ConstantFault
-from oomdp_lang.model.objects import declared_values
-from oomdp_lang.model.program import Program
+from oomdp_lang.model.evaluate import ConstantFault, declared_values
 from oomdp_lang.model.signature import Signature
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
+from oomdp_lang.runtime.actions import Action, ActionLike, ActionSpace
 from oomdp_lang.runtime.building import build_state, words_with
 from oomdp_lang.runtime.compiled import Compiled, Seed, compiled_once, seed_word
 from oomdp_lang.runtime.keys import Keys
-from oomdp_lang.runtime.state import Action, State
-from oomdp_lang.runtime.values import from_python, to_python
-from oomdp_lang.syntax.diagnostics import OomdpError, counted, unknown
+from oomdp_lang.runtime.state import State
+from oomdp_lang.runtime.values import to_python
+from oomdp_lang.syntax.program import Program
 from oomdp_lang.syntax.source import Source
 
 if TYPE_CHECKING:
+    import gymnasium
+
     from oomdp_lang.runtime.outcomes import Outcomes
 
 AT_THE_START = "while making a start state"
@@ -38,6 +40,7 @@ class Task:
     def __init__(self, model: TaskModel) -> None:
         self.model = model
         self.layout = Layout(model)
+        self.action_space = ActionSpace(self)
         self._formulas: dict[tuple[str, types.Type | None], tuple[Compiled, types.Type]] = {}
         texts = tuple(source.text for source in model.program.sources)
         self._identity = (texts, model.name, model.subgoal, *sorted(model.overrides.items()))
@@ -67,12 +70,13 @@ class Task:
 
     @property
     def action_count(self) -> int:
-        return self.model.action_starts[-1]
+        """The number of ground actions."""
+        return len(self.action_space)
 
     @cached_property
     def ground_actions(self) -> tuple[Action, ...]:
         """Every action with every choice of arguments, legal or not."""
-        return tuple(map(self.action_at, range(self.action_count)))
+        return tuple(self.action_space)
 
     def reset(self, seed: Seed = None) -> State:
         words = np.empty(self.layout.size, np.int64)
@@ -86,27 +90,17 @@ class Task:
         """
         return build_state(self, {**(objects or {}), **more}, None)
 
-    def action(self, name: str, *arguments: Any) -> Action:
+    def action(self, name: str, *arguments: object) -> Action:
         """The ground action of that name and arguments; objects and enum members go by their names."""
-        model, names = self.model, [action.name for action in self.model.actions]
-        if name not in names:
-            raise OomdpError(unknown("action", name, names))
-        action, number = model.actions[names.index(name)], 0
-        if len(arguments) != len(action.axes):
-            raise OomdpError(f"`{name}` takes {counted(len(action.axes), 'argument')}, not {len(arguments)}")
-        for given, local, axis in zip(arguments, action.parameters, action.axes, strict=True):
-            value = from_python(given, axis.type, model, f"`{local.name}` of `{name}`")
-            number = number * len(axis.values) + model.choices(axis).index(value)
-        return self.action_at(model.action_starts[names.index(name)] + number)
+        return self.action_space.named(name, *arguments)
 
-    def action_at(self, index: int) -> Action:
-        model = self.model
-        position = bisect_right(model.action_starts, index) - 1
-        action, number, arguments = model.actions[position], index - model.action_starts[position], []
-        for axis in reversed(action.axes):
-            number, choice = divmod(number, len(axis.values))
-            arguments.append(to_python(model.choices(axis)[choice], axis.type, model))
-        return Action(action.name, tuple(reversed(arguments)), index)
+    def actions(self, state: State) -> list[Action]:
+        """The legal actions. A terminal state has none."""
+        return self.action_space.legal(state)
+
+    def action_mask(self, state: State) -> np.ndarray:
+        """Which ground actions are legal. In a terminal state none is."""
+        return self.action_space.mask(state)
 
     def is_goal(self, state: State) -> bool:
         return self._status(state) == abi.GOAL
@@ -115,25 +109,15 @@ class Task:
         """Whether `goal` or `terminal` holds."""
         return self._status(state) != abi.RUNNING
 
-    def action_mask(self, state: State) -> np.ndarray:
-        """Which ground actions are legal. In a terminal state none is."""
-        mask = np.zeros(self.action_count, np.bool_)
-        if not self.is_terminal(state):
-            self.simulator.run("legal", state.words, 0, mask, lambda: self.notes(state))
-        return mask
-
-    def actions(self, state: State) -> list[Action]:
-        return [self.action_at(index) for index in np.flatnonzero(self.action_mask(state)).tolist()]
-
-    def step(self, state: State, action: Action | str | int, seed: Seed = None) -> tuple[State, float]:
+    def step(self, state: State, action: ActionLike, seed: Seed = None) -> tuple[State, float]:
         """A sampled next state and reward."""
-        index, words = self.legal_index(state, action), np.empty(self.layout.size, np.int64)
+        index, words = self.action_space.legal_index(state, action), np.empty(self.layout.size, np.int64)
         self.simulator.run("step", state.words, index, words, lambda: self.notes(state, index), seed_word(seed))
         return State(self, words.tobytes()), float(self.simulator.context.view(np.float64)[abi.REWARD])
 
-    def transitions(self, state: State, action: Action | str | int) -> list[tuple[float, State, float]]:
+    def transitions(self, state: State, action: ActionLike) -> list[tuple[float, State, float]]:
         """Every outcome as (probability, next state, reward). Outcomes with equal states and rewards are one."""
-        return self._listed(self.outcomes(state, self.legal_index(state, action)))
+        return self._listed(self.outcomes(state, self.action_space.legal_index(state, action)))
 
     def starts(self) -> list[tuple[float, State]]:
         """Every start state with its probability."""
@@ -143,11 +127,15 @@ class Task:
         """The task of reaching an option's goal. Its policy, as a source, is that option."""
         return Task(self.model.for_subgoal(option))
 
-    def gym(self, num_envs: int | None = None, **settings: Any) -> Any:
-        """A `gymnasium.Env`, or with a number of environments a `gymnasium.vector.VectorEnv`."""
-        from oomdp_lang.gym import make
+    @overload
+    def gym(self, num_envs: None = None, **settings: object) -> "gymnasium.Env[np.ndarray, int]": ...
 
-        return make(self, num_envs, **settings)
+    @overload
+    def gym(self, num_envs: int, **settings: object) -> "gymnasium.vector.VectorEnv": ...
+
+    def gym(self, num_envs: int | None = None, **settings: object) -> object:
+        """A `gymnasium.Env`, or with a number of environments a `gymnasium.vector.VectorEnv`."""
+        return entry_point("environment")(self, num_envs, **settings)
 
     def holds(self, formula: str, state: State) -> bool:
         return self._evaluate(formula, state, types.BOOL)
@@ -192,7 +180,7 @@ class Task:
         """What a fault's message says of where the run was."""
         shown = str(state)
         shown = shown if len(shown) <= _LONGEST_NOTE else shown[:_LONGEST_NOTE] + " ..."
-        return [f"state: {shown}", *([] if action is None else [f"action: {self.action_at(action)}"])]
+        return [f"state: {shown}", *([] if action is None else [f"action: {self.action_space.at(action)}"])]
 
     def own(self, state: State) -> State:
         if not isinstance(state, State) or state.task != self or len(state.words) != 8 * self.layout.size:
@@ -200,30 +188,8 @@ class Task:
             raise OomdpError(f"expected a state of {self}, but got {given}")
         return state
 
-    @cached_property
-    def _actions_by_text(self) -> dict[str, Action]:
-        return {str(action).replace(" ", ""): action for action in self.ground_actions}
-
     def _status(self, state: State) -> int:
         return self.simulator.run("status", self.own(state).words, 0, None, lambda: self.notes(state))
-
-    def action_index(self, action: Action | str | int) -> int:
-        """The number of a ground action, given as an `Action`, as its text, or as that number."""
-        if isinstance(action, str):
-            action = self._actions_by_text.get(action.replace(" ", "")) or self.action(action)
-        if isinstance(action, Action):
-            is_ours = action.index < self.action_count and self.action_at(action.index) == action
-            action = action.index if is_ours else self.action(action.name, *action.arguments).index
-        if not isinstance(action, int | np.integer) or not 0 <= action < self.action_count:
-            raise OomdpError(f"expected an action, its name, or a number below {self.action_count}, but got {action!r}")
-        return int(action)
-
-    def legal_index(self, state: State, action: Action | str | int) -> int:
-        mask, index = self.action_mask(state), self.action_index(action)
-        if not mask[index]:
-            reason = "its `requires` does not hold" if mask.any() else "the state is terminal"
-            raise OomdpError(f"`{self.action_at(index)}` is not legal: {reason}\n  {self.notes(state)[0]}")
-        return index
 
     def _listed(self, outcomes: "Outcomes") -> list[tuple[float, State, float]]:
         for fault in outcomes.faults().values():
@@ -264,9 +230,7 @@ class Task:
         return f"Task({self.model.domain_name}.{self.label})"
 
     def _repr_html_(self) -> str:
-        from oomdp_lang.view.notebook import task_html
-
-        return task_html(self)
+        return entry_point("task_html")(self)
 
 
 def task_from_sources(

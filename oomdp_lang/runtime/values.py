@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import types
 from oomdp_lang.model.task import TaskModel
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 
 def to_python(value: Any, type_: types.Type, model: TaskModel) -> Any:

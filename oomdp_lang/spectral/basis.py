@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from oomdp_lang import __version__, archive, limits
+from oomdp_lang import archive, limits
+from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.files import writing
 from oomdp_lang.learning.parameters import checked_parameters
 from oomdp_lang.native.index import MISSING
@@ -15,9 +16,9 @@ from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.eigen import proto_value_functions
 from oomdp_lang.spectral.samples import Space, adjacency_of, collect
-from oomdp_lang.syntax.diagnostics import OomdpError, counted
 from oomdp_lang.transfer.library import BASIS_SUFFIX
 from oomdp_lang.values.storage import checked_states, task_header, task_of_header
+from oomdp_lang.version import __version__
 
 VERSION = 1
 WALK_LENGTH = 150

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError, counted, unknown
 from oomdp_lang.learning.parameters import Parameters, checked_parameters
 from oomdp_lang.model.vocabulary import EXTENSIONS
 from oomdp_lang.native import abi
@@ -14,7 +15,6 @@ from oomdp_lang.spectral.basis import WALK_LENGTH, Basis, basis_of, usual_size
 from oomdp_lang.spectral.extension import extend
 from oomdp_lang.spectral.least_squares import iterate
 from oomdp_lang.spectral.samples import Samples, collect
-from oomdp_lang.syntax.diagnostics import OomdpError, counted, unknown
 from oomdp_lang.values.policy import Experience, Policy
 from oomdp_lang.values.table_values import TableValues
 

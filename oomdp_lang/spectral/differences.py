@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from oomdp_lang.errors import counted
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING
 from oomdp_lang.runtime.state import State
 from oomdp_lang.spectral.alignment import Alignment
 from oomdp_lang.spectral.samples import Samples
-from oomdp_lang.syntax.diagnostics import counted
 from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.values.renaming import NO_ACTION, action_map, renamed
 
@@ -95,7 +95,7 @@ class Differences:
         rows, columns = np.nonzero(differs)
         if not len(rows):
             return None
-        action = self.second.task.action_at(int(theirs[columns[0]]))
+        action = self.second.task.action_space.at(int(theirs[columns[0]]))
         return f"`{action}` is legal in one task only, at {shown_state(self.second, self._running[rows[0]])}"
 
     @cached_property
@@ -178,7 +178,7 @@ def shown_state(samples: Samples, row: int) -> str:
 
 
 def shown_choice(samples: Samples, choice: int) -> str:
-    action = samples.task.action_at(int(samples.taken.actions[choice]))
+    action = samples.task.action_space.at(int(samples.taken.actions[choice]))
     return f"`{action}` at {shown_state(samples, samples.taken.owners[choice])}"
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.sparse import diags_array
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model.likeness import moves_alike
 from oomdp_lang.native.index import MISSING
 from oomdp_lang.spectral.alignment import Alignment, alignments, state_misfit
 from oomdp_lang.spectral.eigen import proto_value_functions
 from oomdp_lang.spectral.samples import Space
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 _PATCH_RADIUS = 3
 _MOSTLY = 0.9

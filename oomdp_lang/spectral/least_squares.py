@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array, diags_array
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.spectral.samples import Samples
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 MOST_WEIGHTS = 10_000
 _NEARLY_ONE = 1 - 1e-10

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import types
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, enter, index_of, new_index
@@ -19,7 +20,6 @@ from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.rows import keys_of, rows_in, words_of
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.values.table_values import states_of_keys
 
 _STEP = np.dtype([("state", "i4"), ("action", "i4"), ("next", "i4"), ("reward", "f8")], align=True)

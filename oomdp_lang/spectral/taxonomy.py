@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.likeness import are_alike, cells_read, cells_written, moves_alike
 from oomdp_lang.model.task import TaskModel
@@ -14,7 +15,7 @@ from oomdp_lang.spectral.alignment import Alignment, state_misfit
 from oomdp_lang.spectral.differences import Differences
 from oomdp_lang.spectral.samples import samples_of, why_not_discrete
 from oomdp_lang.spectral.witnesses import witnesses
-from oomdp_lang.syntax.diagnostics import LocatedError, OomdpError, counted
+from oomdp_lang.syntax.diagnostics import LocatedError
 from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.transfer.fit import misfit
 from oomdp_lang.transfer.mappings import mappings

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING
 from oomdp_lang.planning.graph import Progress, explore
@@ -16,7 +17,6 @@ from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.basis import Basis
 from oomdp_lang.spectral.extension import filled
 from oomdp_lang.spectral.samples import Samples, samples_of
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.transfer.translation import Translation
 from oomdp_lang.values.policy import Policy
 from oomdp_lang.values.renaming import NO_ACTION

@@ -35,7 +35,7 @@ def witnesses(source: Task, target: Task) -> dict[str, str]:
     for choice in running[:: 1 + len(running) // _TRIED_CHOICES]:
         ends = taken.owners[choice], taken.successors.indices[taken.successors.indptr[choice]]
         state, following = (State(source, alignment.values[row].tobytes()) for row in ends)
-        action = target.action_at(int(taken.actions[choice]))
+        action = target.action_space.at(int(taken.actions[choice]))
         is_admitted = status[ends[1]] >= 0 and action in source.actions(state)
         if is_admitted and source.step(state, action)[0] != following:
             return found | {"dynamics": f"the outcome differs for {shown_choice(samples, choice)}"}

@@ -5,8 +5,9 @@ import unicodedata
 
 from lark import Lark, UnexpectedInput, UnexpectedToken
 
+from oomdp_lang.errors import suggestion
 from oomdp_lang.syntax import habits
-from oomdp_lang.syntax.diagnostics import Diagnostic, suggestion
+from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.lexemes import CLOSERS, DECLARATION_KEYWORDS, SOFT_KEYWORDS, STATEMENT_KEYWORDS, Lexeme, lexemes
 from oomdp_lang.syntax.source import Source, Span
 

@@ -306,3 +306,17 @@ class Experiment(Declaration):
 
 class View(Declaration):
     entries: tuple[Entry, ...]
+
+
+def bare(node: Expr) -> Expr:
+    return bare(node.inner) if isinstance(node, Paren) else node
+
+
+def binder_of(members: Expr | None) -> Binder | None:
+    """`i in D`, which parses as a test of membership."""
+    if not isinstance(members, Comparison) or members.operators != ("in",):
+        return None
+    pattern = bare(members.operands[0])
+    items = pattern.items if isinstance(pattern, TupleOf) else (pattern,)
+    names = tuple(item for item in items if isinstance(item, Name))
+    return Binder(members.span, names, members.operands[1]) if len(names) == len(items) else None

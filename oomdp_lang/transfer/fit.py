@@ -84,7 +84,7 @@ def task_objects(model: TaskModel) -> Counter[tuple[str, ...]]:
 
 
 def goal_text(model: TaskModel) -> str:
-    return "".join(model.goal.body.span.text.split()) if "goal" in model.world.declarations.settings else ""
+    return "".join(model.goal.body.span.text.split()) if "goal" in model.settings else ""
 
 
 def drop_redundant(sources: Sequence[tuple[str, TaskModel]], target: TaskModel) -> list[Verdict]:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.driver import LARGEST_VALUE
 from oomdp_lang.learning.usage import OptionUse, count_use
 from oomdp_lang.native.kernel import helper
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.transfer import panel as cue
 from oomdp_lang.transfer.panel import Panel, cues_of, favours, new_panel, read_cues
 from oomdp_lang.values.weights import CLOSED

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.driver import Method, drive, new_simulation
 from oomdp_lang.learning.option_learning import option_learning, trail_length
 from oomdp_lang.learning.parameters import Parameters, checked_parameters, learning_parameters, with_defaults
@@ -18,7 +19,7 @@ from oomdp_lang.methods.arguments import check_taken, learner_of, parameters_of
 from oomdp_lang.model.vocabulary import WITHOUT_SOURCES
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, OomdpError
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.transfer.adviser import Manner
 from oomdp_lang.transfer.auto import new_auto
 from oomdp_lang.transfer.baselines import IntraOptionLearning, policy_reuse

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.transfer.fit import Verdict, drop_redundant, goal_text, misfit
 from oomdp_lang.values.policy import Policy
 from oomdp_lang.values.storage import SUFFIX, load_policy

@@ -7,10 +7,11 @@ from itertools import islice
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import types
-from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.actions import Action
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError, unknown
 from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.transfer.fit import misfit
 
@@ -43,7 +44,7 @@ class Mapping:
 
         index = self.source.action(action.name, *action.arguments).index
         image = renamed(action_map(self.source.model, self.target.model), index, np.array(self.chosen, np.int64))
-        return None if image == NO_ACTION else self.target.action_at(int(image))
+        return None if image == NO_ACTION else self.target.action_space.at(int(image))
 
     def __repr__(self) -> str:
         return ", ".join(f"{ours}={theirs}" for ours, theirs in self.objects.items()) or "no objects"

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.driver import drive, new_simulation
 from oomdp_lang.learning.td import Rule, epsilon_greedy, new_rule
 from oomdp_lang.native.intrinsics import array_at, call, load
 from oomdp_lang.native.kernel import Closure, method
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.transfer.adviser import Manner, new_adviser
 from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.transfer.fit import misfit

@@ -8,11 +8,11 @@ from statistics import fmean
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.learning.parameters import Parameters, with_defaults
 from oomdp_lang.learning.run import SourceUse
 from oomdp_lang.model import types
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError, counted
 from oomdp_lang.transfer.adviser import Manner, new_adviser
 from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit

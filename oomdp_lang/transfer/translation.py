@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from oomdp_lang.check import check_formula
 from oomdp_lang.codegen.functions import formula_unit
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.checker import check_formula
-from oomdp_lang.model.program import read_source
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.runtime.rows import call_on_rows, words_of
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, LocatedError, OomdpError, unknown
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, LocatedError
+from oomdp_lang.syntax.program import read_source
 from oomdp_lang.syntax.source import Source, Span
 from oomdp_lang.values.renaming import NO_ACTION
 
@@ -58,7 +59,7 @@ class Translation:
                 if ours in names and theirs in (action.name for action in target.model.actions):
                     by_name[ours] = theirs
                 else:
-                    by_ground[source.action_index(ours)] = target.action_index(theirs)
+                    by_ground[source.action_space.index(ours)] = target.action_space.index(theirs)
             except OomdpError as error:
                 raise self._error(ours, f"`{ours}` cannot stand for `{theirs}`: {error}") from None
         known = {(action.name, action.arguments): action.index for action in target.ground_actions}

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.kernel import Closure
+from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import address
-from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError
 
 UNKNOWN = 1
 

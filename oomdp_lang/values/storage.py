@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oomdp_lang import __version__, archive
+from oomdp_lang import archive
 from oomdp_lang.files import writing
 from oomdp_lang.model import types
 from oomdp_lang.runtime.rows import words_of
@@ -16,6 +16,7 @@ from oomdp_lang.syntax.source import Source
 from oomdp_lang.values.linear import LinearValues
 from oomdp_lang.values.policy import Experience, Policy, Values
 from oomdp_lang.values.table_values import TableValues, states_of_table, table_of_states
+from oomdp_lang.version import __version__
 
 SUFFIX = ".policy"
 VERSION = 1

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.intrinsics import random_below
 from oomdp_lang.native.kernel import helper
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.values.options import Options
 
 NO_SPOT = -1

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from oomdp_lang.errors import printable
 from oomdp_lang.model.view_styles import COLOURS
-from oomdp_lang.syntax.diagnostics import printable
 
 INK, FAINT, RULE, PAPER = 0x24272D, 0x666C76, 0xE2E0D9, COLOURS["white"]
 FONT_SIZE = 13

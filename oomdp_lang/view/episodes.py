@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import seed_sequence
-from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.view.canvas import FAINT, Canvas
 from oomdp_lang.view.panel import LINE
 from oomdp_lang.view.pictures import Picture, painter_of
@@ -39,7 +40,7 @@ class Moment(NamedTuple):
 
     def after(self, action: Action | str | int, generator: np.random.Generator) -> "Moment":
         task = self.state.task
-        action = task.action_at(task.action_index(action))
+        action = task.action_space.at(task.action_space.index(action))
         state, reward = task.step(self.state, action, generator)
         return Moment(state, self.step + 1, action, reward, self.total + reward)
 

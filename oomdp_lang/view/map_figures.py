@@ -15,7 +15,7 @@ from oomdp_lang.experiment.figures import STYLE
 from oomdp_lang.model import types
 from oomdp_lang.model.view_defaults import actor_of
 from oomdp_lang.model.view_styles import SERIES
-from oomdp_lang.runtime.state import Action
+from oomdp_lang.runtime.actions import Action
 from oomdp_lang.view.board import MARGIN
 from oomdp_lang.view.canvas import INK
 from oomdp_lang.view.pictures import painter_of
@@ -55,7 +55,7 @@ class _Backdrop:
 
     @staticmethod
     def of(sweep: Sweep) -> "_Backdrop | None":
-        painter, actor = painter_of(sweep.task), actor_of(sweep.task.model.world)
+        painter, actor = painter_of(sweep.task), actor_of(sweep.task.model)
         if not (painter.board and painter.scene.view.area and actor and sweep.is_over_position):
             return None
         shapes = [shape for shape in painter.scene.shapes(sweep.state) if shape.owner not in actor.ids]
@@ -101,7 +101,7 @@ def _draw_actions(sweep: Sweep, axes: Axes, backdrop: _Backdrop | None) -> None:
     used: list[Action] = sorted(set(sweep.actions.flat) - {None}, key=lambda action: action.index)
     is_scale = len({action.name for action in used}) == 1 and list(map(type, used[0].arguments)) == [int]
     if is_scale:
-        used = [sweep.task.action_at(index) for index in range(used[0].index, used[-1].index + 1)]
+        used = [sweep.task.action_space.at(index) for index in range(used[0].index, used[-1].index + 1)]
     numbers = {action: float(number) for number, action in enumerate(used)}
     ranks = np.array([numbers.get(action, np.nan) for action in sweep.actions.flat]).reshape(sweep.actions.shape)
     names, ticks = [shortened(str(action), 24) for action in used], range(0, len(used), len(used) // _MOST_TICKS + 1)

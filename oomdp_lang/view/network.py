@@ -44,7 +44,7 @@ class Network:
         self.nodes = [id_ for id_ in model.population.ids.values() if id_ in linked and id_ not in hidden]
         self._anchors = [id_ for id_ in self.nodes if id_ in targets]
         self._tokens = [id_ for id_ in self.nodes if id_ not in targets]
-        self._styles = {cls: style_of(cls, model.world) for cls in set(model.population.classes)}
+        self._styles = {cls: style_of(cls, model) for cls in set(model.population.classes)}
         self._drawn = frozenset(id_ for mark in scene.view.marks for id_ in mark.owners)
         self.edge_colours = {link: _EDGE_COLOURS[n % len(_EDGE_COLOURS)] for n, link in enumerate(self.links)}
         self._may_stack = len(self.links) == 1 and getattr(self.links[0].type, "optional", False) and not self._tokens

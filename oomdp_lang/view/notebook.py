@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError, counted
 from oomdp_lang.view.pictures import Picture, painter_of, picture
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def state_html(state: State) -> str:
 
 def task_html(task: Task) -> str:
     count = task.action_count
-    actions = [str(task.action_at(index)) for index in range(min(count, _LISTED_ACTIONS))]
+    actions = [str(task.action_space.at(index)) for index in range(min(count, _LISTED_ACTIONS))]
     rows = {
         "task": f"{task.model.domain_name}.{task.label}",
         "signature": task.signature,

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from oomdp_lang.errors import OomdpError, printable
 from oomdp_lang.files import writing
 from oomdp_lang.model import ir
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import OomdpError, printable
 from oomdp_lang.view.board import Board
 from oomdp_lang.view.canvas import PAPER, Canvas
 from oomdp_lang.view.network import Network

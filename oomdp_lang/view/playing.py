@@ -6,18 +6,19 @@ from itertools import compress, islice
 
 import numpy as np
 
+from oomdp_lang.check import check_formula
 from oomdp_lang.codegen.chance import Generator
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.layout import decode
 from oomdp_lang.codegen.observations import Propositions
 from oomdp_lang.codegen.unit import Unit
+from oomdp_lang.errors import OomdpError, printable, suggestion
 from oomdp_lang.model import ir
-from oomdp_lang.model.checker import check_formula
+from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Compiled
-from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.runtime.values import to_text
-from oomdp_lang.syntax.diagnostics import OomdpError, printable, suggestion
 from oomdp_lang.view import pictures
 from oomdp_lang.view.episodes import Moment, generator_of
 from oomdp_lang.view.scene import value_text
@@ -58,7 +59,7 @@ class Game:
         if not line:
             return self._take(self._now.action) if self._now.action else "type an action, or `help`"
         word = line.removeprefix(":")
-        command = _ALIASES.get(word, word) if word != line or word not in self.task.model.world.declared else word
+        command = _ALIASES.get(word, word) if word != line or word not in self.task.model.declared_names else word
         if command in COMMANDS and line not in action_names:
             return getattr(self, command)()
         if line.startswith(":"):
@@ -67,7 +68,7 @@ class Game:
         return self._take(action) if action else self._evaluate(line)
 
     def completions(self, typed: str) -> list[str]:
-        words = [*map(str, self._actions_at(self._legal()[:_COMPLETED])), *COMMANDS, *self.task.model.world.declared]
+        words = [*map(str, self._actions_at(self._legal()[:_COMPLETED])), *COMMANDS, *self.task.model.declared_names]
         return [word for word in dict.fromkeys(words) if word.startswith(typed)]
 
     def look(self) -> str:
@@ -98,7 +99,7 @@ class Game:
         return _listing("actions", numbered, len(legal), "actions")
 
     def props(self, most: int | None = None) -> str:
-        if not self.task.model.groundable_props():
+        if not self.task.model.props:
             return "" if most else "this domain has no `prop` whose arguments can be listed"
         propositions, compiled = self._propositions
         state, truth = self._now.state, np.empty(propositions.size, np.float32)
@@ -125,7 +126,7 @@ class Game:
         return np.flatnonzero([] if self._now.ending else self.task.action_mask(self._now.state))
 
     def _actions_at(self, indexes: np.ndarray) -> list[Action]:
-        return list(map(self.task.action_at, indexes.tolist()))
+        return list(map(self.task.action_space.at, indexes.tolist()))
 
     def _choices(self) -> str:
         ending = self._now.ending
@@ -133,12 +134,12 @@ class Game:
 
     def _action(self, line: str, action_names: list[str]) -> Action | None:
         """The action that a line means, or None for a formula."""
-        words, declared = _words(line), self.task.model.world.declared
+        words, declared = _words(line), self.task.model.declared_names
         if re.fullmatch("[0-9]{1,9}", line):
             self._refuse_if_ended()
             if not 1 <= int(line) <= len(legal := self._legal()):
                 raise OomdpError(f"the actions are numbered from 1 to {len(legal)}")
-            return self.task.action_at(int(legal[int(line) - 1]))
+            return self.task.action_space.at(int(legal[int(line) - 1]))
         if not words or not re.fullmatch(r"\w+(?:[\s(,]+-?\w+(?:\[\d+\])?)*[\s(),]*", line):
             return None
         names = [words[0]] if words[0] in action_names else [n for n in action_names if n.startswith(words[0])]

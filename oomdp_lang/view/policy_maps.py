@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.runtime.state import State
-from oomdp_lang.syntax.diagnostics import OomdpError, unknown
 from oomdp_lang.view.episodes import generator_of, start_of
 from oomdp_lang.view.pictures import Picture, check_suffix
 from oomdp_lang.view.sweeps import Sweep

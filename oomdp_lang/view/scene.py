@@ -10,15 +10,15 @@ import numpy as np
 
 from oomdp_lang.codegen.layout import decode
 from oomdp_lang.codegen.marks import LABEL_START, MOST_SHAPES, label_values, row_width, view_unit, words_of
+from oomdp_lang.errors import printable
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.marks import REAL_FIELDS, Mark
 from oomdp_lang.model.task import TaskModel
+from oomdp_lang.model.view_defaults import default_view
 from oomdp_lang.model.view_styles import SHAPES
-from oomdp_lang.model.views import default_view
 from oomdp_lang.runtime.compiled import Compiled, compiled_once
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import printable
 
 _MOST_CELLS, _MOST_OBJECTS = 24, 40
 
@@ -75,7 +75,7 @@ def _fact(name: str, value: Any, type_: types.Type, model: TaskModel) -> Fact:
 class Scene:
     def __init__(self, task: Task) -> None:
         self.task, self.model = task, task.model
-        self.view = task.model.view or default_view(task.model.world)
+        self.view = task.model.view or default_view(task.model)
         self._width = row_width(self.view)
 
     @compiled_once

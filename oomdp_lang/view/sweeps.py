@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oomdp_lang.check import check_formula
 from oomdp_lang.codegen.layout import decode, encode
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.checker import check_formula
 from oomdp_lang.model.view_defaults import actor_of, placed_groups
+from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
-from oomdp_lang.runtime.state import Action, State
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.syntax.parser import parse_formula
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.view.episodes import episode
@@ -100,8 +101,8 @@ def _name(owner: str, attribute: ir.Attribute, item: int | None) -> str:
 
 
 def _position_names(task: Task) -> list[str]:
-    actor = actor_of(task.model.world)
-    point = placed_groups(task.model.world)[actor] if actor else ()
+    actor = actor_of(task.model)
+    point = placed_groups(task.model)[actor] if actor else ()
     return [_name(actor.name, part.attribute, part.item) for part in point if actor and isinstance(part, ir.Place)]
 
 

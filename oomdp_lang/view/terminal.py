@@ -4,9 +4,9 @@ import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from oomdp_lang.errors import printable
 from oomdp_lang.model.marks import Tile
 from oomdp_lang.model.view_styles import COLOURS
-from oomdp_lang.syntax.diagnostics import printable
 from oomdp_lang.view.board import Board, Frame
 from oomdp_lang.view.canvas import XY, rgb
 from oomdp_lang.view.scene import Fact, Shape, shortened

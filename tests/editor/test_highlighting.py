@@ -8,8 +8,8 @@ from helpers import ROOT
 from pygments.lexers import get_lexer_for_filename
 from pygments.token import Error, Keyword, Name, Number, String
 
-from oomdp_lang.model.reserved import RESERVED
 from oomdp_lang.syntax.lexemes import NAME
+from oomdp_lang.syntax.reserved import RESERVED
 
 
 @pytest.fixture(scope="module")

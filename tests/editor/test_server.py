@@ -10,7 +10,7 @@ import pytest
 from helpers import ROOT
 
 from oomdp_lang.editor.analysis import Analysis
-from oomdp_lang.model.program import read_source
+from oomdp_lang.syntax.program import read_source
 
 TEXT = """domain Demo
 const size = 3

@@ -4,8 +4,8 @@ import pytest
 from helpers import command, domain, errors_of
 
 import oomdp_lang as oomdp
+from oomdp_lang.check import Request
 from oomdp_lang.experiment.plan import make_plan
-from oomdp_lang.model.experiments import Request
 
 LAMPS = """domain Lamps
 const n = 3

@@ -21,8 +21,8 @@ from helpers import CASES, ROOT, command, domain
 import oomdp_lang as oomdp
 from oomdp_lang.editor.formatter import formatted
 from oomdp_lang.experiment.folder import Folder, read_plan
-from oomdp_lang.model.reserved import RESERVED
 from oomdp_lang.syntax.lexemes import LEXEME
+from oomdp_lang.syntax.reserved import RESERVED
 from oomdp_lang.syntax.source import Source
 
 WORDS = [*sorted(RESERVED), *'{}()[],.:;=<+-*/%?"', "..", "[]", "0", "-1", "1e308", "9223372036854775807", "(0, 0.5)"]

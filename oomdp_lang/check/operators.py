@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from oomdp_lang.check.ranges import list_domain, named_domain
+from oomdp_lang.check.scope import Scope, check_expression
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.domains import bare, list_domain, named_domain
-from oomdp_lang.model.scope import Scope, check_expression
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.source import Span
+from oomdp_lang.syntax.tree import bare
 
 
 @check_expression.register
@@ -40,7 +41,7 @@ def _binary(node: tree.Binary, scope: Scope) -> ir.Expr:
 def _arithmetic_operands(nodes: Sequence[tree.Expr], scope: Scope) -> list[ir.Expr]:
     for node in nodes:
         if isinstance(node, tree.Conditional):
-            scope.world.report(node.span, "as an operand of arithmetic, an `if` needs parentheses")
+            scope.symbols.report(node.span, "as an operand of arithmetic, an `if` needs parentheses")
     return scope.operands(nodes)
 
 

@@ -4,15 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from oomdp_lang import limits
-from oomdp_lang.model.program import Program
-from oomdp_lang.model.reserved import RESERVED
+from oomdp_lang.errors import OomdpError, suggestion, unknown
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import Diagnostic, OomdpError, suggestion, unknown
+from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.parser import ParsedFile, parse_formula
+from oomdp_lang.syntax.program import DEFAULT_TASK, Program, tasks_of
+from oomdp_lang.syntax.reserved import RESERVED, SETTINGS
 from oomdp_lang.syntax.source import Source
-
-DEFAULT_TASK = "main"
-SETTINGS = ("goal", "terminal", "reward", "discount", "horizon")
 
 
 @dataclass
@@ -29,15 +27,6 @@ class Declarations:
     own: set[str] = field(default_factory=set)
     """The names and settings that the task or a parent gives."""
     errors: list[Diagnostic] = field(default_factory=list)
-
-
-def tasks_of(program: Program) -> dict[str, tree.Task | None]:
-    """The tasks by name, the default one first."""
-    tasks: dict[str, tree.Task | None] = {}
-    for node in program.declarations:
-        if isinstance(node, tree.Task):
-            tasks.setdefault(node.name.text, node)
-    return tasks or {DEFAULT_TASK: None}
 
 
 def declarations_of(program: Program, task: str, overrides: Mapping[str, str]) -> Declarations:

@@ -8,12 +8,14 @@ from importlib.resources import files
 from pathlib import Path
 
 from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError, suggestion
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, OomdpError, suggestion
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.syntax.parser import ParsedFile, parse_file
 from oomdp_lang.syntax.source import Source, Span
 
 SUFFIX = ".oomdp"
+DEFAULT_TASK = "main"
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 """A byte that did not decode, or one of the zeros that UTF-16 is full of."""
 
@@ -119,3 +121,12 @@ def load_program(source: Source, path: Path | None = None, read: Callable[[Path]
                 raise CheckError([Diagnostic(node.span, message)])
             parsed.append((parse_file(source), imported.parent))
     return Program(tuple(file for file, _ in parsed))
+
+
+def tasks_of(program: Program) -> dict[str, tree.Task | None]:
+    """The tasks by name, the default one first."""
+    tasks: dict[str, tree.Task | None] = {}
+    for node in program.declarations:
+        if isinstance(node, tree.Task):
+            tasks.setdefault(node.name.text, node)
+    return tasks or {DEFAULT_TASK: None}

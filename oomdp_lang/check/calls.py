@@ -3,21 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from oomdp_lang.check.ranges import check_binder, check_domain, list_domain, named_domain
+from oomdp_lang.check.scope import Abandon, Reach, Scope, check_expression
+from oomdp_lang.check.usage import Use
+from oomdp_lang.errors import counted, suggestion
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.domains import (
-    bare,
-    check_binder,
-    check_domain,
-    interval,
-    is_over_objects,
-    list_domain,
-    named_domain,
-)
-from oomdp_lang.model.reserved import AGGREGATES, BUILT_IN_FUNCTIONS, DRAWS, INT_FUNCTIONS, REAL_FUNCTIONS
-from oomdp_lang.model.scope import Abandon, Reach, Scope, check_expression
-from oomdp_lang.model.usage import Use
+from oomdp_lang.model.ir import interval, is_over_objects
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import Diagnostic, counted, suggestion
+from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.reserved import AGGREGATES, BUILT_IN_FUNCTIONS, DRAWS, INT_FUNCTIONS, REAL_FUNCTIONS
+from oomdp_lang.syntax.tree import bare
 
 _PROBABILITY = types.Number(True, (-1e-9, 1 + 1e-9))
 _NATURAL = types.Number(False, (0, types.INT_MAX))
@@ -28,13 +23,13 @@ _DRAW_RESULTS = {"bernoulli": types.BOOL, "binomial": types.INT, "poisson": type
 
 @check_expression.register
 def _call(node: tree.Call, scope: Scope) -> ir.Expr:
-    name, world = node.function.text, scope.world
+    name, symbols = node.function.text, scope.symbols
     if name in BUILT_IN_FUNCTIONS:
         return _built_in(node, name, scope)
     given = [scope.expr(argument) for argument in node.arguments]
-    match world.declared.get(name):
+    match symbols.declared.get(name):
         case tree.Function():
-            function, usage = world.function(node.function)
+            function, usage = symbols.function(node.function)
             arguments = check_arguments(node, given, function.parameters, scope)
             scope.calls(usage, node.span)
             return ir.Call(node.span, function.body.type, function, arguments)
@@ -42,7 +37,7 @@ def _call(node: tree.Call, scope: Scope) -> ir.Expr:
             scope.fail(node.span, f"`{name}` is an effect and gives no value; run it as a statement")
         case tree.Declaration():
             scope.fail(node.function.span, f"`{name}` is not a function")
-    world.unknown(node.function, "function", [*world.names_of(tree.Function), *BUILT_IN_FUNCTIONS])
+    symbols.unknown(node.function, "function", [*symbols.names_of(tree.Function), *BUILT_IN_FUNCTIONS])
 
 
 def check_arguments(
@@ -122,7 +117,7 @@ def _cells(node: tree.Call, scope: Scope) -> ir.Expr:
     grid = scope.constant(scope.coerce(scope.operand(node.arguments[0]), types.GRID, what), what).value
 
     def places(characters: str) -> ir.Const:
-        scope.world.spend(grid.width * grid.height // 4, node.span)
+        scope.symbols.spend(grid.width * grid.height // 4, node.span)
         cells = grid.cells(characters)
         return ir.Const(node.span, types.List(types.Tuple((types.INT, types.INT)), len(cells), len(cells)), cells)
 
@@ -193,7 +188,7 @@ def _aggregate(fold: ir.Fold, scope: Scope) -> ir.Expr:
         if members is not None and fold.condition is None and members.stop - members.start <= types.INT_MAX:
             return ir.Const(fold.span, types.INT, len(members))
         return replace(fold, type=types.INT)
-    if element.type == types.NEVER and kind in ("sum", "product", "distinct") and not scope.world.diagnostics:
+    if element.type == types.NEVER and kind in ("sum", "product", "distinct") and not scope.symbols.diagnostics:
         fold = replace(fold, element=(element := scope.widen(element, types.INT)))
     if kind == "choose":
         scope.use(Use.CHANCE, fold.span)

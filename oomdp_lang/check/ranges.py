@@ -1,25 +1,14 @@
-"""Checks what loops, quantifiers and `in` range over."""
+"""Checks iteration ranges: what loops, quantifiers and `in` go through."""
 
 from collections.abc import Sequence
 
+from oomdp_lang.check.scope import FROM_EMPTY_LIST, Reach, Scope
+from oomdp_lang.check.usage import Use
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.scope import FROM_EMPTY_LIST, Reach, Scope
-from oomdp_lang.model.usage import Use
+from oomdp_lang.model.ir import interval
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.source import Span
-
-
-def bare(node: tree.Expr) -> tree.Expr:
-    return bare(node.inner) if isinstance(node, tree.Paren) else node
-
-
-def interval(span: Span, item_type: types.Type, values: range) -> ir.Interval:
-    low, high = ir.Const(span, types.INT, values.start), ir.Const(span, types.INT, values.stop - 1)
-    return ir.Interval(span, item_type, low, high)
-
-
-def is_over_objects(domain: ir.Domain) -> bool:
-    return isinstance(domain, ir.Interval) and isinstance(domain.item_type, types.Ref)
+from oomdp_lang.syntax.tree import bare
 
 
 def named_domain(node: tree.Expr, scope: Scope) -> ir.Interval | None:
@@ -27,19 +16,19 @@ def named_domain(node: tree.Expr, scope: Scope) -> ir.Interval | None:
     node = bare(node)
     if not isinstance(node, tree.Name) or node.text in scope.locals:
         return None
-    world = scope.world
-    match world.declared.get(node.text):
+    symbols = scope.symbols
+    match symbols.declared.get(node.text):
         case tree.Enum(name=name) if name.text == node.text:
-            enum = world.enum(node.text)
+            enum = symbols.enum(node.text)
             return interval(node.span, enum, range(len(enum.members)))
         case tree.Class():
             scope.use(Use.OBJECTS, node.span)
-            cls = world.cls(node)
-            return interval(node.span, types.Ref(cls), world.population(node.span).extents[cls.name])
+            cls = symbols.cls(node)
+            return interval(node.span, types.Ref(cls), symbols.population(node.span).extents[cls.name])
         case tree.Object(members=members) if members is not None:
             scope.use(Use.OBJECTS, node.span)
             scope.usage.named.setdefault(node.text, node.span)
-            group = world.group(node)
+            group = symbols.group(node)
             return interval(node.span, types.Ref(group.cls), group.ids)
     return None
 
@@ -81,7 +70,7 @@ def unpack(value: ir.Expr, count: int, scope: Scope) -> Sequence[ir.Expr]:
     if isinstance(value.type, types.Tuple) and len(value.type.items) == count:
         return [tuple_item(value, position, value.span, scope) for position in range(count)]
     if value.type != types.NEVER:
-        scope.world.report(value.span, f"expected a tuple of {count}, but {value.span.quoted} gives {value.type}")
+        scope.symbols.report(value.span, f"expected a tuple of {count}, but {value.span.quoted} gives {value.type}")
     return [ir.Fail(value.span, types.NEVER, FROM_EMPTY_LIST)] * count
 
 

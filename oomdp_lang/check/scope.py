@@ -8,16 +8,16 @@ from functools import singledispatch
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from oomdp_lang import limits
+from oomdp_lang.check.usage import Usage, Use
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.evaluate import ConstantFault, Evaluator, NotConstant
-from oomdp_lang.model.reserved import KEYWORDS
-from oomdp_lang.model.usage import Usage, Use
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.reserved import KEYWORDS
 from oomdp_lang.syntax.source import Span
 
 if TYPE_CHECKING:
-    from oomdp_lang.model.world import World
+    from oomdp_lang.check.symbols import SymbolTable
 
 FROM_EMPTY_LIST = "this takes an item from a list that is empty"
 _STEPS_A_NODE = 5
@@ -40,13 +40,13 @@ def check_expression(node: tree.Expr, scope: "Scope") -> ir.Expr:
 
 @dataclass(frozen=True)
 class Scope:
-    world: "World"
+    symbols: "SymbolTable"
     usage: Usage = field(default_factory=Usage)
     locals: Mapping[str, ir.Expr] = field(default_factory=dict)
     reach: Reach = Reach.ALWAYS
 
     def fail(self, span: Span, message: str) -> NoReturn:
-        self.world.report(span, message)
+        self.symbols.report(span, message)
         raise Abandon
 
     def use(self, use: Use, span: Span) -> None:
@@ -56,11 +56,11 @@ class Scope:
     def binding(self, names: Sequence[tree.Name], values: Sequence[ir.Expr]) -> "Scope":
         seen: set[str] = set()
         for name, value in zip(names, values, strict=True):
-            self.world.note(name, value)
+            self.symbols.note(name, value)
             if name.text in KEYWORDS:
-                self.world.report(name.span, f"`{name.text}` is a keyword; pick another name")
+                self.symbols.report(name.span, f"`{name.text}` is a keyword; pick another name")
             elif name.text != "_" and name.text in seen:
-                self.world.report(name.span, f"`{name.text}` is declared twice")
+                self.symbols.report(name.span, f"`{name.text}` is declared twice")
             seen.add(name.text)
         return replace(self, locals={**self.locals, **{n.text: v for n, v in zip(names, values, strict=True)}})
 
@@ -80,18 +80,18 @@ class Scope:
         """Counts one node, and catches its abandonment."""
         self.usage.size += 1
         self.usage.span = self.usage.span or span
-        self.world.spend(_STEPS_A_NODE + len(self.locals) // 100, span)
-        self.world.depth += 1
+        self.symbols.spend(_STEPS_A_NODE + len(self.locals) // 100, span)
+        self.symbols.depth += 1
         try:
-            self.reaches_depth(self.world.depth, span)
+            self.reaches_depth(self.symbols.depth, span)
             with suppress(Abandon):
                 yield
         finally:
-            self.world.depth -= 1
+            self.symbols.depth -= 1
 
     def reaches_depth(self, depth: int, span: Span) -> None:
         if depth > limits.NESTING:
-            self.world.refuse(span, f"with what it uses, this is nested more than {limits.NESTING} levels deep")
+            self.symbols.refuse(span, f"with what it uses, this is nested more than {limits.NESTING} levels deep")
         self.usage.depth = max(self.usage.depth, depth)
 
     def calls(self, callee: Usage, span: Span) -> None:
@@ -99,16 +99,16 @@ class Scope:
         for use in callee.uses:
             self.use(use, span)
         self.usage.size += callee.size
-        self.reaches_depth(self.world.depth + callee.depth, span)
+        self.reaches_depth(self.symbols.depth + callee.depth, span)
         if self.usage.size > limits.INLINED_NODES:
-            self.world.refuse(span, f"with its calls written out, this has more than {limits.INLINED_NODES:,} parts")
+            self.symbols.refuse(span, f"with its calls written out, this has more than {limits.INLINED_NODES:,} parts")
         if self.reach == Reach.ALWAYS:
             known = self.usage.certain_faults
             known[:] = list(dict.fromkeys([*known, *callee.certain_faults]))[: limits.ERRORS]
 
     def expr(self, node: tree.Expr) -> ir.Expr:
         with self.nested(node.span):
-            return self.world.note(node, check_expression(node, self))
+            return self.symbols.note(node, check_expression(node, self))
         return ir.Fail(node.span, types.NEVER, FROM_EMPTY_LIST)
 
     def operands(self, nodes: Sequence[tree.Expr]) -> list[ir.Expr]:
@@ -136,7 +136,7 @@ class Scope:
     def coerce(self, value: ir.Expr, wanted: types.Type, what: str) -> ir.Expr:
         """The value as the wanted type, checked against its bounds."""
         if not types.fits(value.type, wanted):
-            self.world.report(value.span, f"{what} must be {wanted}, but {value.span.quoted} is {value.type}")
+            self.symbols.report(value.span, f"{what} must be {wanted}, but {value.span.quoted} is {value.type}")
             return ir.Fail(value.span, wanted, "")
         must_check = types.may_fall_outside(value.type, wanted)
         value = self.widen(value, types.unbounded(wanted))
@@ -180,14 +180,14 @@ class Scope:
         return ir.Select(span, types.unbounded(then.type), condition, then, otherwise)
 
     def constant(self, value: ir.Expr, what: str) -> ir.Const:
-        if isinstance(value, ir.Fail) and self.world.diagnostics:
+        if isinstance(value, ir.Fail) and self.symbols.diagnostics:
             raise Abandon
         try:
             return ir.Const(value.span, value.type, self._evaluated(value))
         except NotConstant:
             self.fail(value.span, f"{what} must be constant, but {value.span.quoted} is not")
         except ConstantFault as fault:
-            self.world.report_fault(fault.diagnostic)
+            self.symbols.report_fault(fault.diagnostic)
             raise Abandon from None
 
     def certain_fault(self, diagnostic: Diagnostic) -> None:
@@ -199,7 +199,7 @@ class Scope:
         try:
             return evaluator.value(node, {})
         finally:
-            self.world.spend(evaluator.steps, node.span)
+            self.symbols.spend(evaluator.steps, node.span)
 
     def _fold(self, node: ir.Expr, arguments: Sequence[ir.Expr]) -> ir.Expr:
         if not all(isinstance(argument, ir.Const) for argument in arguments):
@@ -211,7 +211,7 @@ class Scope:
         except ConstantFault as fault:
             # A guard may protect a constant that tasks vary, but none makes a written `1 / 0` right.
             if is_literal and self.reach != Reach.NEVER:
-                self.world.report_fault(fault.diagnostic)
+                self.symbols.report_fault(fault.diagnostic)
             else:
                 self.certain_fault(fault.diagnostic)
             return ir.Fail(fault.diagnostic.span, node.type, fault.diagnostic.message)

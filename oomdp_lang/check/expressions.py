@@ -4,14 +4,16 @@ import math
 from dataclasses import replace
 
 from oomdp_lang import limits
+from oomdp_lang.check.grids import read_grid
+from oomdp_lang.check.ranges import check_binder, named_domain, tuple_item, unpack
+from oomdp_lang.check.scope import Abandon, Scope, check_expression
+from oomdp_lang.check.usage import Use
+from oomdp_lang.errors import counted
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.domains import bare, check_binder, named_domain, tuple_item, unpack
-from oomdp_lang.model.grids import read_grid
-from oomdp_lang.model.reserved import BUILT_IN_FUNCTIONS, KEYWORDS
-from oomdp_lang.model.scope import Abandon, Scope, check_expression
-from oomdp_lang.model.usage import Use
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import CheckError, counted
+from oomdp_lang.syntax.diagnostics import CheckError
+from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS, KEYWORDS
+from oomdp_lang.syntax.tree import bare
 
 _LITERALS = {
     "true": (types.BOOL, True),
@@ -24,28 +26,28 @@ _PLACE = types.Tuple((types.INT, types.INT))
 
 @check_expression.register
 def _name(node: tree.Name, scope: Scope) -> ir.Expr:
-    name, world = node.text, scope.world
+    name, symbols = node.text, scope.symbols
     if name in scope.locals:
         return replace(scope.locals[name], span=node.span)
     if name in _LITERALS:
         return ir.Const(node.span, *_LITERALS[name], is_literal=True)
     if name in ("goal", "terminal", "stuck"):
-        function, usage = world.state_predicate(name, node.span)
+        function, usage = symbols.state_predicate(name, node.span)
         scope.calls(usage, node.span)
         scope.use(Use.STATE, node.span)
         return ir.Call(node.span, types.BOOL, function, ())
-    match world.declared.get(name):
+    match symbols.declared.get(name):
         case tree.Const():
-            return replace(world.constant(node), span=node.span)
+            return replace(symbols.constant(node), span=node.span)
         case tree.Enum() as declaration if name != declaration.name.text:
-            if world.declared.get(declaration.name.text) is not declaration:
+            if symbols.declared.get(declaration.name.text) is not declaration:
                 raise Abandon  # The enum's name is taken, which is reported.
-            enum = world.enum(declaration.name.text)
+            enum = symbols.enum(declaration.name.text)
             return ir.Const(node.span, enum, enum.positions[name])
         case tree.Object(members=None):
             scope.use(Use.OBJECTS, node.span)
             scope.usage.named.setdefault(name, node.span)
-            single = world.group(node)
+            single = symbols.group(node)
             return ir.Const(node.span, types.Ref(single.cls), single.ids[0])
         case tree.Object():
             scope.fail(node.span, f"`{name}` is a group, not one object; write `{name}[0]`, or range over it")
@@ -55,21 +57,21 @@ def _name(node: tree.Name, scope: Scope) -> ir.Expr:
             scope.fail(node.span, f"`{name}` is not a value; call it, as in `{name}(…)`")
     if name in KEYWORDS or name in BUILT_IN_FUNCTIONS:
         scope.fail(node.span, f"expected a value, but found the reserved word `{name}`")
-    if not world.skipped_words and (holder := _holder_of(name, scope)):
+    if not symbols.skipped_words and (holder := _holder_of(name, scope)):
         scope.fail(node.span, f"there is no name `{name}`; an attribute needs its object, as in `{holder}.{name}`")
-    world.unknown(node, "name", [*scope.locals, *world.declared, *_LITERALS, "goal", "terminal", "stuck"])
+    symbols.unknown(node, "name", [*scope.locals, *symbols.declared, *_LITERALS, "goal", "terminal", "stuck"])
 
 
 def _holder_of(attribute: str, scope: Scope) -> str | None:
     """A local or an object whose class has an attribute of that name."""
-    world = scope.world
-    world.spend(len(world.declared), world.origin)
+    symbols = scope.symbols
+    symbols.spend(len(symbols.declared), symbols.origin)
     holders = {name: v.type.cls for name, v in scope.locals.items() if isinstance(v.type, types.Ref)}
-    classes = {cls.name: cls for cls in world.classes()}
-    for name, node in world.declared.items():
+    classes = {cls.name: cls for cls in symbols.classes()}
+    for name, node in symbols.declared.items():
         if isinstance(node, tree.Object) and node.class_name.text in classes:
             holders.setdefault(f"{name}[0]" if node.members else name, classes[node.class_name.text])
-    return next((name for name, cls in holders.items() if attribute in world.attribute_declarations(cls)), None)
+    return next((name for name, cls in holders.items() if attribute in symbols.attribute_declarations(cls)), None)
 
 
 @check_expression.register
@@ -92,7 +94,7 @@ def _grid(node: tree.GridText, scope: Scope) -> ir.Expr:
     try:
         return ir.Const(node.span, types.GRID, read_grid(node.span))
     except CheckError as error:
-        scope.world.diagnostics += error.diagnostics
+        scope.symbols.diagnostics += error.diagnostics
         raise Abandon from None
 
 
@@ -158,11 +160,11 @@ def check_member(node: tree.Member, scope: Scope) -> ir.Expr:
     owner, name = scope.operand(node.owner), node.name.text
     if owner.type == types.GRID:
         if name not in ("width", "height"):
-            scope.world.unknown(node.name, "attribute", ("width", "height"), " of a grid")
+            scope.symbols.unknown(node.name, "attribute", ("width", "height"), " of a grid")
         return scope.op(node.span, types.INT, name, owner)
     if not isinstance(owner.type, types.Ref):
         scope.fail(node.name.span, f"{owner.span.quoted} is {owner.type}, so it has no attribute `{name}`")
-    attribute = scope.world.attribute(owner.type.cls, node.name)
+    attribute = scope.symbols.attribute(owner.type.cls, node.name)
     scope.use(Use.STATE, node.span)
     if owner.type.optional:
         owner = scope.narrow(owner, types.Ref(owner.type.cls), f"{owner.span.quoted} is none, so it has no `{name}`")
@@ -219,7 +221,7 @@ def _position(node: tree.Index, index: ir.Expr, lengths: range, scope: Scope) ->
 
 def _group_member(node: tree.Index, group: ir.Interval, scope: Scope) -> ir.Expr:
     name, ids = group.span.text, ir.constant_range(group) or range(0)
-    if not isinstance(scope.world.declared[name], tree.Object):
+    if not isinstance(scope.symbols.declared[name], tree.Object):
         kind = "a class, whose objects have no order" if isinstance(group.item_type, types.Ref) else "an enum"
         scope.fail(node.span, f"`{name}` is {kind}, so it cannot be indexed")
     scope.usage.indexed.setdefault(name, node.span)

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oomdp_lang import limits
+from oomdp_lang.check.scope import Scope
+from oomdp_lang.check.symbols import SymbolTable
+from oomdp_lang.errors import unknown
 from oomdp_lang.model import types
-from oomdp_lang.model.levels import SETTINGS, tasks_of
-from oomdp_lang.model.program import Program
-from oomdp_lang.model.scope import Scope
 from oomdp_lang.model.vocabulary import ALL_METHODS, LEARNERS, PARAMETERS, parameter_error
-from oomdp_lang.model.world import World
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import Diagnostic, unknown
+from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.program import Program, tasks_of
+from oomdp_lang.syntax.reserved import SETTINGS
 
 _COUNTS = {"episodes": limits.EPISODES, "source_episodes": limits.EPISODES, "trials": limits.TRIALS}
 _OF_A_SOURCE = ("episodes", "from", "set", "param")
@@ -52,10 +53,10 @@ class Request:
         return replace(base, **{**own, **merged})
 
 
-def check_experiments(program: Program, world: World) -> tuple[dict[str, Request], list[Diagnostic]]:
-    """The experiments by name, the default one first, and their errors. The world is the default task's."""
+def check_experiments(program: Program, symbols: SymbolTable) -> tuple[dict[str, Request], list[Diagnostic]]:
+    """The experiments by name, the default one first, and their errors. The symbol table is the default task's."""
     nodes = {node.name.text: node for node in program.declarations if isinstance(node, tree.Experiment)}
-    reader = _Reader(Scope(world), list(tasks_of(program)))
+    reader = _Reader(Scope(symbols), list(tasks_of(program)))
 
     def resolved(node: tree.Experiment, heirs: tuple[tree.Experiment, ...] = ()) -> Request:
         own = reader.block(node.name.text, node.entries, _OF_AN_EXPERIMENT)
@@ -67,21 +68,21 @@ def check_experiments(program: Program, world: World) -> tuple[dict[str, Request
             reader.scope.fail(node.parent.span, f"the experiment `{node.name.text}` extends itself")
         return own.over(resolved(nodes[node.parent.text], (*heirs, node)))
 
-    requests = world.each(resolved, nodes.values())
-    errors = [error for error in world.diagnostics if any(node.span.contains(error.span) for node in nodes.values())]
+    requests = symbols.each(resolved, nodes.values())
+    errors = [error for error in symbols.diagnostics if any(node.span.contains(error.span) for node in nodes.values())]
     return {request.name: request for request in requests}, errors
 
 
 class _Reader:
     def __init__(self, scope: Scope, tasks: list[str]) -> None:
-        self.scope, self._world = scope, scope.world
+        self.scope, self._symbols = scope, scope.symbols
         self._tasks = tasks
-        self._sources = [*tasks, *scope.world.declarations.options]
-        self._settable = [*scope.world.names_of(tree.Const), *SETTINGS]
+        self._sources = [*tasks, *scope.symbols.declarations.options]
+        self._settable = [*scope.symbols.names_of(tree.Const), *SETTINGS]
 
     def block(self, name: str, entries: tuple[tree.Entry, ...] | None, keys: tuple[str, ...]) -> Request:
         found: dict[str, Any] = {}
-        self._world.each(lambda entry: self._entry(entry, keys, found), entries or ())
+        self._symbols.each(lambda entry: self._entry(entry, keys, found), entries or ())
         return Request(name, **found)
 
     def _entry(self, entry: tree.Entry, keys: tuple[str, ...], found: dict[str, Any]) -> None:
@@ -97,13 +98,13 @@ class _Reader:
         }
         if key in lists:
             name, read = lists[key]
-            found[name] = (*found.get(name, ()), *self._world.each(read, entry.items))
+            found[name] = (*found.get(name, ()), *self._symbols.each(read, entry.items))
             labels = [request.name for request in found[name]]
             if key == "method" and len(set(labels)) < len(labels):
                 self.scope.fail(entry.span, "two methods have one name; name one, as in `method slow = opt { … }`")
         elif key in tables:
             name, read = tables[key]
-            found[name] = {**found.get(name, {}), **dict(self._world.each(read, entry.items))}
+            found[name] = {**found.get(name, {}), **dict(self._symbols.each(read, entry.items))}
         elif key == "map":
             pairs = {item.subject.span.text: self._value(item).span.text for item in entry.items}
             found["mappings"] = (*found.get("mappings", ()), pairs)
@@ -116,7 +117,7 @@ class _Reader:
         if key in ("target", "learner"):
             return self._word(node, *(("task", self._tasks) if key == "target" else ("learner", LEARNERS)))
         bounds = (1, _COUNTS[key]) if key in _COUNTS else (0, types.INT_MAX)
-        return self._world.evaluate(
+        return self._symbols.evaluate(
             node, f"`{key}`", types.REAL if key == "threshold" else types.Number(False, bounds)
         ).value
 
@@ -146,7 +147,7 @@ class _Reader:
         return name, self._number(name, self._value(item))
 
     def _number(self, name: str, node: tree.Expr) -> float:
-        value = self._world.evaluate(node, f"`{name}`", types.REAL).value
+        value = self._symbols.evaluate(node, f"`{name}`", types.REAL).value
         if error := parameter_error(name, value):
             self.scope.fail(node.span, error)
         return value
@@ -158,7 +159,7 @@ class _Reader:
 
     def _text(self, name: tree.Expr, value: tree.Expr) -> str:
         if name.span.text not in ("goal", "terminal", "reward"):
-            self._world.evaluate(value, "a constant")
+            self._symbols.evaluate(value, "a constant")
         return value.span.text
 
     def _sweep(self, item: tree.Item) -> tuple[str, tuple[str, ...]]:
@@ -171,7 +172,7 @@ class _Reader:
                     return name, tuple(self._text(subject, value) for value in values.items)
                 if isinstance(values, tree.Range):
                     low, high = (
-                        self._world.evaluate(end, "a bound", types.INT).value for end in (values.low, values.high)
+                        self._symbols.evaluate(end, "a bound", types.INT).value for end in (values.low, values.high)
                     )
                     if 0 <= high - low < limits.ARMS:
                         return name, tuple(map(str, range(low, high + 1)))

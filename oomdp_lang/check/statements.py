@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from oomdp_lang.check.calls import check_arguments, check_probability
+from oomdp_lang.check.expressions import check_member
+from oomdp_lang.check.ranges import check_binder, unpack
+from oomdp_lang.check.scope import FROM_EMPTY_LIST, Abandon, Reach, Scope
+from oomdp_lang.check.usage import Use, Write
+from oomdp_lang.errors import counted
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.calls import check_arguments, check_probability
-from oomdp_lang.model.domains import check_binder, is_over_objects, unpack
-from oomdp_lang.model.expressions import check_member
-from oomdp_lang.model.reserved import BUILT_IN_FUNCTIONS
-from oomdp_lang.model.scope import FROM_EMPTY_LIST, Abandon, Reach, Scope
-from oomdp_lang.model.usage import Use, Write
+from oomdp_lang.model.faults import fixed_message
+from oomdp_lang.model.ir import PROBABILITY_SLACK, is_over_objects, variable_of
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import Diagnostic, counted
+from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS
 from oomdp_lang.syntax.source import Span
-
-PROBABILITY_SLACK = 1e-9
 
 
 def check_block(block: tree.Block, scope: Scope) -> ir.Block:
@@ -77,7 +78,7 @@ def _named_values(node: tree.Let | tree.Assign, count: int, scope: Scope, out: l
         return [_held(value, out) for value in values] if isinstance(node, tree.Let) else values
     if len(values) == 1:
         return unpack(_held(values[0], out), count, scope)
-    scope.world.report(node.span, f"expected {counted(count, 'value')}, but found {len(values)}")
+    scope.symbols.report(node.span, f"expected {counted(count, 'value')}, but found {len(values)}")
     return [ir.Fail(node.span, types.NEVER, "")] * count
 
 
@@ -91,7 +92,7 @@ def _assign(node: tree.Assign, scope: Scope, out: list[ir.Statement]) -> None:
         raise Abandon
     for place in places:
         note_write(Write(place.span, place.owner, place.attribute, scope.reach == Reach.ALWAYS), scope)
-    scope.world.spend(len(places) * (len(places) - 1), node.span)
+    scope.symbols.spend(len(places) * (len(places) - 1), node.span)
     scope.usage.size += len(ir.overlaps(places))  # Each pair is compared when the step runs.
     if node.operator != "=":
         places = [
@@ -131,44 +132,30 @@ def note_write(write: Write, scope: Scope) -> None:
     if not isinstance(owner.type, types.Ref):
         write = replace(write, owner=ir.Fail(owner.span, types.NEVER, ""))  # The wrong type is reported already.
     elif owner.type.cls.is_task:
-        scope.world.report(write.span, fixed_message(write.attribute, owner.span.quoted))
+        scope.symbols.report(write.span, fixed_message(write.attribute, owner.span.quoted))
     elif isinstance(owner, ir.Const) and owner.value != types.NO_OBJECT:
         refuse_fixed(write, range(owner.value, owner.value + 1), scope)
     scope.usage.writes.append(write)
 
 
 def refuse_fixed(write: Write, owners: range, scope: Scope) -> None:
-    population = scope.world.population(write.span)
-    scope.world.spend(len(owners) // 20, write.span)
+    population = scope.symbols.population(write.span)
+    scope.symbols.spend(len(owners) // 20, write.span)
     fixed = next((id_ for id_ in owners if population.classes[id_].is_task), None)
     if fixed is not None and write.is_certain:
         scope.certain_fault(Diagnostic(write.span, fixed_message(write.attribute, f"`{population.names[fixed]}`")))
 
 
-def fixed_message(attribute: ir.Attribute, owner: str) -> str:
-    return f"cannot assign `{attribute.name}` of {owner}: the values of a task object are fixed"
-
-
-def variable_of(value: ir.Expr) -> ir.Local | None:
-    """The local that an expression merely repeats."""
-    match value:
-        case ir.Var():
-            return value.local
-        case ir.Narrow(value=inner) | ir.Op(name="widen", arguments=(inner,)):
-            return variable_of(inner)
-    return None
-
-
 def _run(node: tree.Call, scope: Scope) -> ir.Statement:
-    name, world = node.function.text, scope.world
-    if not isinstance(world.declared.get(name), tree.Effect):
-        if name in BUILT_IN_FUNCTIONS or name in world.declared:
+    name, symbols = node.function.text, scope.symbols
+    if not isinstance(symbols.declared.get(name), tree.Effect):
+        if name in BUILT_IN_FUNCTIONS or name in symbols.declared:
             scope.fail(node.span, f"`{name}` is not an effect, so this would do nothing")
-        if name in world.action_declarations:
+        if name in symbols.action_declarations:
             scope.fail(node.span, f"`{name}` is an action; put its statements in an effect to reuse them")
-        world.unknown(node.function, "effect", world.names_of(tree.Effect))
+        symbols.unknown(node.function, "effect", symbols.names_of(tree.Effect))
     given = [scope.expr(argument) for argument in node.arguments]
-    effect, usage = world.effect(node.function)
+    effect, usage = symbols.effect(node.function)
     arguments = check_arguments(node, given, effect.parameters, scope)
     scope.calls(usage, node.span)
     passed: dict[ir.Local | None, ir.Expr] = dict(zip(effect.parameters, given, strict=True))
@@ -192,7 +179,7 @@ def _for(node: tree.For, scope: Scope) -> ir.Statement:
 
 
 def _refuse_foreign_write(write: Write, local: ir.Local, domain: Span, scope: Scope) -> None:
-    scope.world.report(
+    scope.symbols.report(
         write.span,
         f"objects have no order, so a loop over {domain.quoted} may assign only to `{local.name}`, "
         f"not to `{write.attribute.name}` of {write.owner.span.quoted}",

@@ -1,32 +1,31 @@
-"""The global names of one task, each checked once, when it is first needed."""
+"""The symbol table: the global names of one task, each checked once, when it is first needed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar, cast
 
 from oomdp_lang import limits
-from oomdp_lang.model import ir, operators, types  # noqa: F401 (`operators` registers its checks)
-from oomdp_lang.model.annotations import check_axis, check_type
-from oomdp_lang.model.domains import interval
-from oomdp_lang.model.levels import Declarations, twice
-from oomdp_lang.model.objects import group_size
-from oomdp_lang.model.population import Group, Population, populate
-from oomdp_lang.model.scope import Abandon, Scope
-from oomdp_lang.model.statements import check_block
-from oomdp_lang.model.usage import Usage, Use
+from oomdp_lang.check import actions, classes, functions, objects, operators, settings  # noqa: F401 (`operators` registers)
+from oomdp_lang.check.overrides import Declarations
+from oomdp_lang.check.scope import Abandon, Scope
+from oomdp_lang.check.usage import OF_ONE_STATE, Usage, Use
+from oomdp_lang.errors import suggestion
+from oomdp_lang.model import ir, types
+from oomdp_lang.model.population import Group, Population
+from oomdp_lang.model.schema import Schema
 from oomdp_lang.syntax import habits, tree
-from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic, suggestion
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.syntax.source import Span
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 F = TypeVar("F", bound=ir.Expr | ir.Attribute)
 
-OF_ONE_STATE = (Use.CHANCE, Use.OLD)
-"""What a formula about one state cannot do."""
+_OBJECTS = "the objects"
 
 
-class World:
+class SymbolTable:
     def __init__(self, declarations: Declarations, origin: Span, skipped_words: frozenset[str]) -> None:
         self.declarations = declarations
         self.declared = declarations.names
@@ -42,10 +41,15 @@ class World:
         """The size of each body that is compiled."""
         self.seen: dict[tree.Node, ir.Expr | ir.Attribute] | None = None
         """Where an editor asks for it: what each expression and name was found to be."""
-        self._resolved: dict[str, Any] = {}
-        self._predicates: dict[str, Any] = {}
+        self._resolved: dict[str, object] = {}
+        self._predicates: dict[str, object] = {}
         """Apart from the rest, since a program may wrongly declare a `goal` of its own."""
         self._resolving: list[str] = []
+
+    def adopt(self, schema: Schema) -> None:
+        """Takes over what an earlier check of this task found, so that new expressions fit its model."""
+        attributes = {f"{attribute.owner.name}.{attribute.name}": attribute for attribute in schema.attributes}
+        self._resolved.update({**schema.constants, **attributes, _OBJECTS: schema.population})
 
     def report(self, span: Span, message: str, *notes: str) -> None:
         self.diagnostics.append(Diagnostic(span, message, notes))
@@ -111,6 +115,18 @@ class World:
         constant = scope.constant(value, what)
         return replace(constant, value=float(constant.value)) if wanted and types.is_real(wanted) else constant
 
+    def schema(self) -> Schema:
+        """The constants, classes, attributes and objects that have no errors."""
+
+        def gather() -> Schema:
+            names = [self.declared[name].name for name in self.names_of(tree.Const)]
+            constants = dict(self.each(lambda name: (name.text, self.constant(name)), names))
+            population, known = self.population(self.origin), self.classes()
+            attributes = tuple(dict.fromkeys(attribute for cls in known for attribute in self.attributes(cls)))
+            return Schema(self.origin, constants, {cls.name: cls for cls in known}, attributes, population)
+
+        return self._once(tree.Name(self.origin, "the schema"), gather)
+
     def constant(self, name: tree.Name) -> ir.Const:
         node = self._node(name, tree.Const)
         return self.note(node.name, self._once(name, lambda: self.evaluate(node.value, "a constant")))
@@ -121,65 +137,31 @@ class World:
         return self._once(node.name, lambda: types.Enum(name, tuple(member.text for member in node.members)))
 
     def cls(self, name: tree.Name) -> types.Class:
-        def check() -> types.Class:
-            base = self.cls(node.base) if node.base else None
-            if base and len(list(base.lineage())) >= limits.CLASS_DEPTH:
-                self.refuse(name.span, f"classes can extend each other {limits.CLASS_DEPTH} deep at most")
-            return types.Class(name.text, base, node.is_task or bool(base and base.is_task))
-
         node = self._node(name, tree.Class)
-        return self._once(name, check)
+        return self._once(name, lambda: classes.check_class(node, self))
 
     def classes(self) -> list[types.Class]:
         return self.each(self.cls, [self.declared[name].name for name in self.names_of(tree.Class)])
 
     def attribute_declarations(self, cls: types.Class) -> dict[str, tuple[types.Class, tree.Attribute]]:
         """The attributes of a class, inherited ones first, each with the class that declares it."""
-
-        def gather() -> dict[str, tuple[types.Class, tree.Attribute]]:
-            found = dict(self.attribute_declarations(cls.base)) if cls.base else {}
-            for node in self._node(tree.Name(self.origin, cls.name), tree.Class).attributes:
-                _, first = found.setdefault(node.name.text, (cls, node))
-                if first is not node:
-                    self.diagnostics.append(twice(node.name, first.name))
-            self.spend(len(found), self.origin)
-            return found
-
-        return self._once(tree.Name(self.origin, f"the attributes of {cls.name}"), gather)
+        name = tree.Name(self.origin, f"the attributes of {cls.name}")
+        return self._once(name, lambda: classes.gather_attributes(cls, self))
 
     def attribute(self, cls: types.Class, name: tree.Name) -> ir.Attribute:
-        def check() -> ir.Attribute:
-            axes = tuple(check_axis(dimension, self) for dimension in node.dimensions)
-            if any(len(axis.values) > limits.STATE_VALUES for axis in axes):
-                self.refuse(
-                    node.name.span, f"this array exceeds the limit of {limits.STATE_VALUES:,} values in a state"
-                )
-            return ir.Attribute(name.text, owner, axes, check_type(node.type, self), node.name.span)
-
         known = self.attribute_declarations(cls)
         if name.text not in known:
             self.unknown(name, "attribute", known, f" in {cls.name}")
         owner, node = known[name.text]
-        return self.note(name, self._once(tree.Name(name.span, f"{owner.name}.{name.text}"), check))
+        full_name = tree.Name(name.span, f"{owner.name}.{name.text}")
+        return self.note(name, self._once(full_name, lambda: classes.check_attribute(node, owner, self)))
 
     def attributes(self, cls: types.Class) -> list[ir.Attribute]:
         names = [node.name for _, node in self.attribute_declarations(cls).values()]
         return self.each(lambda name: self.attribute(cls, name), names)
 
     def population(self, span: Span) -> Population:
-        total = 0
-
-        def line(node: tree.Object) -> tuple[str, types.Class, int | None]:
-            nonlocal total
-            size = group_size(node.members, self) if node.members else None
-            total += 1 if size is None else size
-            self.spend(min(size or 1, limits.OBJECTS), node.span)
-            if total > limits.OBJECTS:
-                self.refuse(node.span, f"a task can have {limits.OBJECTS:,} objects at most")
-            return node.name.text, self.cls(node.class_name), size
-
-        objects = (node for node in self.declared.values() if isinstance(node, tree.Object))
-        return self._once(tree.Name(span, "the objects"), lambda: populate(self.classes(), self.each(line, objects)))
+        return self._once(tree.Name(span, _OBJECTS), lambda: objects.check_population(self))
 
     def group(self, name: tree.Name) -> Group:
         groups = self.population(name.span).groups
@@ -188,50 +170,18 @@ class World:
         return groups[name.text]
 
     def function(self, name: tree.Name) -> tuple[ir.Function, Usage]:
-        def check() -> tuple[ir.Function, Usage]:
-            node = self._node(name, tree.Function)
-            with self.body(
-                "a `prop`", (Use.CHANCE,) if node.is_prop else (), surely_runs=False, is_compiled=False
-            ) as scope:
-                parameters, inner = self.parameters(node.parameters, scope)
-                body = inner.expr(node.body)
-                body = inner.coerce(body, types.BOOL, "a `prop`") if node.is_prop else body
-            self.rules.append(scope.usage)
-            return ir.Function(node.span, name.text, parameters, body), scope.usage
-
-        return self._once(name, check)
+        return self._once(name, lambda: functions.check_function(self._node(name, tree.Function), self))
 
     def effect(self, name: tree.Name) -> tuple[ir.Effect, Usage]:
-        def check() -> tuple[ir.Effect, Usage]:
-            node = self._node(name, tree.Effect)
-            with self.body("an effect", (), surely_runs=False, is_compiled=False) as scope:
-                parameters, inner = self.parameters(node.parameters, scope)
-                body = check_block(node.body, inner)
-            self.rules.append(scope.usage)
-            return ir.Effect(node.span, name.text, parameters, body), scope.usage
-
-        return self._once(name, check)
-
-    def parameters(self, nodes: Sequence[tree.Parameter], scope: Scope) -> tuple[tuple[ir.Local, ...], Scope]:
-        parameters = []
-        for node in nodes:
-            known = self.each(lambda syntax: check_type(syntax, self), [node.type])
-            parameters.append(ir.Local(node.name.text, known[0] if known else types.NEVER))
-        values = [ir.Var(node.span, local.type, local) for node, local in zip(nodes, parameters, strict=True)]
-        return tuple(parameters), scope.binding([node.name for node in nodes], values)
+        return self._once(name, lambda: functions.check_effect(self._node(name, tree.Effect), self))
 
     def action_head(self, node: tree.Action, span: Span) -> tuple[ir.Action, Usage]:
         """An action without its body, which may itself ask whether any action applies."""
+        return self._once(tree.Name(span, f"action {node.name.text}"), lambda: actions.check_head(node, self))
 
-        def check() -> tuple[ir.Action, Usage]:
-            with self.body("`requires`", OF_ONE_STATE, surely_runs=False) as scope:
-                parameters, inner = self.parameters(node.parameters, scope)
-                requires = inner.condition(node.requires) if node.requires else None
-            self.rules.append(scope.usage)
-            axes = tuple(self.axis(p.type, n.type.span) for p, n in zip(parameters, node.parameters, strict=True))
-            return ir.Action(node.name.span, node.name.text, parameters, axes, requires, ()), scope.usage
-
-        return self._once(tree.Name(span, f"action {node.name.text}"), check)
+    def state_predicate(self, name: str, span: Span) -> tuple[ir.Function, Usage]:
+        """`goal`, `terminal` or `stuck`."""
+        return self._once(tree.Name(span, name), lambda: settings.check_predicate(name, span, self), self._predicates)
 
     def axis(self, type_: types.Type, span: Span) -> ir.Axis:
         if (values := self.values_of(type_, span)) is not None:
@@ -251,36 +201,7 @@ class World:
                 return range(low, high + 1)
         return range(2) if type_ == types.BOOL else None
 
-    def state_predicate(self, name: str, span: Span) -> tuple[ir.Function, Usage]:
-        """`goal`, `terminal` or `stuck`."""
-
-        def check() -> tuple[ir.Function, Usage]:
-            setting = self.declarations.settings.get(name)
-            with self.body(f"`{name}`", OF_ONE_STATE, surely_runs=name != "stuck") as scope:
-                if name == "stuck":
-                    body = self._stuck(scope, span)
-                else:
-                    body = scope.condition(setting.value) if setting else ir.Const(self.origin, types.BOOL, False)
-            self.rules.append(scope.usage)
-            return ir.Function(setting.span if setting else span, name, (), body), scope.usage
-
-        return self._once(tree.Name(span, name), check, self._predicates)
-
-    def _stuck(self, scope: Scope, span: Span) -> ir.Expr:
-        heads = self.each(lambda node: self.action_head(node, span), self.action_declarations.values())
-        options = []
-        for action, usage in (head for head in heads if head[0].ground_count):
-            scope.calls(usage, span)
-            scope.reaches_depth(self.depth + len(action.parameters), span)
-            applies = action.requires or ir.Const(span, types.BOOL, True)
-            for local, axis in zip(action.parameters, action.axes, strict=True):
-                applies = ir.Fold(
-                    span, types.BOOL, "exists", local, interval(span, axis.type, axis.values), None, applies
-                )
-            options.append(applies)
-        return ir.Op(span, types.BOOL, "not", (_any(options, span),))
-
-    def each(self, check: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    def each(self, check: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """The results of the checks that pass."""
         results = []
         for item in items:
@@ -294,7 +215,7 @@ class World:
             self.unknown(name, kind.__name__.lower(), self.names_of(kind))
         return node
 
-    def _once(self, name: tree.Name, check: Callable[[], T], store: dict[str, Any] | None = None) -> T:
+    def _once(self, name: tree.Name, check: Callable[[], T], store: dict[str, object] | None = None) -> T:
         key, resolved = name.text, self._resolved if store is None else store
         if key in self._resolving:
             cycle = " → ".join([*self._resolving[self._resolving.index(key) :], key])
@@ -310,13 +231,4 @@ class World:
                 self._resolving.pop()
         if resolved[key] is None:
             raise Abandon
-        return resolved[key]
-
-
-def _any(conditions: Sequence[ir.Expr], span: Span) -> ir.Expr:
-    """Their short-circuit `or`, as a balanced tree, since there may be very many."""
-    if len(conditions) < 2:
-        return conditions[0] if conditions else ir.Const(span, types.BOOL, False)
-    half = len(conditions) // 2
-    first, second = _any(conditions[:half], span), _any(conditions[half:], span)
-    return ir.Select(span, types.BOOL, first, ir.Const(span, types.BOOL, True), second)
+        return cast(T, resolved[key])

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from oomdp_lang.check.ranges import check_binder, named_domain, unpack
+from oomdp_lang.check.scope import Abandon, Reach, Scope
+from oomdp_lang.check.symbols import SymbolTable
+from oomdp_lang.check.usage import OF_ONE_STATE
+from oomdp_lang.check.view_styles import check_colour, check_shape
+from oomdp_lang.errors import unknown
 from oomdp_lang.model import ir, types
 from oomdp_lang.model import view_defaults as defaults
-from oomdp_lang.model.domains import bare, check_binder, interval, named_domain, unpack
 from oomdp_lang.model.grids import Grid
-from oomdp_lang.model.marks import Area, Loop, Mark, Tile
-from oomdp_lang.model.marks import View as View
-from oomdp_lang.model.objects import binder_of
-from oomdp_lang.model.scope import Abandon, Reach, Scope
-from oomdp_lang.model.view_styles import COLOURS, SHAPES, check_colour, check_shape, number
-from oomdp_lang.model.world import OF_ONE_STATE, World
+from oomdp_lang.model.ir import interval
+from oomdp_lang.model.marks import Area, Loop, Mark, Tile, View
+from oomdp_lang.model.view_styles import COLOURS, SHAPES, number
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import unknown
+from oomdp_lang.syntax.tree import bare, binder_of
 
 _OF_A_VIEW = ("draw", "hide", "grid", "tile", "area", "show")
 _OF_A_MARK = ("at", "to", "when", "shape", "colour", "glyph", "label", "size", "angle", "draw")
@@ -25,38 +27,28 @@ _PAIRS = {"at": ("x", "y"), "to": ("to_x", "to_y"), "size": ("width", "height")}
 Entries = dict[str, tree.Entry]
 
 
-def check_view(world: World) -> View | None:
+def check_view(symbols: SymbolTable) -> View | None:
     """The declared view, completed by the defaults. A task that declares none is spared the work."""
-    node = world.declarations.view
-    return next(iter(world.each(lambda entries: _view(entries, world), [node.entries])), None) if node else None
+    node = symbols.declarations.view
+    return next(iter(symbols.each(lambda entries: _view(entries, symbols), [node.entries])), None) if node else None
 
 
-def default_view(world: World) -> View:
-    return _view((), world)
-
-
-def _view(nodes: Sequence[tree.Entry], world: World) -> View:
-    with world.body("a view", OF_ONE_STATE) as scope:
+def _view(nodes: Sequence[tree.Entry], symbols: SymbolTable) -> View:
+    with symbols.body("a view", OF_ONE_STATE) as scope:
         entries = _by_key(nodes, _OF_A_VIEW, scope)
-        drawn = sum(world.each(lambda item: _marks(item, (), scope), _items(entries, "draw")), [])
-        hidden = frozenset().union(*world.each(lambda item: _hidden(item, scope), _items(entries, "hide")))
-        shown = world.each(lambda item: _shown(item, scope), _items(entries, "show"))
-    everyone = set(range(len(world.population(world.origin).names)))
-    beneath, above = defaults.object_marks(world, everyone.difference(hidden, *(mark.owners for mark in drawn)))
-    marks = [*beneath, *drawn, *above]
-    points = [point for group, point in defaults.placed_groups(world).items() if not hidden.issuperset(group.ids)]
-    grid = _grid(entries["grid"], scope) if "grid" in entries else defaults.grid_of(points, world)
-    area = _area(entries["area"], scope) if "area" in entries else defaults.area_of(points, grid)
-    if not marks and (array := defaults.array_mark(world)):
-        marks, area = [array[0]], area or array[1]
-    is_board = bool(area) or any("x" in mark.fields for mark in marks)
+        drawn = sum(symbols.each(lambda item: _marks(item, (), scope), _items(entries, "draw")), [])
+        hidden = frozenset().union(*symbols.each(lambda item: _hidden(item, scope), _items(entries, "hide")))
+        shown = symbols.each(lambda item: _shown(item, scope), _items(entries, "show"))
+    grid = _grid(entries["grid"], scope) if "grid" in entries else None
+    area = _area(entries["area"], scope) if "area" in entries else None
+    view = defaults.default_view(symbols.schema(), drawn, hidden, grid, area)
     for mark in drawn:
-        if "x" not in mark.fields and (is_board or "owner" not in mark.fields):
-            world.report(mark.span, f"{mark.span.quoted} has no position; give it one, as in `{{ at 0, 0 }}`")
-    tiles = defaults.tiles_of(grid) if grid else {}
-    for own in world.each(lambda item: _tiles(item, grid, scope), _items(entries, "tile")):
+        if "x" not in mark.fields and (view.is_board or "owner" not in mark.fields):
+            symbols.report(mark.span, f"{mark.span.quoted} has no position; give it one, as in `{{ at 0, 0 }}`")
+    tiles = dict(view.tiles)
+    for own in symbols.each(lambda item: _tiles(item, view.grid, scope), _items(entries, "tile")):
         tiles |= own
-    return View(tuple(marks), is_board, area, grid, tiles, tuple(shown), hidden)
+    return replace(view, tiles=tiles, shown=tuple(shown))
 
 
 def _by_key(nodes: Sequence[tree.Entry] | None, keys: Sequence[str], scope: Scope) -> Entries:
@@ -64,11 +56,11 @@ def _by_key(nodes: Sequence[tree.Entry] | None, keys: Sequence[str], scope: Scop
     for node in nodes or ():
         key = "colour" if node.key.text == "color" else node.key.text
         if key not in keys:
-            scope.world.report(node.key.span, unknown("entry", node.key.text, keys))
+            scope.symbols.report(node.key.span, unknown("entry", node.key.text, keys))
         elif key in found and key not in _REPEATABLE:
-            scope.world.report(node.key.span, f"`{node.key.text}` is given twice")
+            scope.symbols.report(node.key.span, f"`{node.key.text}` is given twice")
         elif odd := next((item for item in node.items if _is_odd(item, key)), None):
-            scope.world.report(odd.span, f"`{node.key.text}` takes no {'`=`' if odd.value else 'block'}")
+            scope.symbols.report(odd.span, f"`{node.key.text}` takes no {'`=`' if odd.value else 'block'}")
         else:
             found[key] = replace(node, items=(*_items(found, key), *node.items))
     return found
@@ -120,8 +112,8 @@ def _loop(node: tree.Expr, scope: Scope) -> tuple[str, Loop, Scope]:
 
 
 def _marks(item: tree.Item, outer: tuple[Loop, ...], scope: Scope) -> list[Mark]:
-    world, span = scope.world, item.subject.span
-    errors = len(world.diagnostics)
+    symbols, span = scope.symbols, item.subject.span
+    errors = len(symbols.diagnostics)
     name, loop, scope = _loop(item.subject, scope)
     entries = _by_key(item.entries, _OF_A_MARK, scope)
     if when := entries.pop("when", None):
@@ -129,15 +121,15 @@ def _marks(item: tree.Item, outer: tuple[Loop, ...], scope: Scope) -> list[Mark]
         scope = scope.where(loop.condition)
     if nested := entries.pop("draw", None):
         for entry in entries.values():
-            world.report(entry.key.span, "a `draw` that holds others only repeats them; move this into one of those")
-        return sum(world.each(lambda inner: _marks(inner, (*outer, loop), scope), nested.items), [])
+            symbols.report(entry.key.span, "a `draw` that holds others only repeats them; move this into one of those")
+        return sum(symbols.each(lambda inner: _marks(inner, (*outer, loop), scope), nested.items), [])
 
     labels, member = entries.pop("label", None), ir.Var(span, loop.local.type, loop.local)
-    label = world.each(lambda part: _text_or_value(part.subject, scope), labels.items if labels else ())
+    label = symbols.each(lambda part: _text_or_value(part.subject, scope), labels.items if labels else ())
     fields = _default_fields(member, "to" in entries, scope)
-    for given in world.each(lambda key: _fields(key, entries[key], scope), entries):
+    for given in symbols.each(lambda key: _fields(key, entries[key], scope), entries):
         fields |= given
-    if len(world.diagnostics) > errors or member.type == types.NEVER:
+    if len(symbols.diagnostics) > errors or member.type == types.NEVER:
         raise Abandon
     is_over_objects = isinstance(loop.domain, ir.Interval) and _is_object(member)
     owners = ir.constant_range(loop.domain) if is_over_objects else None
@@ -148,8 +140,11 @@ def _default_fields(member: ir.Expr, is_line: bool, scope: Scope) -> dict[str, i
     fields: dict[str, ir.Expr] = {}
     colour, shape = COLOURS["grey"], "square"
     if isinstance(member.type, types.Ref) and not member.type.optional:
-        colour, shape = defaults.style_of(member.type.cls, scope.world)
-        fields = {"owner": member, **dict(zip("xy", defaults.position_of(member, scope.world) or (), strict=False))}
+        colour, shape = defaults.style_of(member.type.cls, scope.symbols.schema())
+        fields = {
+            "owner": member,
+            **dict(zip("xy", defaults.position_of(member, scope.symbols.schema()) or (), strict=False)),
+        }
     elif defaults.is_point(member.type):
         fields = dict(zip("xy", unpack(member, 2, scope), strict=True))
     shape = "line" if is_line else shape
@@ -194,7 +189,7 @@ def _shown(item: tree.Item, scope: Scope) -> tuple[str, ir.Expr]:
 
 def _grid(entry: tree.Entry, scope: Scope) -> Grid:
     node = _single(entry, scope)
-    value = scope.world.evaluate(node, "`grid`")
+    value = scope.symbols.evaluate(node, "`grid`")
     if value.type != types.GRID:
         scope.fail(node.span, f"`grid` takes a grid, but {node.span.quoted} is {value.type}")
     return value.value
@@ -204,7 +199,7 @@ def _area(entry: tree.Entry, scope: Scope) -> Area:
     sides = [side for item in entry.items if isinstance(side := bare(item.subject), tree.Range)]
     if not len(sides) == len(entry.items) == 2:
         scope.fail(entry.span, "`area` takes a range for x and one for y, as in `area 0..9, 0..4`")
-    ends = [scope.world.evaluate(end, "a limit of the area") for side in sides for end in (side.low, side.high)]
+    ends = [scope.symbols.evaluate(end, "a limit of the area") for side in sides for end in (side.low, side.high)]
     has_cells = not any([types.is_real(scope.number(end, "`area`").type) for end in ends])  # noqa: C419
     x, y = ((low.value, high.value) for low, high in (ends[:2], ends[2:]))
     for side, (low, high) in zip(sides, (x, y), strict=True):

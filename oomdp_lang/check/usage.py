@@ -40,3 +40,7 @@ class Usage:
     """How deeply those nodes nest."""
     span: Span | None = None
     """The first of them."""
+
+
+OF_ONE_STATE = (Use.CHANCE, Use.OLD)
+"""What a formula about one state cannot do."""

@@ -1,0 +1,69 @@
+"""Checks actions, and `stuck`, which holds where none applies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from oomdp_lang.check.functions import check_parameters
+from oomdp_lang.check.scope import Abandon, Reach, Scope
+from oomdp_lang.check.statements import check_block, refuse_fixed
+from oomdp_lang.check.usage import OF_ONE_STATE, Usage, Use
+from oomdp_lang.model import ir, types
+from oomdp_lang.model.ir import variable_of
+from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.source import Span
+
+if TYPE_CHECKING:
+    from oomdp_lang.check.symbols import SymbolTable
+
+
+def check_head(node: tree.Action, symbols: "SymbolTable") -> tuple[ir.Action, Usage]:
+    """The action's parameters and `requires`, with an empty body."""
+    with symbols.body("`requires`", OF_ONE_STATE, surely_runs=False) as scope:
+        parameters, inner = check_parameters(node.parameters, scope)
+        requires = inner.condition(node.requires) if node.requires else None
+    symbols.rules.append(scope.usage)
+    axes = tuple(symbols.axis(p.type, n.type.span) for p, n in zip(parameters, node.parameters, strict=True))
+    return ir.Action(node.name.span, node.name.text, parameters, axes, requires, ()), scope.usage
+
+
+def check_action(node: tree.Action, symbols: "SymbolTable") -> ir.Action:
+    heads = symbols.each(lambda _: symbols.action_head(node, node.name.span)[0], [node])
+    with symbols.body("an action", (Use.REQUIRE,)) as scope:
+        if not heads:
+            check_block(node.body, check_parameters(node.parameters, scope)[1].reached(Reach.SOMETIMES))
+            raise Abandon
+        head = heads[0]
+        values = [ir.Var(node.span, local.type, local) for local in head.parameters]
+        inner = scope.binding([parameter.name for parameter in node.parameters], values).where(head.requires)
+        body = check_block(node.body, inner if head.ground_count else inner.reached(Reach.NEVER))
+        for local, axis in zip(head.parameters, head.axes, strict=True):
+            for write in scope.usage.writes:
+                if variable_of(write.owner) is local:
+                    refuse_fixed(write, axis.values, inner)
+    symbols.rules.append(scope.usage)
+    return replace(head, body=body)
+
+
+def check_stuck(span: Span, scope: Scope) -> ir.Expr:
+    """The condition that no ground action is legal."""
+    symbols, options = scope.symbols, []
+    heads = symbols.each(lambda node: symbols.action_head(node, span), symbols.action_declarations.values())
+    for action, usage in (head for head in heads if head[0].ground_count):
+        scope.calls(usage, span)
+        scope.reaches_depth(symbols.depth + len(action.parameters), span)
+        applies = action.requires or ir.Const(span, types.BOOL, True)
+        for local, axis in zip(action.parameters, action.axes, strict=True):
+            values = ir.interval(span, axis.type, axis.values)
+            applies = ir.Fold(span, types.BOOL, "exists", local, values, None, applies)
+        options.append(applies)
+    return ir.Op(span, types.BOOL, "not", (_any(options, span),))
+
+
+def _any(conditions: Sequence[ir.Expr], span: Span) -> ir.Expr:
+    """Their short-circuit `or`, as a balanced tree, since there may be very many."""
+    if len(conditions) < 2:
+        return conditions[0] if conditions else ir.Const(span, types.BOOL, False)
+    half = len(conditions) // 2
+    first, second = _any(conditions[:half], span), _any(conditions[half:], span)
+    return ir.Select(span, types.BOOL, first, ir.Const(span, types.BOOL, True), second)

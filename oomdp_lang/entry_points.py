@@ -1,0 +1,21 @@
+"""Functions of the outer folders that tasks, states and runs offer as their own methods.
+
+They are found by name when first called, as Gymnasium finds an environment. So the inner folders import none of the
+outer ones, and using a task loads neither Gymnasium nor Matplotlib.
+"""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any
+
+ENTRY_POINTS = {
+    "environment": "oomdp_lang.gym:make",
+    "domain_html": "oomdp_lang.view.notebook:domain_html",
+    "task_html": "oomdp_lang.view.notebook:task_html",
+    "state_html": "oomdp_lang.view.notebook:state_html",
+}
+
+
+def entry_point(name: str) -> Callable[..., Any]:
+    """The function of that name, with its module imported."""
+    return resolve_name(ENTRY_POINTS[name])
