@@ -37,7 +37,7 @@ def read_bytes(path: Path) -> bytes:
 def check_format(header: Any, kind: str, version: int, name: str) -> None:
     if not isinstance(header, dict) or header.get("format") != f"oomdp-{kind}":
         raise OomdpError(f"`{name}` is not an oomdp-lang {kind}")
-    if header.get("version") != version:
+    if header.get("version") not in range(1, version + 1):
         raise OomdpError(f"`{name}` has format version {header.get('version')}, which needs a later oomdp-lang")
 
 

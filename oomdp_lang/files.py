@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,19 @@ from oomdp_lang.errors import OomdpError
 def refuse_existing(path: Path) -> None:
     if os.path.lexists(path):
         raise OomdpError(f"`{path}` exists already; pick another name, or ask to overwrite it")
+
+
+def refuse_unwritable(path: Path) -> None:
+    """Fails now if writing a file there would fail after long work. It leaves nothing behind."""
+    try:
+        place = Path(os.path.realpath(path))
+        with suppress(FileNotFoundError):
+            place.lstat()
+        if place.is_dir():
+            raise OomdpError(f"cannot write `{path}`: it is a folder")
+        tempfile.TemporaryFile(dir=next(folder for folder in place.parents if folder.exists())).close()
+    except OSError as error:
+        raise OomdpError(f"cannot write `{path}`: {error.strerror}") from None
 
 
 @contextmanager
