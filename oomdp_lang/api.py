@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from oomdp_lang.arguments import as_path, expect
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.syntax.program import load_program, locate, read_source
 from oomdp_lang.syntax.source import Source
@@ -9,10 +11,13 @@ from oomdp_lang.syntax.source import Source
 
 def load(name: str | Path) -> Domain:
     """The domain in a file, or else the bundled domain of that name."""
-    path = locate(name)
+    if isinstance(name, str) and "\n" in name:
+        raise OomdpError("`load` takes a path or the name of a bundled domain; give a domain's text to `compile`")
+    path = locate(name if isinstance(name, str) else as_path(name))
     return Domain(load_program(read_source(path), path))
 
 
 def compile(text: str, name: str = "<text>") -> Domain:
     """The domain in a string. Messages give the name as its file, and imports start from the working folder."""
-    return Domain(load_program(Source.of(name, text)))
+    expect(text, str, "the text of a domain (`load` takes a path)")
+    return Domain(load_program(Source.of(str(expect(name, str | Path, "a name for the text")), text)))

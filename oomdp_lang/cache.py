@@ -8,7 +8,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.files import writing
+from oomdp_lang.files import replacing
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -34,7 +34,7 @@ def recall(folder: Path | None, key: str) -> bytes | None:
 
 def keep(folder: Path | None, key: str, data: bytes) -> None:
     if folder:
-        with suppress(OomdpError), writing(_entry(folder, key), overwrite=True) as file:
+        with suppress(OomdpError), replacing(_entry(folder, key)) as file:
             file.write(hashlib.sha256(data).digest() + data)
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from oomdp_lang.arguments import flag
 from oomdp_lang.errors import OomdpError
 
 
@@ -32,8 +33,21 @@ def refuse_unwritable(path: Path) -> None:
 
 @contextmanager
 def writing(path: Path, overwrite: bool = False) -> Iterator[BinaryIO]:
-    if not overwrite:
+    """A file that a user named. It appears when the block ends, and where the name is a link, at the link's end."""
+    if not flag(overwrite, "overwrite"):
         refuse_existing(path)
+    target = Path(os.path.realpath(path))
+    if os.path.lexists(target) and not os.path.isfile(target):  # noqa: PTH113 (it never raises)
+        raise OomdpError(f"cannot write `{path}`: it is not an ordinary file")
+    with replacing(target, path) as file:
+        yield file
+        if not overwrite:
+            refuse_existing(path)
+
+
+@contextmanager
+def replacing(path: Path, name: Path | None = None) -> Iterator[BinaryIO]:
+    """A file of our own. It takes the place of whatever has its path, a link too. Messages call it by the name."""
     draft = path.parent / f".{uuid.uuid4().hex}.draft"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,11 +57,9 @@ def writing(path: Path, overwrite: bool = False) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if not overwrite:
-            refuse_existing(path)
         draft.replace(path)
     except OSError as error:
-        raise OomdpError(f"cannot write `{path}`: {error.strerror}") from None
+        raise OomdpError(f"cannot write `{name or path}`: {error.strerror}") from None
     finally:
         with suppress(OSError):
             draft.unlink()

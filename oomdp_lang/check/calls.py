@@ -9,7 +9,7 @@ from oomdp_lang.check.usage import Use
 from oomdp_lang.errors import counted, suggestion
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.ir import interval, is_over_objects
-from oomdp_lang.syntax import tree
+from oomdp_lang.syntax import habits, tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.reserved import AGGREGATES, BUILT_IN_FUNCTIONS, DRAWS, INT_FUNCTIONS, REAL_FUNCTIONS
 from oomdp_lang.syntax.tree import bare
@@ -62,7 +62,8 @@ def _settled(value: ir.Expr, scope: Scope) -> ir.Expr:
 
 def _expect_arguments(node: tree.Call, count: int, scope: Scope) -> None:
     if len(node.arguments) != count:
-        scope.fail(node.span, f"`{node.function.text}` takes {counted(count, 'argument')}, not {len(node.arguments)}")
+        message = f"`{node.function.text}` takes {counted(count, 'argument')}, not {len(node.arguments)}"
+        scope.fail(node.span, message, *habits.comma_notes(node.span, len(node.arguments) > count))
 
 
 def _built_in(node: tree.Call, name: str, scope: Scope) -> ir.Expr:

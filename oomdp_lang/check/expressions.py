@@ -10,7 +10,7 @@ from oomdp_lang.check.scope import Abandon, Scope, check_expression
 from oomdp_lang.check.usage import Use
 from oomdp_lang.errors import counted
 from oomdp_lang.model import ir, types
-from oomdp_lang.syntax import tree
+from oomdp_lang.syntax import habits, tree
 from oomdp_lang.syntax.diagnostics import CheckError
 from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS, KEYWORDS
 from oomdp_lang.syntax.tree import bare
@@ -21,6 +21,7 @@ _LITERALS = {
     "none": (types.NONE, types.NO_OBJECT),
     "pi": (types.REAL, math.pi),
 }
+_NO_TEXTS = f"for words use an `enum`; {habits.GRID}"
 _PLACE = types.Tuple((types.INT, types.INT))
 
 
@@ -85,7 +86,9 @@ def _number(node: tree.Number, scope: Scope) -> ir.Expr:
 @check_expression.register
 def _text(node: tree.Text, scope: Scope) -> ir.Expr:
     if len(node.value) != 1:
-        scope.fail(node.span, f"a string here is one character, but {node.span.quoted} has {len(node.value)}")
+        scope.fail(
+            node.span, f"a string here is one character, but {node.span.quoted} has {len(node.value)}", _NO_TEXTS
+        )
     return ir.Const(node.span, types.CHAR, ord(node.value))
 
 
@@ -119,6 +122,8 @@ def _tuple(node: tree.TupleOf, scope: Scope) -> ir.Expr:
 
 @check_expression.register
 def _list(node: tree.ListOf, scope: Scope) -> ir.Expr:
+    if any(isinstance(item, tree.Text) and len(item.value) > 1 for item in node.items):
+        scope.fail(node.span, "a string is one character, so a list cannot hold words or rows", _NO_TEXTS)
     items = scope.join(scope.operands(node.items), "the items of a list")
     item_type = types.unbounded(items[0].type) if items else types.NEVER
     if types.list_depth(item_type) >= limits.LIST_DEPTH:

@@ -45,8 +45,8 @@ class Scope:
     locals: Mapping[str, ir.Expr] = field(default_factory=dict)
     reach: Reach = Reach.ALWAYS
 
-    def fail(self, span: Span, message: str) -> NoReturn:
-        self.symbols.report(span, message)
+    def fail(self, span: Span, message: str, *notes: str) -> NoReturn:
+        self.symbols.report(span, message, *notes)
         raise Abandon
 
     def use(self, use: Use, span: Span) -> None:

@@ -13,7 +13,7 @@ from oomdp_lang.errors import counted
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.faults import fixed_message
 from oomdp_lang.model.ir import PROBABILITY_SLACK, is_over_objects, variable_of
-from oomdp_lang.syntax import tree
+from oomdp_lang.syntax import habits, tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS
 from oomdp_lang.syntax.source import Span
@@ -78,7 +78,8 @@ def _named_values(node: tree.Let | tree.Assign, count: int, scope: Scope, out: l
         return [_held(value, out) for value in values] if isinstance(node, tree.Let) else values
     if len(values) == 1:
         return unpack(_held(values[0], out), count, scope)
-    scope.symbols.report(node.span, f"expected {counted(count, 'value')}, but found {len(values)}")
+    notes = habits.comma_notes(node.span, len(values) > count)
+    scope.symbols.report(node.span, f"expected {counted(count, 'value')}, but found {len(values)}", *notes)
     return [ir.Fail(node.span, types.NEVER, "")] * count
 
 

@@ -52,7 +52,7 @@ class SymbolTable:
         self._resolved.update({**schema.constants, **attributes, _OBJECTS: schema.population})
 
     def report(self, span: Span, message: str, *notes: str) -> None:
-        self.diagnostics.append(Diagnostic(span, message, notes))
+        self.diagnostics.append(Diagnostic(span, message, notes or habits.comma_notes(span)))
 
     def note(self, node: tree.Node, found: F) -> F:
         if self.seen is not None:
@@ -81,6 +81,7 @@ class SymbolTable:
             self.spend(10 * len(known), name.span)
             ours = habits.NAMES.get(name.text)
             near = f"; did you mean `{ours}`?" if ours else suggestion(name.text, known)
+            near = f"; {habits.ADVICE[name.text]}" if name.text in habits.ADVICE and kind == "name" else near
             is_comment = name.span.source.text.endswith(("//", "// "), 0, name.span.start)
             self.report(name.span, f"there is no {kind} `{name.text}`{context}{near}", *[habits.COMMENT] * is_comment)
         raise Abandon

@@ -3,7 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -11,6 +12,7 @@ import typer
 from oomdp_lang.cli import comparing, editing, exact, inspecting, learning, viewing
 from oomdp_lang.cli.console import ON_INTERRUPT, show
 from oomdp_lang.errors import OomdpError
+from oomdp_lang.model.types import INT_MAX
 from oomdp_lang.syntax.diagnostics import LocatedError
 from oomdp_lang.version import __version__
 
@@ -38,11 +40,24 @@ def _tool(
     """Check, solve and learn object-oriented MDPs."""
 
 
+def _within_64_bits(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, refusing any count that compiled code could not hold. A seed may have any size."""
+
+    @wraps(command)
+    def checked(**options: object) -> None:
+        for name, value in options.items():
+            if isinstance(value, int) and name != "seed" and abs(value) > INT_MAX:
+                raise typer.BadParameter(f"it must be at most {INT_MAX:,}", param_hint=f"--{name.replace('_', '-')}")
+        command(**options)
+
+    return checked
+
+
 def execute(arguments: Sequence[str], only_run: bool = False) -> int:
     """Runs a command line, and gives its exit status."""
     app = typer.Typer(no_args_is_help=True, callback=None if only_run else _tool, **_SETTINGS)
     for command in (learning.run,) if only_run else (command for group in _GROUPS for command in group.COMMANDS):
-        app.command(context_settings=_SETTINGS["context_settings"])(command)
+        app.command(context_settings=_SETTINGS["context_settings"])(_within_64_bits(command))
     try:
         app(list(arguments), prog_name="oomdp-run" if only_run else "oomdp")
     except SystemExit as leaving:
@@ -50,7 +65,10 @@ def execute(arguments: Sequence[str], only_run: bool = False) -> int:
     except OomdpError as error:
         show(error if isinstance(error, LocatedError) else f"error: {error}", is_result=False)
     except MemoryError:
-        show("error: this machine ran out of memory", is_result=False)
+        show(
+            "error: this machine ran out of memory; try a smaller task, or fewer states, episodes or jobs",
+            is_result=False,
+        )
     except OSError as error:
         show(f"error: {error}", is_result=False)
     return INPUT_AT_FAULT

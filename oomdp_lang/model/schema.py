@@ -9,7 +9,7 @@ from oomdp_lang.model.population import Population
 from oomdp_lang.syntax.source import Span
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Schema:
     """The constants, classes, attributes and objects of one task."""
 

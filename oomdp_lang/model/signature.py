@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from oomdp_lang.arguments import expect, flag
+from oomdp_lang.errors import shortened
+
 
 class Signature(Mapping[str, int]):
     """How many objects a task has of each exact class, task classes left out."""
@@ -12,6 +15,8 @@ class Signature(Mapping[str, int]):
 
     def dominates(self, other: "Signature", strictly: bool = False) -> bool:
         """Whether this has at least as many objects of every class; strictly, also more of one."""
+        expect(other, Signature, "a signature, such as `task.signature`")
+        strictly = flag(strictly, "strictly")
         return all(self.get(name, 0) >= count for name, count in other.items()) and not (strictly and self == other)
 
     def strictly_dominates(self, other: "Signature") -> bool:
@@ -30,4 +35,4 @@ class Signature(Mapping[str, int]):
         return hash(tuple(self._counts.items()))
 
     def __repr__(self) -> str:
-        return f"<{', '.join(f'{name}({count})' for name, count in self.items())}>"
+        return shortened(f"<{', '.join(f'{name}({count})' for name, count in self.items())}>")

@@ -19,7 +19,7 @@ from oomdp_lang.syntax.source import Span
 SUBGOAL_DISCOUNT = 0.99
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TaskModel(Schema):
     """One task once it is checked: its schema, its rules and its settings."""
 

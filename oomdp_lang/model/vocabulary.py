@@ -3,6 +3,7 @@
 import math
 from numbers import Real
 
+from oomdp_lang.arguments import shown
 from oomdp_lang.errors import unknown
 
 METHODS = ("scratch", "opt", "opt_one", "opt_unrestricted", "prql", "sso", "value", "auto")
@@ -35,15 +36,22 @@ PARAMETERS = {
 """Bounds that are ints ask for a whole number."""
 
 
+def _as_float(value: Real) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.nan
+
+
 def parameter_error(name: str, value: object) -> str | None:
     if name not in PARAMETERS:
         return "λ is called `trace_decay`" if name.startswith("lam") else unknown("parameter", name, PARAMETERS)
     low, high = PARAMETERS[name]
-    is_within = isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high
+    is_within = isinstance(value, Real) and not isinstance(value, bool) and low <= _as_float(value) <= high
     if isinstance(low, int):
         is_whole = is_within and value % 1 == 0  # type: ignore[operator]
-        return None if is_whole else f"`{name}` must be a whole number from {low} to {high:,}, not {value!r}"
+        return None if is_whole else f"`{name}` must be a whole number from {low} to {high:,}, not {shown(value)}"
     if is_within:
         return None
     wanted = "a finite number" if low < 0 else "a number from 0 up" if high > 1 else "a number from 0 to 1"
-    return f"`{name}` must be {wanted}, not {value!r}"
+    return f"`{name}` must be {wanted}, not {shown(value)}"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oomdp_lang.arguments import expect, shown
 from oomdp_lang.errors import OomdpError, counted, unknown
 from oomdp_lang.runtime.compiled import Seed, seed_sequence
 from oomdp_lang.runtime.state import State
@@ -57,7 +58,7 @@ class ActionSpace:
     def named(self, name: str, *arguments: object) -> Action:
         """The action of that name and arguments; objects and enum members go by their names."""
         model, names = self._model, [action.name for action in self._model.actions]
-        if name not in names:
+        if expect(name, str, "the name of an action") not in names:
             raise OomdpError(unknown("action", name, names))
         action, number = model.actions[names.index(name)], 0
         if len(arguments) != len(action.axes):
@@ -75,7 +76,7 @@ class ActionSpace:
             is_ours = action.index < len(self) and self.at(action.index) == action
             action = action.index if is_ours else self.named(action.name, *action.arguments).index
         if not isinstance(action, int | np.integer) or not 0 <= action < len(self):
-            raise OomdpError(f"expected an action, its name, or a number below {len(self)}, but got {action!r}")
+            raise OomdpError(f"expected an action, its name, or a number below {len(self)}, but got {shown(action)}")
         return int(action)
 
     def mask(self, state: State) -> np.ndarray:

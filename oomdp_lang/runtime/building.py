@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oomdp_lang.arguments import expect, shown
 from oomdp_lang.codegen.layout import UNSET, Layout, encode
 from oomdp_lang.errors import OomdpError, counted, unknown
 from oomdp_lang.model import ir
@@ -26,14 +27,16 @@ def words_with(values: Mapping[tuple[int, ir.Attribute], Any], layout: Layout) -
     return words
 
 
-def build_state(task: "Task", objects: Mapping[str, Any], base: State | None) -> State:
+def build_state(task: "Task", objects: Mapping[str, Any] | None, more: Mapping[str, Any], base: State | None) -> State:
+    """The base state, or else what the text settles, with the values that both dicts give for each object."""
+    expect(objects, Mapping | None, "a dict from objects to their values")
     model, layout = task.model, task.layout
     words = (base.array if base else task.declared_words).copy()
-    for id_, values in _by_id(objects, model):
+    for id_, values in _by_id({**(objects or {}), **more}, model):
         attributes = {attribute.name: attribute for attribute in model.attributes_of(id_)}
         for name, given in values.items():
             if name not in attributes:
-                raise OomdpError(unknown("attribute", str(name), attributes))
+                raise OomdpError(unknown("attribute", name, attributes))
             attribute, what = attributes[name], f"`{model.population.names[id_]}.{name}`"
             for word, value in _by_word(given, id_, attribute, layout, what):
                 encoded = encode(from_python(value, attribute.type, model, what), attribute.type)
@@ -55,7 +58,7 @@ def _by_id(objects: Mapping[str, Any], model: TaskModel) -> Iterator[tuple[int, 
         elif name in population.groups:
             ids = list(population.groups[name].ids)
         else:
-            raise OomdpError(unknown("object", str(name), population.groups))
+            raise OomdpError(unknown("object", name, population.groups))
         if not isinstance(given, Sequence) or len(given) != len(ids) or not all(isinstance(g, Mapping) for g in given):
             wanted = "a dict" if name in population.ids else f"a list of {counted(len(ids), 'dict')}"
             raise OomdpError(f"`{name}` takes {wanted} from attributes to values")
@@ -70,6 +73,8 @@ def _by_word(given: Any, id_: int, attribute: ir.Attribute, layout: Layout, what
     for index, value in given.items():
         indexes = index if isinstance(index, tuple) else (index,)
         if len(indexes) != len(attribute.axes):
-            raise OomdpError(f"{what} has {counted(len(attribute.axes), 'dimension')}, so {index!r} is no index of it")
+            raise OomdpError(
+                f"{what} has {counted(len(attribute.axes), 'dimension')}, so {shown(index)} is no index of it"
+            )
         pairs = zip(indexes, attribute.axes, strict=True)
         yield cells[tuple(from_python(i, axis.type, layout.model, f"an index of {what}") for i, axis in pairs)], value

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from oomdp_lang.arguments import shown
 from oomdp_lang.codegen.layout import decode
 from oomdp_lang.codegen.unit import Unit
 from oomdp_lang.errors import OomdpError
@@ -36,7 +37,7 @@ def seed_sequence(seed: int | np.random.SeedSequence | None, *path: int) -> np.r
     if isinstance(seed, np.random.SeedSequence):
         return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *path))
     if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
-        raise OomdpError(f"a seed is a whole number from 0 up, not {seed!r}")
+        raise OomdpError(f"a seed is a whole number from 0 up, not {shown(seed)}")
     return np.random.SeedSequence(seed, spawn_key=path)
 
 
@@ -98,7 +99,7 @@ class Compiled:
         return result
 
     def fault(self, result: int, context: np.ndarray, notes: Sequence[str]) -> Fault:
-        site, shown = self.sites[~result], ""
+        site, cited = self.sites[~result], ""
         if site.value_type:
-            shown = self._model.show(decode(context[site.value_offset :], site.value_type), site.value_type)
-        return Fault([Diagnostic(site.span, site.message.replace(ir.VALUE, shown), tuple(notes))])
+            cited = self._model.show(decode(context[site.value_offset :], site.value_type), site.value_type)
+        return Fault([Diagnostic(site.span, site.message.replace(ir.VALUE, cited), tuple(notes))])

@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from oomdp_lang.arguments import expect
 from oomdp_lang.check import check_program, check_task
 from oomdp_lang.entry_points import entry_point
+from oomdp_lang.errors import shortened
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.runtime.values import to_text
+from oomdp_lang.runtime.values import override_text
 from oomdp_lang.syntax.program import Program
 
 
 class Domain:
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self.program = expect(program, Program, "a parsed program (`load` and `compile` make a domain)")
         models, self.experiments = check_program(program)
         self._tasks = {name: Task(model) for name, model in models.items()}
 
@@ -26,16 +28,18 @@ class Domain:
 
     def task(self, name: str | None = None, /, **overrides: Any) -> Task:
         """A task, with constants or settings replaced by Python values or by the text of expressions."""
-        name = self.tasks[0] if name is None else name
+        name = self.tasks[0] if name is None else expect(name, str, "the name of a task")
         if name in self._tasks and not overrides:
             return self._tasks[name]
-        return Task(check_task(self.program, name, {key: to_text(value) for key, value in overrides.items()}))
+        constants = self._tasks.get(name, self.task()).model.constants
+        texts = {key: override_text(key, value, constants.get(key)) for key, value in overrides.items()}
+        return Task(check_task(self.program, name, texts))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_sources, (self.program.sources,)
 
     def __repr__(self) -> str:
-        return f"Domain({self.name}, tasks: {', '.join(self.tasks)})"
+        return shortened(f"Domain({self.name}, tasks: {', '.join(self.tasks)})")
 
     def _repr_html_(self) -> str:
         return entry_point("domain_html")(self)

@@ -1,15 +1,16 @@
 """States, and the objects in them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oomdp_lang.arguments import expect
 from oomdp_lang.codegen.layout import decode
 from oomdp_lang.entry_points import entry_point
-from oomdp_lang.errors import unknown
+from oomdp_lang.errors import shortened, unknown
 from oomdp_lang.model import ir
 from oomdp_lang.runtime.values import to_python, to_text
 
@@ -47,11 +48,11 @@ class State:
         """This state with other values, as in `state.replace(agent={"x": 3})`."""
         from oomdp_lang.runtime.building import build_state
 
-        return build_state(self.task, {**(objects or {}), **more}, self)
+        return build_state(self.task, objects, more, self)
 
     def __getitem__(self, name: str) -> Any:
         population = self.task.model.population
-        if name in population.ids:
+        if expect(name, Hashable, "the name of an object") in population.ids:
             return Object(self, population.ids[name])
         if name in population.groups:
             return tuple(Object(self, id_) for id_ in population.groups[name].ids)
@@ -70,10 +71,10 @@ class State:
         return State, (self.task, self.words)
 
     def __str__(self) -> str:
-        return ", ".join(map(repr, self.objects))
+        return ", ".join(map(_described, self.objects))
 
     def __repr__(self) -> str:
-        return f"State({self})"
+        return shortened(f"State({self})")
 
     def _repr_html_(self) -> str:
         return entry_point("state_html")(self)
@@ -90,7 +91,7 @@ class Object(Mapping[str, Any]):
     _id: int
 
     def __getitem__(self, name: str) -> Any:
-        attribute = self._attributes().get(name)
+        attribute = self._attributes().get(expect(name, Hashable, "the name of an attribute"))
         if attribute is None:
             raise KeyError(unknown("attribute", str(name), self))
         task, words = self._state.task, self._state.array
@@ -114,10 +115,14 @@ class Object(Mapping[str, Any]):
         return self._state.task.model.population.names[self._id]
 
     def __repr__(self) -> str:
-        return f"{self}({', '.join(f'{name}={_shown(value)}' for name, value in self.items())})"
+        return shortened(_described(self))
 
     def _attributes(self) -> dict[str, ir.Attribute]:
         return {attribute.name: attribute for attribute in self._state.task.model.attributes_of(self._id)}
+
+
+def _described(thing: Object) -> str:
+    return f"{thing}({', '.join(f'{name}={_shown(value)}' for name, value in thing.items())})"
 
 
 def _shown(value: Any) -> str:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from oomdp_lang.arguments import expect, shown
 from oomdp_lang.check import check_formula, check_task
 from oomdp_lang.codegen.functions import formula_unit, simulator_unit, tape_unit
 from oomdp_lang.codegen.layout import Layout, decode
 from oomdp_lang.entry_points import entry_point
-from oomdp_lang.errors import OomdpError
+from oomdp_lang.errors import OomdpError, shortened
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.evaluate import ConstantFault, declared_values
 from oomdp_lang.model.signature import Signature
@@ -33,12 +34,12 @@ if TYPE_CHECKING:
 
 AT_THE_START = "while making a start state"
 _KEPT_FORMULAS = 256
-_LONGEST_NOTE = 2000
+_LONGEST_REPR = 150
 
 
 class Task:
     def __init__(self, model: TaskModel) -> None:
-        self.model = model
+        self.model = expect(model, TaskModel, "a checked model (`domain.task()` makes a task)")
         self.layout = Layout(model)
         self.action_space = ActionSpace(self)
         self._formulas: dict[tuple[str, types.Type | None], tuple[Compiled, types.Type]] = {}
@@ -88,7 +89,7 @@ class Task:
 
         A value may be left out where the object's line or its class gives it without chance. `init` does not run.
         """
-        return build_state(self, {**(objects or {}), **more}, None)
+        return build_state(self, objects, more, None)
 
     def action(self, name: str, *arguments: object) -> Action:
         """The ground action of that name and arguments; objects and enum members go by their names."""
@@ -125,7 +126,7 @@ class Task:
 
     def subgoal(self, option: str) -> "Task":
         """The task of reaching an option's goal. Its policy, as a source, is that option."""
-        return Task(self.model.for_subgoal(option))
+        return Task(self.model.for_subgoal(expect(option, str, "the name of an option")))
 
     @overload
     def gym(self, num_envs: None = None, **settings: object) -> "gymnasium.Env[np.ndarray, int]": ...
@@ -178,13 +179,11 @@ class Task:
 
     def notes(self, state: State, action: int | None = None) -> list[str]:
         """What a fault's message says of where the run was."""
-        shown = str(state)
-        shown = shown if len(shown) <= _LONGEST_NOTE else shown[:_LONGEST_NOTE] + " ..."
-        return [f"state: {shown}", *([] if action is None else [f"action: {self.action_space.at(action)}"])]
+        return [shortened(f"state: {state}"), *([] if action is None else [f"action: {self.action_space.at(action)}"])]
 
     def own(self, state: State) -> State:
         if not isinstance(state, State) or state.task != self or len(state.words) != 8 * self.layout.size:
-            given = f"a state of {state.task}" if isinstance(state, State) else repr(state)
+            given = f"a state of {state.task}" if isinstance(state, State) else shown(state)
             raise OomdpError(f"expected a state of {self}, but got {given}")
         return state
 
@@ -197,6 +196,7 @@ class Task:
         return [(chance, State(self, words.tobytes()), reward) for chance, words, reward in outcomes.distinct()]
 
     def _evaluate(self, text: str, state: State, wanted: types.Type | None) -> Any:
+        expect(text, str, "the text of an expression")
         if (known := self._formulas.get((text, wanted))) is None:
             formula: ir.Expr = check_formula(self.model, text, wanted)
             if not all(map(types.is_scalar, types.scalars(formula.type))):
@@ -227,7 +227,7 @@ class Task:
         )
 
     def __repr__(self) -> str:
-        return f"Task({self.model.domain_name}.{self.label})"
+        return f"Task({shortened(f'{self.model.domain_name}.{self.label}', _LONGEST_REPR)})"
 
     def _repr_html_(self) -> str:
         return entry_point("task_html")(self)

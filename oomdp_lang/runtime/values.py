@@ -1,15 +1,18 @@
 """The language's values as Python shows and takes them: enum members and objects by name, `none` as None."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral, Real
+from textwrap import dedent
 from typing import Any
 
 import numpy as np
 
+from oomdp_lang.arguments import shown
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.model import types
+from oomdp_lang.model import ir, types
+from oomdp_lang.model.grids import Grid
 from oomdp_lang.model.task import TaskModel
 
 
@@ -34,14 +37,15 @@ def from_python(value: Any, type_: types.Type, model: TaskModel, what: str) -> A
     converted = _convert(value, type_, model)
     if converted is None or not types.contains(type_, converted):
         members = f" ({', '.join(type_.members)})" if isinstance(type_, types.Enum) else ""
-        raise OomdpError(f"{what} must be {type_}{members}, not {value!r}")
+        raise OomdpError(f"{what} must be {type_}{members}, not {shown(value)}")
     return converted
 
 
 def _convert(value: Any, type_: types.Type, model: TaskModel) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     is_bool = isinstance(value, bool | np.bool_)
     match type_:
-        case types.Tuple() if isinstance(value, Sequence | np.ndarray) and len(value) == len(type_.items):
+        case types.Tuple() if isinstance(value, Sequence) and len(value) == len(type_.items):
             items = tuple(_convert(*pair, model) for pair in zip(value, type_.items, strict=True))
             return None if None in items else items
         case types.Number(is_real=True) if isinstance(value, Real) and not is_bool:
@@ -54,11 +58,35 @@ def _convert(value: Any, type_: types.Type, model: TaskModel) -> Any:
         case types.Ref() if value is None:
             return types.NO_OBJECT
         case types.Ref():
-            id_ = model.population.ids.get(str(value))
+            id_ = None if isinstance(value, Integral) else model.population.ids.get(str(value))
             return id_ if id_ is not None and id_ in model.population.extents[type_.cls.name] else None
         case types.BOOL if is_bool:
             return bool(value)
     return None
+
+
+def override_text(name: str, value: object, replaced: ir.Const | None) -> str:
+    """The expression for a Python value that replaces a constant or a setting. A grid may be given as its rows."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    is_grid = replaced is not None and replaced.type == types.GRID
+    if is_grid and isinstance(value, str) and "\n" in value.strip() and '"""' not in value:
+        value = dedent(value).strip().splitlines()
+    try:
+        if is_grid and isinstance(value, list | tuple):
+            return str(Grid(tuple(map(_row, reversed(value)))))
+        return to_text(value)
+    except RecursionError:
+        raise OomdpError(f"cannot set `{name}`: its lists are nested too deeply") from None
+    except OomdpError as error:
+        raise OomdpError(f"cannot set `{name}`: {error}") from None
+
+
+def _row(cells: object) -> str:
+    is_list = isinstance(cells, list | tuple) and all(isinstance(cell, str) and len(cell) == 1 for cell in cells)
+    row = "".join(cells) if is_list else cells  # type: ignore[arg-type]
+    if not isinstance(row, str) or not row or row != row.strip() or not row.isprintable() or '"""' in row:
+        raise OomdpError(f"a row of a grid is a text such as 'S..#', without spaces at its ends, not {shown(cells)}")
+    return row
 
 
 def to_text(value: Any) -> str:
@@ -70,12 +98,17 @@ def to_text(value: Any) -> str:
             return value
         case bool():
             return "true" if value else "false"
-        case int() | float():
-            return repr(value)
+        case int() if value.bit_length() > 64:
+            raise OomdpError(f"{shown(value)} does not fit in a 64-bit int; give it as a float")
+        case int():
+            return repr(int(value))
+        case float():
+            return repr(float(value))
         case tuple():
             return f"({', '.join(map(to_text, value))})"
         case list():
             return f"[{', '.join(map(to_text, value))}]"
         case None:
             return "none"
-    raise OomdpError(f"{value!r} is not a number, a bool, a tuple, a list or the text of an expression")
+    advice = "; give a table as a list of its values, or a list of lists" * isinstance(value, Mapping)
+    raise OomdpError(f"{shown(value)} is not a number, a bool, a tuple, a list or the text of an expression{advice}")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from oomdp_lang import archive, limits
+from oomdp_lang.arguments import as_path
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.files import writing
 from oomdp_lang.learning.parameters import checked_parameters
@@ -49,7 +50,7 @@ class Basis:
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Writes the basis with its graph and the text of its domain, so that `load_basis` needs nothing else."""
-        if Path(path).suffix != BASIS_SUFFIX:
+        if as_path(path).suffix != BASIS_SUFFIX:
             raise OomdpError(f"`{path}` must end in {BASIS_SUFFIX}, by which it is told from a policy")
         with writing(Path(path), overwrite) as file:
             file.write(basis_bytes(self))
@@ -63,7 +64,7 @@ def basis(
 ) -> Basis:
     """The proto-value functions of a task's exact state graph, or of the graph that random walks find."""
     checked_parameters({"basis_size": size, "walks": walks, "walk_length": walk_length})
-    space = collect(task, int(walks), int(walk_length), seed)
+    space = collect(task, int(walks or 0), int(walk_length or WALK_LENGTH), seed)
     return basis_of(space, int(size or usual_size(space)))
 
 
@@ -92,7 +93,7 @@ def basis_bytes(kept: Basis) -> bytes:
 
 
 def load_basis(path: str | Path) -> Basis:
-    return basis_of_bytes(archive.read_bytes(Path(path)), str(path))
+    return basis_of_bytes(archive.read_bytes(as_path(path)), str(path))
 
 
 def basis_of_bytes(data: bytes, name: str) -> Basis:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oomdp_lang.arguments import expect, shown
 from oomdp_lang.errors import OomdpError, counted, unknown
 from oomdp_lang.learning.parameters import Parameters, checked_parameters
 from oomdp_lang.model.vocabulary import EXTENSIONS
@@ -46,12 +47,12 @@ def lspi(
     task: Task, sources: Sequence[Basis] = (), extension: str = "auto", seed: Seed = None, **parameters: float | None
 ) -> BasisRun:
     """Samples a task by random walks, and runs LSPI on the sources' functions side by side, or else on its own."""
-    sources = [sources] if isinstance(sources, Basis) else list(sources)
-    if extension not in EXTENSIONS:
+    sources = list(sources) if np.iterable(sources) else [sources]
+    if expect(extension, str, "the name of an extension") not in EXTENSIONS:
         raise OomdpError(unknown("extension", extension, EXTENSIONS))
     for source in sources:
         if not isinstance(source, Basis):
-            raise OomdpError(f"a source is a basis, such as `basis(task)`, but got {source!r}")
+            raise OomdpError(f"a source is a basis, such as `basis(task)`, but got {shown(source)}")
     given = checked_parameters(parameters)
     used, size = _DEFAULTS | {name: given[name] for name in _DEFAULTS if name in given}, int(given.get("basis_size", 0))
     samples = collect(task, int(used["walks"]), int(used["walk_length"]), seed)

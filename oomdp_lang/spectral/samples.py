@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from oomdp_lang import limits
+from oomdp_lang.arguments import A_TASK, expect
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import types
 from oomdp_lang.native import abi
@@ -90,8 +91,7 @@ def why_not_discrete(task: Task) -> str | None:
 
 def collect(task: Task, walks: int, length: int, seed: Seed = None) -> Samples:
     """No walks stands for the exact graph."""
-    if not isinstance(task, Task):
-        raise OomdpError(f"expected a task, such as `domain.task()`, but got {task!r}")
+    expect(task, Task, A_TASK)
     if reason := why_not_discrete(task):
         raise OomdpError(f"proto-value functions need a discrete task, but {reason}")
     return walk(task, walks, length, seed) if walks else samples_of(explore(task))

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from oomdp_lang import limits
-from oomdp_lang.errors import OomdpError, counted
+from oomdp_lang.arguments import A_TASK, expect, expect_function, whole
+from oomdp_lang.errors import counted
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.likeness import are_alike, cells_read, cells_written, moves_alike
 from oomdp_lang.model.task import TaskModel
@@ -82,8 +83,9 @@ def compare(
 ) -> Comparison:
     """Reads the models, and lists the states of both tasks only for what those leave open."""
     for task in (source, target):
-        if not isinstance(task, Task):
-            raise OomdpError(f"expected a task, such as `domain.task()`, but got {task!r}")
+        expect(task, Task, A_TASK)
+    whole(max_states, "max_states", 1)
+    expect_function(progress, "progress")
     found = _from_models(source.model, target.model)
     if not found["cross-domain"].holds and any(finding.holds is None for finding in found.values()):
         graphs = _differences(source, target, max_states, progress)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.arguments import expect, expect_function, whole
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING
@@ -34,8 +35,9 @@ def translate(
     progress: Progress = lambda _: None,
 ) -> Learned:
     """Reads each reachable state of the target through a mapping: a TOML file, or a dict of the same form."""
-    if not isinstance(learned, Policy | Basis):
-        raise OomdpError(f"expected a policy or a basis, but got {learned!r}")
+    expect(learned, Policy | Basis, "a policy or a basis")
+    whole(max_states, "max_states", 1)
+    expect_function(progress, "progress")
     translation = Translation(learned.task, target, mapping)
     samples = samples_of(explore(target, max_states, progress=progress))
     states, applies = translation.states(samples.states)

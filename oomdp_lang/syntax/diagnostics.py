@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oomdp_lang.errors import OomdpError, printable
+from oomdp_lang.errors import OomdpError, printable, shortened
 from oomdp_lang.syntax.source import Span
 
 _EXCERPT_MARGIN = 100
@@ -16,6 +16,10 @@ class Diagnostic:
     message: str
     notes: tuple[str, ...] = ()
     severity: str = "error"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", shortened(self.message))
+        object.__setattr__(self, "notes", tuple(map(shortened, self.notes)))
 
     def __str__(self) -> str:
         notes = [f"  {note}" for note in self.notes]
@@ -33,6 +37,9 @@ class LocatedError(OomdpError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
+
+    def __repr__(self) -> str:
+        return shortened(f"{type(self).__name__}({str(self)!r})")
 
 
 class CheckError(LocatedError):

@@ -51,7 +51,7 @@ def explain(error: UnexpectedInput, text: str, source: Source, parser: Lark) -> 
     if text.startswith('"""', position):
         is_open = text.count('"""') % 2
         return at(found, 'this `"""` is never closed' if is_open else 'write `grid` before the `"""` of a grid')
-    if habit := _habit(text, found, before):
+    if habit := _number(text, position, before) or _habit(text, found, before):
         return Diagnostic(Span(source, habit[0], habit[1]), habit[2]), habit[0]
     is_outside = found is None or found[0] in (*DECLARATION_KEYWORDS, *SOFT_KEYWORDS, *CLOSERS.values(), "{")
     if (is_outside or starts_line) and (opener := _unclosed(before, words, text)):
@@ -64,6 +64,11 @@ def explain(error: UnexpectedInput, text: str, source: Source, parser: Lark) -> 
     expected = _describe(accepted, parser)
     if found is None or (found[0] in DECLARATION_KEYWORDS and previous and starts_line):
         return at(previous, f"expected {expected}" + (f" after `{previous[0][:40]}`" if previous else ""))
+    opener = previous if "EQUAL" in accepted and "PLUS" not in accepted else found if "REWARD" in accepted else None
+    if opener and opener[0] in habits.OPENERS and ("REWARD" in accepted or "DOT" in accepted):
+        return at(opener, f"there is no `{opener[0]}`; {habits.OPENERS[opener[0]]}")
+    if found[0] == "{" and "INTEGER" in accepted and previous and previous[0] in ("=", "in"):
+        return at(found, "there are no dicts or sets; write a list such as `[1, 2]`, which an enum can index too")
     if found[0] == "}" and "$END" in accepted:
         return at(found, "this `}` closes nothing")
     if found[0] == "=" and "INTEGER" not in accepted and _is_in_condition(before):
@@ -78,6 +83,16 @@ def explain(error: UnexpectedInput, text: str, source: Source, parser: Lark) -> 
     shown = f"`{word}`" if word.isascii() or word[0].isalnum() else f"the character {unicodedata.name(word[0], word)}"
     keywords = [name.lower() for name in accepted - {"$END"} if parser.get_terminal(name).pattern.value == name.lower()]
     return at(found, f"expected {expected}, found {shown}{suggestion(word, keywords)}")
+
+
+def _number(text: str, position: int, before: list[Lexeme]) -> tuple[int, int, str] | None:
+    """The extent of a number in a foreign spelling at or just before the error, and the advice."""
+    ends = [word.end() for word in before[-2:]]  # After `%` the next line's keyword reads as a name.
+    for pattern, advise in habits.NUMBERS:
+        for match in pattern.finditer(text, max(0, position - _LONGEST_LINE), position + _LONGEST_LINE):
+            if match.start() < position < match.end() or (match[0].endswith("%") and match.end() in ends):
+                return *match.span(), advise(match[0])
+    return None
 
 
 def _habit(text: str, found: Lexeme | None, before: list[Lexeme]) -> tuple[int, int, str] | None:

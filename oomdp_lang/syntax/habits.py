@@ -2,6 +2,8 @@
 
 import re
 
+from oomdp_lang.syntax.source import Span
+
 COMMENT = "comments start with `#`, not `//`"
 _TYPESET = {"≤": "<=", "≥": ">=", "∈": "in", "∀": "forall", "∃": "exists"}
 
@@ -13,6 +15,25 @@ NAMES = {
     **{"randint": "choose(a..b)", "choice": "choose", "prod": "product", "size": "len"},
 }
 """Names that parse, and what stands for them here."""
+
+GRID = 'a map is a grid: write `grid """`, then each row on its own line without quotes, then `"""`'
+_FINITE = "every number is finite; write a large one such as `1e9`, or rule the move out with `requires`"
+ADVICE = {
+    **dict.fromkeys(("inf", "Inf", "INF", "infinity", "Infinity", "infty", "oo"), _FINITE),
+    **dict.fromkeys(("nan", "NaN", "NAN"), "every number is finite; write 0 or another number for a missing one"),
+    "grid": GRID,
+}
+"""Names that parse, and have no equal here."""
+
+OPENERS = {
+    **dict.fromkeys(("cost", "costs", "penalty"), "a cost is a negative reward: write `reward -1`"),
+    **dict.fromkeys(("gamma", "γ", "discount_factor"), "write `discount 0.9`"),
+    **dict.fromkeys(("steps", "max_steps", "max_episode_steps", "timeout"), "write `horizon 100`"),
+    **dict.fromkeys(("done", "terminated", "end", "until"), "write `terminal` or `goal`, and a condition"),
+    **dict.fromkeys(("start", "initial", "reset"), "write `init { … }`, or give values in the `object` line"),
+    **dict.fromkeys(("state", "variable", "variables"), "the state is in attributes: write `class C { x: int = 0 }`"),
+}
+"""Words that are taken to start a setting or a statement."""
 
 WORDS = {
     **{word: f"write `else if`, not `{word}`" for word in ("elif", "elsif", "elseif")},
@@ -53,6 +74,7 @@ SIGNS = {
     "*=": "there is no `*=`; write `o.x = o.x * e`",
     "/=": "there is no `/=`; write `o.x = o.x / e`",
     "\\": "a line goes on by itself; drop the `\\`",
+    "∞": _FINITE,
     '"': "this text has no closing quote",
 }
 """Signs at an error."""
@@ -87,3 +109,36 @@ LINES = [
     )
 ]
 """Patterns of the line with an error."""
+
+
+def comma_advice(number: str) -> str:
+    """What to write for digits with commas, or other marks between their groups."""
+    plain, ways = re.sub(r"\D", "", number), []
+    if re.fullmatch(r"[1-9]\d{0,2}(\D\d{3})+", number):
+        ways.append(f"`{plain}`")
+    if number.count(",") == 1 and not (ways and number.endswith("000")):
+        ways.append(f"`{number.replace('.', '').replace(',', '.')}`")
+    return f"`{number}` is not one number; write {' or '.join(ways) or 'it without marks between its digits'}"
+
+
+def comma_notes(span: Span, may_be_inside: bool = False) -> tuple[str, ...]:
+    """A note for an error in a part of something like `0,25`, or in a list of values that has such a part."""
+    for match in WITH_COMMA.finditer(span.source.text, max(0, span.start - 30), span.end + 30):
+        around = Span(span.source, *match.span())
+        if around.contains(span) or (may_be_inside and span.contains(around)):
+            return (comma_advice(match[0]),)
+    return ()
+
+
+def _percent_advice(number: str) -> str:
+    fraction = float(number.rstrip("% \t").replace(",", ".")) / 100
+    return f"`%` is the remainder; for `{number}` write `{fraction:.12g}`"
+
+
+WITH_COMMA = re.compile(r"(?<![\w,])(?<!\d\.)\d+,\d+(?![\w.]|,\d)")
+NUMBERS = [
+    (re.compile(r"\b\d+([.,]\d+)?[ \t]?%(?=[ \t]*([\n:),;}\]#]|\Z))"), _percent_advice),
+    (re.compile(r"\b\d{1,3}((\.\d{3})+,\d+|(\.\d{3}){2,}|([,'’ \xa0\u202f]\d{3})+)\b"), comma_advice),
+    (WITH_COMMA, comma_advice),
+]
+"""Numbers as other places write them, each with the function that gives the advice."""

@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 
 from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError, suggestion
 from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.ambiguities import ambiguities
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.syntax.parser import ParsedFile, parse_file
 from oomdp_lang.syntax.source import Source, Span
@@ -120,7 +122,13 @@ def load_program(source: Source, path: Path | None = None, read: Callable[[Path]
                 message = f"with its imports, this is larger than the limit of {limits.FILE_BYTES:,} bytes"
                 raise CheckError([Diagnostic(node.span, message)])
             parsed.append((parse_file(source), imported.parent))
-    return Program(tuple(file for file, _ in parsed))
+    return Program(tuple(_unambiguous(file) for file, _ in parsed))
+
+
+def _unambiguous(file: ParsedFile) -> ParsedFile:
+    reported = {error.span.start for error in file.errors}
+    found = (error for error in ambiguities(file.source) if error.span.start not in reported)
+    return replace(file, errors=(*file.errors, *islice(found, limits.ERRORS)))
 
 
 def tasks_of(program: Program) -> dict[str, tree.Task | None]:

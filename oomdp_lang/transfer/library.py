@@ -1,9 +1,11 @@
 """A folder of saved policies and bases, from which a target picks its sources."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from oomdp_lang.arguments import A_TASK, as_path, expect
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.fit import Verdict, drop_redundant, goal_text, misfit
@@ -18,14 +20,18 @@ BASIS_SUFFIX = ".basis"
 
 class Library:
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder = as_path(folder)
 
     def add(self, learned: "Policy | Basis", name: str | None = None) -> Path:
         """Saves a policy or a basis under a name that no other has."""
+        from oomdp_lang.spectral.basis import Basis
+
+        expect(learned, Policy | Basis, "a policy or a basis")
+        expect(name, str | None, "a name for the file")
         stem = file_stem(name or f"{learned.task.model.domain_name}-{learned.name}")
         suffix = SUFFIX if isinstance(learned, Policy) else BASIS_SUFFIX
         path, number = self.folder / f"{stem}{suffix}", 1
-        while path.exists():
+        while os.path.lexists(path):
             number += 1
             path = self.folder / f"{stem}-{number}{suffix}"
         learned.save(path)
@@ -33,6 +39,7 @@ class Library:
 
     def select(self, target: Task) -> tuple[list[Policy], list[Verdict]]:
         """The policies to use as sources, and why each file was kept or dropped."""
+        expect(target, Task, A_TASK)
         fitting, verdicts = self._fitting(SUFFIX, load_policy, lambda task: _unrelated(task, target))
         judged = drop_redundant([(policy.name, policy.task.model) for policy in fitting], target.model)
         kept = [policy for policy, verdict in zip(fitting, judged, strict=True) if verdict.is_kept]
@@ -46,6 +53,7 @@ class Library:
         from oomdp_lang.spectral.alignment import state_misfit  # Only bases need SciPy's solvers.
         from oomdp_lang.spectral.basis import load_basis
 
+        expect(target, Task, A_TASK)
         return self._fitting(
             BASIS_SUFFIX, load_basis, lambda task: _foreign(task, target) or state_misfit(task.model, target.model)
         )
@@ -56,7 +64,7 @@ class Library:
     def _fitting(
         self, suffix: str, load: Callable[[Path], Any], objection: Callable[[Task], str | None]
     ) -> tuple[list[Any], list[Verdict]]:
-        if not self.folder.is_dir():
+        if not os.path.isdir(self.folder):  # noqa: PTH112 (it never raises)
             raise OomdpError(f"the library `{self.folder}` is not a folder")
         fitting, verdicts = [], []
         for path in sorted(self.folder.glob(f"*{suffix}")):

@@ -7,7 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from oomdp_lang.errors import OomdpError, unknown
+from oomdp_lang.arguments import A_TASK, expect
+from oomdp_lang.errors import OomdpError, shortened, unknown
 from oomdp_lang.model import types
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.state import State
@@ -42,19 +43,19 @@ class Mapping:
         """The target's action for one of the source's, or None where it has none."""
         from oomdp_lang.values.renaming import NO_ACTION, action_map, renamed
 
-        index = self.source.action(action.name, *action.arguments).index
+        index = self.source.action_space.index(action)
         image = renamed(action_map(self.source.model, self.target.model), index, np.array(self.chosen, np.int64))
         return None if image == NO_ACTION else self.target.action_space.at(int(image))
 
     def __repr__(self) -> str:
-        return ", ".join(f"{ours}={theirs}" for ours, theirs in self.objects.items()) or "no objects"
+        return shortened(", ".join(f"{ours}={theirs}" for ours, theirs in self.objects.items())) or "no objects"
 
 
 class Mappings:
     """All class-wise mappings from a target to a source. They are made as they are needed."""
 
     def __init__(self, source: Task, target: Task) -> None:
-        self.source, self.target = source, target
+        self.source, self.target = expect(source, Task, A_TASK), expect(target, Task, A_TASK)
         self.misfit = misfit(source.model, target.model)
         """Why there are none, if there are none."""
         self._choices = None if self.misfit else Choices(source.model, target.model)
@@ -68,7 +69,7 @@ class Mappings:
         return (Mapping(self.source, self.target, chosen) for chosen in (self._choices.each() if self._choices else ()))
 
     def __getitem__(self, index: int) -> Mapping:
-        return next(islice(self, range(self.count)[index], None))
+        return next(islice(self, range(self.count)[expect(index, int | np.integer, "a position")], None))
 
     def __repr__(self) -> str:
         return f"Mappings({self.count:,} from {self.target} to {self.source})"
@@ -80,13 +81,13 @@ def mappings(source: Task, target: Task) -> Mappings:
 
 def mapping(source: Task, target: Task, objects: Dict[str, str]) -> Mapping:
     """The first mapping in which these objects of the source, by name, have these of the target stand for them."""
-    if reason := misfit(source.model, target.model):
+    if reason := misfit(expect(source, Task, A_TASK).model, expect(target, Task, A_TASK).model):
         raise OomdpError(f"{source} cannot be a source for {target}: {reason}")
     ours, theirs = source.model.population, target.model.population
     given: dict[int, int] = {}
-    for name, other in objects.items():
+    for name, other in expect(objects, Dict, "a dict from the source's objects to the target's").items():
         for word, population, side in ((name, ours, "source"), (other, theirs, "target")):
-            if word not in population.ids:
+            if expect(word, str, "the name of an object") not in population.ids:
                 raise OomdpError(unknown(f"object in the {side} named", word, population.ids))
         if ours.classes[ours.ids[name]].name != theirs.classes[theirs.ids[other]].name:
             raise OomdpError(f"`{other}` cannot stand for `{name}`: their classes differ")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oomdp_lang.arguments import A_TASK, as_path, expect
 from oomdp_lang.check import check_formula
 from oomdp_lang.codegen.functions import formula_unit
 from oomdp_lang.errors import OomdpError, unknown
@@ -29,8 +30,8 @@ class Translation:
     """Each table leads from the source's names to the target's. A name that is left out stands for itself."""
 
     def __init__(self, source: Task, target: Task, mapping: str | Path | Mapping[str, Any]) -> None:
-        self.source, self.target = source, target
-        self._file = None if isinstance(mapping, Mapping) else read_source(Path(mapping))
+        self.source, self.target = source, expect(target, Task, A_TASK)
+        self._file = None if isinstance(mapping, Mapping) else read_source(as_path(mapping))
         tables: Any = _parsed(self._file) if self._file else mapping
         for name in tables:
             self._expect(name, "table", _TABLES)

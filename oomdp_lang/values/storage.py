@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oomdp_lang import archive
+from oomdp_lang.arguments import as_path
 from oomdp_lang.files import writing
 from oomdp_lang.model import types
 from oomdp_lang.runtime.rows import words_of
@@ -63,7 +64,7 @@ def save_policy(policy: Policy, path: Path, overwrite: bool) -> None:
 
 
 def load_policy(path: str | Path) -> Policy:
-    return policy_of_bytes(archive.read_bytes(Path(path)), str(path))
+    return policy_of_bytes(archive.read_bytes(as_path(path)), str(path))
 
 
 def policy_of_bytes(data: bytes, name: str) -> Policy:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from oomdp_lang.arguments import shown, whole
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import seed_sequence
@@ -60,10 +61,10 @@ def generator_of(seed: int | None) -> np.random.Generator:
 
 def start_of(policy: AnyPolicy, start: State | Task | None, seed: int) -> State:
     if not callable(policy):
-        raise OomdpError(f"expected a policy, such as `solve(task).policy`, but got {policy!r}")
+        raise OomdpError(f"expected a policy, such as `solve(task).policy`, but got {shown(policy)}")
     start = getattr(policy, "task", None) if start is None else start
     if not isinstance(start, State | Task):
-        raise OomdpError(f"expected a state or a task to start from, but got {start!r}")
+        raise OomdpError(f"expected a state or a task to start from, but got {shown(start)}")
     return start.reset(seed) if isinstance(start, Task) else start
 
 
@@ -82,10 +83,9 @@ def animate(
     policy: AnyPolicy, start: State | Task | None = None, *, seed: int = 0, steps: int = STEPS, fps: float | None = None
 ) -> Picture:
     """A GIF of one episode. A function from states to actions will do as the policy, given a state or task."""
-    if not isinstance(steps, int | np.integer) or not 1 <= steps <= MOST_STEPS:
-        raise OomdpError(f"`steps` must be a whole number from 1 to {MOST_STEPS:,}, not {steps!r}")
+    whole(steps, "steps", 1, MOST_STEPS)
     if fps is not None and not (isinstance(fps, Real) and 0.1 <= fps <= _FASTEST):
-        raise OomdpError(f"`fps` must be a number from 0.1 to {_FASTEST}, not {fps!r}")
+        raise OomdpError(f"`fps` must be a number from 0.1 to {_FASTEST}, not {shown(fps)}")
     moments = list(islice(episode(policy, start_of(policy, start, seed), generator_of(seed)), steps + 1))
     delay = round(100 / (fps or min(_FASTEST, max(_SLOWEST, len(moments) / _SECONDS)))) * 10
 

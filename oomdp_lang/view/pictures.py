@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from oomdp_lang.arguments import as_path, expect, flag
 from oomdp_lang.errors import OomdpError, printable
 from oomdp_lang.files import writing
 from oomdp_lang.model import ir
@@ -36,7 +37,7 @@ class Picture:
     form: str
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        path = Path(path)
+        path = as_path(path)
         check_suffix(path, [self.form])
         with writing(path, overwrite) as file:
             file.write(self.data)
@@ -142,8 +143,7 @@ def painter_of(task: Task) -> Painter:
 
 
 def _state(subject: State | Task) -> State:
-    if not isinstance(subject, State | Task):
-        raise OomdpError(f"expected a state or a task, but got {subject!r}")
+    expect(subject, State | Task, "a state or a task")
     return subject.reset(seed=0) if isinstance(subject, Task) else subject
 
 
@@ -163,4 +163,4 @@ def pixels(state: State | Task) -> np.ndarray:
 def text(state: State | Task, colour: bool = False) -> str:
     """The picture in characters, with ANSI colours if asked."""
     state = _state(state)
-    return painter_of(state.task).text(state, colour)
+    return painter_of(state.task).text(state, flag(colour, "colour"))

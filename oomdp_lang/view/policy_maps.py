@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oomdp_lang.arguments import A_POLICY, as_path, expect
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.runtime.state import State
 from oomdp_lang.view.episodes import generator_of, start_of
@@ -30,7 +31,7 @@ class Maps:
     figure: Any
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        check_suffix(Path(path), FORMS)
+        check_suffix(as_path(path), FORMS)
         self._picture(Path(path).suffix.lower()[1:]).save(path, overwrite)
 
     def _picture(self, form: str) -> Picture:
@@ -55,9 +56,10 @@ def maps(
     from oomdp_lang.values.policy import Policy  # Drawing a state must load neither Numba nor Matplotlib.
     from oomdp_lang.view.map_figures import draw_maps
 
-    if not isinstance(policy, Policy):
-        raise OomdpError(f"expected a policy, such as `solve(task).policy`, but got {policy!r}")
-    if show not in PANELS:
+    expect(policy, Policy, A_POLICY)
+    for axis in (x, y):
+        expect(axis, str | None, "an axis, such as `'agent.x'`")
+    if expect(show, str, "the name of a map") not in PANELS:
         raise OomdpError(unknown("map", str(show), PANELS))
     if y and not x:
         raise OomdpError("an axis `y` needs an axis `x`")

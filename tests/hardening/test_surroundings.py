@@ -5,6 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from helpers import command, domain
+
+import oomdp_lang as oomdp
 
 resource = pytest.importorskip("resource")
 
@@ -98,3 +101,14 @@ print((peak_after(int(sys.argv[1])) - first) / int(sys.argv[1]))
 def test_compiles_give_their_memory_back():
     kilobytes_each = subprocess.run([sys.executable, "-c", MANY_COMPILES, "200"], check=True, **PIPES).stdout
     assert float(kilobytes_each) < 20
+
+
+def test_overwriting_a_link_writes_through_it(tmp_path):
+    real, link, pipe = tmp_path / "real.policy", tmp_path / "link.policy", tmp_path / "pipe.policy"
+    real.write_text("old")
+    link.symlink_to(real.name)
+    assert command("solve", "gambler", "--save", link).status == 1 and real.read_text() == "old"
+    assert command("solve", "gambler", "--save", link, "--overwrite").status == 0
+    assert link.is_symlink() and oomdp.load_policy(real).task.name == domain("gambler").task().name
+    os.mkfifo(pipe)
+    assert "not an ordinary file" in command("solve", "gambler", "--save", pipe, "--overwrite").err and pipe.is_fifo()

@@ -6,6 +6,8 @@ import pytest
 from helpers import command
 
 import oomdp_lang as oomdp
+from oomdp_lang.syntax.program import Program
+from oomdp_lang.syntax.source import Source
 
 HEAD = "domain D\nclass C { x: int[0..3] = 0, on: bool = false }\nobject o: C\n"
 
@@ -60,6 +62,21 @@ HABITS = [
     ("goal x > 1", "x", "`o.x`"),
     ("(:action move :parameters (?c - C))", ":", "PDDL"),
     ("action a(?c - C) {}", "?", "no `?`"),
+    ("cost 1", "cost", "`reward -1`"),
+    (step("penalty 5"), "penalty", "`reward -1`"),
+    ("task t { gamma = 0.9 }", "gamma", "`discount 0.9`"),
+    ("reward -inf", "inf", "`1e9`"),
+    ("discount 0,25", "0,25", "write `0.25`"),
+    ("discount 90%\ngoal o.on", "90%", "write `0.9`"),
+    (step("random { 2.5 %: {} else: {} }"), "2.5 %", "write `0.025`"),
+    (step("o.on = bernoulli(0,25)"), "bernoulli(0,25)", "write `0.25`"),
+    ("reward 1,000", "1,000", "write `1000`"),
+    ("reward 1,500", "1,500", "write `1500` or `1.500`"),
+    ("reward max(o.x, 12,000,000)", "12,000,000", "write `12000000`"),
+    ("const L = [0,05]", "0,05", "write `0.05`"),
+    ('const M = ["S..", ".#G"]', '["S..", ".#G"]', "a map is a grid"),
+    ('const K = {"a": 1}', "{", "no dicts"),
+    *((f"# Note.{end}reward 1", end, "hides what follows") for end in "\u2028\u2029\x85\v\f\x1e"),
     ("acton a {}", "acton", "did you mean `action`"),
     ("const K = “a”", "“", "straight double quotes"),
     ("const K = 'a'", "'", "straight double quotes"),
@@ -82,6 +99,33 @@ def test_habit_gets_one_error_with_advice(text, marked, advice):
     (found,) = caught.value.diagnostics
     assert advice in " ".join([found.message, *found.notes])
     assert found.span.text == marked
+
+
+def test_what_only_looks_like_a_habit_is_left_alone():
+    text = (
+        "# 1,000 steps\u2028# and more\f\nconst cost = 1\nconst L = [10,05,100,000,0,1]\nreward cost + sum(L) + 25 % 7"
+    )
+    task = oomdp.compile(HEAD + text + "\naction a {}").task()
+    assert task.step(task.reset(), "a")[1] == 1 + 116 + 4
+
+
+def test_stored_text_keeps_the_meaning_that_it_had():
+    program = Program.of([Source.of("stored", HEAD + "const L = [1,000]\n# Note.\u2028discount 0.5")])
+    task = oomdp.Domain(program).task()
+    assert (task.discount, task.evaluate("len(L)", task.reset())) == (0.99, 2)
+
+
+@pytest.mark.parametrize("rows", [["S.", "#G"], [["S", "."], ["#", "G"]], "\n  S.\n  #G\n"])
+def test_python_gives_a_grid_as_its_rows(rows):
+    task = oomdp.compile(HEAD + 'const M = grid """\nG\n"""').task(M=rows)
+    assert task.evaluate("(M[0, 1], M[1, 0], M.width)", task.reset()) == ("S", "G", 2)
+
+
+def test_no_message_runs_to_thousands_of_characters():
+    for overrides in ({"K": dict.fromkeys(range(9000))}, {"K": "y" * 9000}, {"K": (1,) * 3000}, {"y" * 9000: 1}):
+        with pytest.raises(oomdp.OomdpError) as caught:
+            oomdp.compile(HEAD + "const K = 1\nreward K").task(**overrides)
+        assert len(str(caught.value)) < 1000
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from helpers import command, domain, task_of
 
@@ -104,3 +105,11 @@ def test_quick_starts_load_no_heavy_library(program, heavy):
     check = f"{program}; import sys; sys.exit(any(name in sys.modules for name in {heavy.split()}))"
     finished = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True)
     assert (finished.returncode, finished.stderr) == (0, "")
+
+
+def test_the_action_space_numbers_all_actions_and_samples_the_legal_ones():
+    task = oomdp.load("blocks").task()
+    space, state, generator = task.action_space, task.reset(0), np.random.default_rng(0)
+    assert [space.index(str(action)) for action in space] == list(range(len(space)))
+    assert {space.sample(state, generator) for _ in range(200)} == set(task.actions(state)) != set(space)
+    assert len({space.sample(state, 3) for _ in range(20)}) == 1
