@@ -14,7 +14,8 @@ from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
 
 
-def pack(kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
+def pack(kind: str, version: int, header: Mapping[str, object], arrays: Mapping[str, np.ndarray]) -> bytes:
+    """The bytes of a stored file. Equal contents give equal bytes."""
     text = json.dumps({"format": f"oomdp-{kind}", "version": version, **header})
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -26,6 +27,7 @@ def pack(kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str
 
 
 def read_bytes(path: Path) -> bytes:
+    """The bytes of a file within the limit on size."""
     try:
         if path.stat().st_size > limits.TABLE_BYTES or not path.is_file():
             raise OomdpError(f"`{path}` is not a file of at most {limits.TABLE_BYTES / 2**30:.0f} GiB")
@@ -34,7 +36,8 @@ def read_bytes(path: Path) -> bytes:
         raise OomdpError(f"cannot read `{path}`: {error.strerror}") from None
 
 
-def check_format(header: Any, kind: str, version: int, name: str) -> None:
+def check_format(header: object, kind: str, version: int, name: str) -> None:
+    """Fails unless the header is of that kind, and of that version or an earlier one."""
     if not isinstance(header, dict) or header.get("format") != f"oomdp-{kind}":
         raise OomdpError(f"`{name}` is not an oomdp-lang {kind}")
     if header.get("version") not in range(1, version + 1):

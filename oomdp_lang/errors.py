@@ -46,4 +46,5 @@ def unknown(what: str, word: object, known: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """The number with its noun, as in `1 task` or `1,200 states`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -14,6 +14,7 @@ from oomdp_lang.errors import OomdpError
 
 
 def refuse_existing(path: Path) -> None:
+    """Fails if anything has that path, even a link that leads nowhere."""
     if os.path.lexists(path):
         raise OomdpError(f"`{path}` exists already; pick another name, or ask to overwrite it")
 
@@ -66,5 +67,6 @@ def replacing(path: Path, name: Path | None = None) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str, overwrite: bool = False) -> None:
+    """Writes a text as UTF-8, whole or not at all."""
     with writing(path, overwrite) as file:
         file.write(text.encode())

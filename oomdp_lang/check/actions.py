@@ -28,6 +28,7 @@ def check_head(node: tree.Action, symbols: "SymbolTable") -> tuple[ir.Action, Us
 
 
 def check_action(node: tree.Action, symbols: "SymbolTable") -> ir.Action:
+    """The whole action. Its body is checked even where its head has an error."""
     heads = symbols.each(lambda _: symbols.action_head(node, node.name.span)[0], [node])
     with symbols.body("an action", (Use.REQUIRE,)) as scope:
         if not heads:

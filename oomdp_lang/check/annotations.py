@@ -13,6 +13,7 @@ _BASIC_TYPES: dict[str, types.Type] = {"bool": types.BOOL, "int": types.INT, "re
 
 
 def check_type(node: tree.TypeSyntax, symbols: "SymbolTable") -> types.Type:
+    """The type that the syntax names, with its bounds evaluated."""
     scope = Scope(symbols)
     if isinstance(node, tree.TupleType):
         items = tuple(check_type(item, symbols) for item in node.items)
@@ -29,6 +30,7 @@ def check_type(node: tree.TypeSyntax, symbols: "SymbolTable") -> types.Type:
 
 
 def check_axis(node: tree.Expr, symbols: "SymbolTable") -> ir.Axis:
+    """One dimension of an array: a range of ints, or a type whose values can be listed."""
     type_ = _named_type(node, symbols) if isinstance(node, tree.Name) else _bounded(types.INT, node, symbols, True)
     return symbols.axis(type_, node.span)
 

@@ -43,6 +43,7 @@ def _call(node: tree.Call, scope: Scope) -> ir.Expr:
 def check_arguments(
     node: tree.Call, given: Sequence[ir.Expr], parameters: Sequence[ir.Local], scope: Scope
 ) -> tuple[ir.Expr, ...]:
+    """The arguments of a call, each as the type of its parameter."""
     _expect_arguments(node, len(parameters), scope)
     return tuple(
         scope.coerce(value, parameter.type, f"`{parameter.name}` of `{node.function.text}`")
@@ -51,6 +52,7 @@ def check_arguments(
 
 
 def check_probability(node: tree.Expr, scope: Scope) -> ir.Expr:
+    """A real that faults outside 0..1."""
     message = f"a probability must lie in 0..1, but {node.span.quoted} is {ir.VALUE}"
     return scope.narrow(scope.real(node, "a probability"), _PROBABILITY, message)
 

@@ -57,6 +57,7 @@ def check_program(program: Program) -> tuple[dict[str, TaskModel], dict[str, Req
 
 
 def check_task(program: Program, name: str, overrides: Mapping[str, str]) -> TaskModel:
+    """The model of one task, with constants or settings replaced by the text of expressions."""
     if name not in (tasks := tasks_of(program)):
         raise OomdpError(unknown("task", name, tasks))
     return _model(program, name, overrides, _symbol_table(program, name, overrides))

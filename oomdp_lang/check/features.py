@@ -24,6 +24,7 @@ _MEMORY_LIMIT = types.Number(False, (2, limits.EXEMPLARS))
 
 
 def check_features(symbols: SymbolTable, attributes: tuple[ir.Attribute, ...]) -> tuple[Subset, ...] | Diagnostic:
+    """The declared subsets, or else tiles from the bounds. There are none for a table."""
     node = symbols.declarations.features
     if node is None:
         return _from_bounds(symbols, attributes)

@@ -10,6 +10,7 @@ from oomdp_lang.syntax.source import Span
 
 
 def read_grid(span: Span) -> Grid:
+    """The grid in a literal, without its common indent. Its rows must be equally long."""
     start = span.start + span.text.index('"""') + 3
     lines = span.source.text[start : span.end - 3].split("\n")
     rows = []

@@ -1,7 +1,7 @@
 """Checks `object` lines, and turns them into the statements that begin an episode."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from oomdp_lang import limits
 from oomdp_lang.check.overrides import twice
@@ -23,8 +23,10 @@ _IN_VALUES = (Use.STATE, Use.OLD)
 
 @dataclass
 class Start:
+    """What the `object` lines give a start state, and what they leave to `init`."""
+
     lines: list[ir.For] = field(default_factory=list)
-    fixed_values: dict[tuple[int, ir.Attribute], Any] = field(default_factory=dict)
+    fixed_values: dict[tuple[int, ir.Attribute], types.Constant] = field(default_factory=dict)
     left_to_init: list[tuple[tree.Object, Group, ir.Attribute]] = field(default_factory=list)
 
 
@@ -64,6 +66,7 @@ def _group_size(members: tree.Expr, symbols: "SymbolTable") -> int:
 
 
 def check_objects(symbols: "SymbolTable") -> Start:
+    """Checks the defaults of attributes, and the values of every `object` line."""
     start = Start()
     defaults = {}
     for cls in symbols.classes():

@@ -15,6 +15,8 @@ from oomdp_lang.syntax.source import Source
 
 @dataclass
 class Declarations:
+    """The declarations that hold in one task, by kind."""
+
     names: dict[str, tree.Declaration] = field(default_factory=dict)
     """The shared namespace. An enum's members lead to the enum."""
     actions: dict[str, tree.Action] = field(default_factory=dict)
@@ -30,6 +32,7 @@ class Declarations:
 
 
 def declarations_of(program: Program, task: str, overrides: Mapping[str, str]) -> Declarations:
+    """The top level's declarations, overridden by each ancestor's, by the task's, and by the caller's."""
     found = Declarations()
     _add_level(found, program.declarations, is_top=True)
     for ancestor in reversed(_lineage(program, task, found.errors)):
@@ -48,6 +51,7 @@ def declarations_of(program: Program, task: str, overrides: Mapping[str, str]) -
 
 
 def twice(name: tree.Name, first: tree.Name) -> Diagnostic:
+    """The error for a second declaration of a name."""
     place = f"line {first.span.line}" if first.span.source is name.span.source else first.span
     return Diagnostic(name.span, f"`{name.text}` is declared twice; the first is at {place}")
 

@@ -34,6 +34,7 @@ def named_domain(node: tree.Expr, scope: Scope) -> ir.Interval | None:
 
 
 def check_domain(node: tree.Expr, scope: Scope) -> ir.Domain:
+    """What `v in …` goes through: a range of ints, a class, a group, an enum or a list."""
     node = bare(node)
     if isinstance(node, tree.Range):
         ends = scope.operands([node.low, node.high])
@@ -42,6 +43,7 @@ def check_domain(node: tree.Expr, scope: Scope) -> ir.Domain:
 
 
 def list_domain(items: ir.Expr, scope: Scope) -> ir.Items:
+    """The items of an expression that must be a list."""
     if not isinstance(items.type, types.List):
         message = f"expected a class, a group, an enum, a range or a list, but {items.span.quoted} is {items.type}"
         scope.fail(items.span, message)
@@ -75,5 +77,6 @@ def unpack(value: ir.Expr, count: int, scope: Scope) -> Sequence[ir.Expr]:
 
 
 def tuple_item(value: ir.Expr, position: int, span: Span, scope: Scope) -> ir.Expr:
+    """The item of a tuple at a position that it has."""
     item_type = types.scalars(value.type)[position]
     return scope.op(span, item_type, "item", value, ir.Const(span, types.INT, position))

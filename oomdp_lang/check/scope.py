@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import singledispatch
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from oomdp_lang import limits
 from oomdp_lang.check.usage import Usage, Use
@@ -28,6 +28,8 @@ class Abandon(Exception):
 
 
 class Reach(IntEnum):
+    """Whether code runs whenever its body does. A fault in code that always runs is an error of the text."""
+
     ALWAYS = 0
     SOMETIMES = 1
     NEVER = 2
@@ -35,25 +37,31 @@ class Reach(IntEnum):
 
 @singledispatch
 def check_expression(node: tree.Expr, scope: "Scope") -> ir.Expr:
+    """The typed form of an expression. Each kind of node registers its check; call `Scope.expr`."""
     raise NotImplementedError(type(node))
 
 
 @dataclass(frozen=True)
 class Scope:
+    """The locals and the reach at one place, with the usage of the body around it."""
+
     symbols: "SymbolTable"
     usage: Usage = field(default_factory=Usage)
     locals: Mapping[str, ir.Expr] = field(default_factory=dict)
     reach: Reach = Reach.ALWAYS
 
     def fail(self, span: Span, message: str, *notes: str) -> NoReturn:
+        """Reports an error, and abandons the construct."""
         self.symbols.report(span, message, *notes)
         raise Abandon
 
     def use(self, use: Use, span: Span) -> None:
+        """Notes something that the body does besides giving a value."""
         self.usage.uses.setdefault(use, span)
         self.usage.size += 2 * len(self.locals) * (use == Use.CHANCE)  # Listing outcomes hashes the locals at a draw.
 
     def binding(self, names: Sequence[tree.Name], values: Sequence[ir.Expr]) -> "Scope":
+        """This scope with more locals."""
         seen: set[str] = set()
         for name, value in zip(names, values, strict=True):
             self.symbols.note(name, value)
@@ -73,6 +81,7 @@ class Scope:
         return self.reached(Reach.SOMETIMES)
 
     def reached(self, reach: Reach) -> "Scope":
+        """This scope, for code that runs at most that surely."""
         return replace(self, reach=max(self.reach, reach))
 
     @contextmanager
@@ -90,6 +99,7 @@ class Scope:
             self.symbols.depth -= 1
 
     def reaches_depth(self, depth: int, span: Span) -> None:
+        """Notes a depth of nesting, and refuses one past the limit."""
         if depth > limits.NESTING:
             self.symbols.refuse(span, f"with what it uses, this is nested more than {limits.NESTING} levels deep")
         self.usage.depth = max(self.usage.depth, depth)
@@ -107,6 +117,7 @@ class Scope:
             known[:] = list(dict.fromkeys([*known, *callee.certain_faults]))[: limits.ERRORS]
 
     def expr(self, node: tree.Expr) -> ir.Expr:
+        """The typed form of an expression. One with an error has the type `NEVER`."""
         with self.nested(node.span):
             return self.symbols.note(node, check_expression(node, self))
         return ir.Fail(node.span, types.NEVER, FROM_EMPTY_LIST)
@@ -119,15 +130,19 @@ class Scope:
         return values
 
     def operand(self, node: tree.Expr) -> ir.Expr:
+        """Checks an expression, and abandons if it has no value."""
         return self.operands([node])[0]
 
     def condition(self, node: tree.Expr) -> ir.Expr:
+        """Checks an expression that must be a bool."""
         return self.coerce(self.expr(node), types.BOOL, "a condition")
 
     def real(self, node: tree.Expr, what: str) -> ir.Expr:
+        """Checks an expression that must be a number, and gives it as a real."""
         return self.coerce(self.expr(node), types.REAL, what)
 
     def number(self, value: ir.Expr, what: str) -> ir.Expr:
+        """The value, which must be an int or a real."""
         if not isinstance(value.type, types.Number):
             hint = "; write `if … then 1 else 0`" if value.type == types.BOOL else ""
             self.fail(value.span, f"{what} needs a number, but {value.span.quoted} is {value.type}{hint}")
@@ -143,6 +158,7 @@ class Scope:
         return self.narrow(value, wanted, f"{what} must be {wanted}, but is {ir.VALUE}") if must_check else value
 
     def narrow(self, value: ir.Expr, type_: types.Type, message: str) -> ir.Expr:
+        """The value, faulting with the message where it lies outside the type."""
         return self._fold(ir.Narrow(value.span, type_, value, message), (value,))
 
     def widen(self, value: ir.Expr, type_: types.Type) -> ir.Expr:
@@ -172,14 +188,17 @@ class Scope:
         return [self.widen(value, shared) for value in values]
 
     def op(self, span: Span, type_: types.Type, name: str, *arguments: ir.Expr) -> ir.Expr:
+        """An operation, or its result where all arguments are constant."""
         return self._fold(ir.Op(span, type_, name, arguments), arguments)
 
     def select(self, span: Span, condition: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
+        """A conditional, or one branch where the condition is constant."""
         if isinstance(condition, ir.Const):
             return replace(then if condition.value else otherwise, span=span)
         return ir.Select(span, types.unbounded(then.type), condition, then, otherwise)
 
     def constant(self, value: ir.Expr, what: str) -> ir.Const:
+        """Evaluates an expression that must be constant."""
         if isinstance(value, ir.Fail) and self.symbols.diagnostics:
             raise Abandon
         try:
@@ -191,10 +210,11 @@ class Scope:
             raise Abandon from None
 
     def certain_fault(self, diagnostic: Diagnostic) -> None:
+        """Notes a fault that this code meets, if it always runs."""
         if self.reach == Reach.ALWAYS:
             self.usage.certain_faults.append(diagnostic)
 
-    def _evaluated(self, node: ir.Expr) -> Any:
+    def _evaluated(self, node: ir.Expr) -> types.Constant:
         evaluator = Evaluator()
         try:
             return evaluator.value(node, {})

@@ -48,12 +48,14 @@ def check_end_of_step(symbols: "SymbolTable") -> tuple[ir.Block, ir.Expr]:
 
 
 def check_number(name: str, symbols: "SymbolTable") -> float:
+    """`discount` or `horizon`, or its default."""
     type_, default = _NUMBER_SETTINGS[name]
     setting = symbols.declarations.settings.get(name)
     return symbols.evaluate(setting.value, f"`{name}`", type_).value if setting else default
 
 
 def check_option(node: tree.Option, symbols: "SymbolTable") -> ir.Function:
+    """An option's goal as a function of the state."""
     with symbols.body("an option's goal", OF_ONE_STATE) as scope:
         goal = scope.condition(node.goal)
     symbols.rules.append(scope.usage)

@@ -20,6 +20,7 @@ from oomdp_lang.syntax.source import Span
 
 
 def check_block(block: tree.Block, scope: Scope) -> ir.Block:
+    """The typed statements. One with an error is reported, and the rest are still checked."""
     out: list[ir.Statement] = []
     for node in block.statements:
         with scope.nested(node.span):
@@ -140,6 +141,7 @@ def note_write(write: Write, scope: Scope) -> None:
 
 
 def refuse_fixed(write: Write, owners: range, scope: Scope) -> None:
+    """Notes the fault of a write that surely reaches a task object among these owners."""
     population = scope.symbols.population(write.span)
     scope.symbols.spend(len(owners) // 20, write.span)
     fixed = next((id_ for id_ in owners if population.classes[id_].is_task), None)

@@ -26,6 +26,8 @@ _OBJECTS = "the objects"
 
 
 class SymbolTable:
+    """Resolves the global names of one task, and gathers the errors and the work of checking it."""
+
     def __init__(self, declarations: Declarations, origin: Span, skipped_words: frozenset[str]) -> None:
         self.declarations = declarations
         self.declared = declarations.names
@@ -52,14 +54,17 @@ class SymbolTable:
         self._resolved.update({**schema.constants, **attributes, _OBJECTS: schema.population})
 
     def report(self, span: Span, message: str, *notes: str) -> None:
+        """Adds an error."""
         self.diagnostics.append(Diagnostic(span, message, notes or habits.comma_notes(span)))
 
     def note(self, node: tree.Node, found: F) -> F:
+        """Records what a node was found to be, if an editor has asked."""
         if self.seen is not None:
             self.seen[node] = found
         return found
 
     def spend(self, steps: int, span: Span) -> None:
+        """Counts work, and ends the check past the limit on work or on errors."""
         self.steps += steps
         if self.steps > limits.CHECK_STEPS:
             self.refuse(span, f"checking all tasks takes more than the limit of {limits.CHECK_STEPS:,} steps")
@@ -76,6 +81,7 @@ class SymbolTable:
         raise CheckError([*self.diagnostics, Diagnostic(span, message)])
 
     def unknown(self, name: tree.Name, kind: str, known: Iterable[str], context: str = "") -> NoReturn:
+        """Reports a name that is not declared, with the nearest that is, and abandons."""
         if name.text not in self.skipped_words:
             known = list(known)
             self.spend(10 * len(known), name.span)
@@ -87,6 +93,7 @@ class SymbolTable:
         raise Abandon
 
     def names_of(self, kind: type) -> list[str]:
+        """The names that one kind of declaration gives."""
         return [name for name, node in self.declared.items() if isinstance(node, kind) and node.name.text == name]
 
     @contextmanager
@@ -129,19 +136,23 @@ class SymbolTable:
         return self._once(tree.Name(self.origin, "the schema"), gather)
 
     def constant(self, name: tree.Name) -> ir.Const:
+        """The value of a constant."""
         node = self._node(name, tree.Const)
         return self.note(node.name, self._once(name, lambda: self.evaluate(node.value, "a constant")))
 
     def enum(self, name: str) -> types.Enum:
+        """The type that an `enum` declares."""
         node = self.declared[name]
         assert isinstance(node, tree.Enum)
         return self._once(node.name, lambda: types.Enum(name, tuple(member.text for member in node.members)))
 
     def cls(self, name: tree.Name) -> types.Class:
+        """The class of that name."""
         node = self._node(name, tree.Class)
         return self._once(name, lambda: classes.check_class(node, self))
 
     def classes(self) -> list[types.Class]:
+        """All classes that have no errors, in the order of declaration."""
         return self.each(self.cls, [self.declared[name].name for name in self.names_of(tree.Class)])
 
     def attribute_declarations(self, cls: types.Class) -> dict[str, tuple[types.Class, tree.Attribute]]:
@@ -150,6 +161,7 @@ class SymbolTable:
         return self._once(name, lambda: classes.gather_attributes(cls, self))
 
     def attribute(self, cls: types.Class, name: tree.Name) -> ir.Attribute:
+        """An attribute that a class declares or inherits."""
         known = self.attribute_declarations(cls)
         if name.text not in known:
             self.unknown(name, "attribute", known, f" in {cls.name}")
@@ -158,22 +170,27 @@ class SymbolTable:
         return self.note(name, self._once(full_name, lambda: classes.check_attribute(node, owner, self)))
 
     def attributes(self, cls: types.Class) -> list[ir.Attribute]:
+        """All attributes of a class that have no errors, inherited ones first."""
         names = [node.name for _, node in self.attribute_declarations(cls).values()]
         return self.each(lambda name: self.attribute(cls, name), names)
 
     def population(self, span: Span) -> Population:
+        """The objects. The span is the place that needs them, should they depend on themselves."""
         return self._once(tree.Name(span, _OBJECTS), lambda: objects.check_population(self))
 
     def group(self, name: tree.Name) -> Group:
+        """What the `object` line of that name makes."""
         groups = self.population(name.span).groups
         if name.text not in groups:
             raise Abandon
         return groups[name.text]
 
     def function(self, name: tree.Name) -> tuple[ir.Function, Usage]:
+        """A `def` or `prop`, and what a call of it does."""
         return self._once(name, lambda: functions.check_function(self._node(name, tree.Function), self))
 
     def effect(self, name: tree.Name) -> tuple[ir.Effect, Usage]:
+        """An effect, and what a run of it does."""
         return self._once(name, lambda: functions.check_effect(self._node(name, tree.Effect), self))
 
     def action_head(self, node: tree.Action, span: Span) -> tuple[ir.Action, Usage]:
@@ -185,6 +202,7 @@ class SymbolTable:
         return self._once(tree.Name(span, name), lambda: settings.check_predicate(name, span, self), self._predicates)
 
     def axis(self, type_: types.Type, span: Span) -> ir.Axis:
+        """A type with all its values. It is an error if they cannot be listed."""
         if (values := self.values_of(type_, span)) is not None:
             return ir.Axis(type_, values)
         if type_ != types.NEVER:

@@ -9,6 +9,8 @@ from oomdp_lang.syntax.source import Span
 
 
 class Use(Enum):
+    """Something that some bodies may not do. The value says it in a message's words."""
+
     CHANCE = "draws by chance"
     OLD = "reads the state before a step"
     STATE = "reads an attribute"
@@ -19,6 +21,8 @@ class Use(Enum):
 
 @dataclass(frozen=True)
 class Write:
+    """An assignment to an attribute."""
+
     span: Span
     owner: ir.Expr
     attribute: ir.Attribute
@@ -28,6 +32,8 @@ class Write:
 
 @dataclass
 class Usage:
+    """All that one body does, its calls included."""
+
     uses: dict[Use, Span] = field(default_factory=dict)
     named: dict[str, Span] = field(default_factory=dict)
     indexed: dict[str, Span] = field(default_factory=dict)

@@ -12,6 +12,8 @@ from oomdp_lang.syntax.tree import bare
 
 
 def check_shape(node: tree.Expr, scope: Scope) -> ir.Expr:
+    """A shape, as its position in `SHAPES`."""
+
     def named(leaf: tree.Expr, scope: Scope) -> ir.Expr:
         if leaf.span.text not in SHAPES:
             scope.fail(leaf.span, unknown("shape", leaf.span.text, SHAPES))
@@ -21,6 +23,8 @@ def check_shape(node: tree.Expr, scope: Scope) -> ir.Expr:
 
 
 def check_colour(node: tree.Expr, scope: Scope, shade: Callable[[int], int] = int) -> ir.Expr:
+    """A colour, as the int `0xRRGGBB` after the shade is applied."""
+
     def single(leaf: tree.Expr, scope: Scope) -> ir.Expr:
         match leaf:
             case tree.Call(function=tree.Name(text="pale"), arguments=(inner,)):

@@ -6,10 +6,10 @@ import math
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from threading import Lock
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -32,6 +32,7 @@ ON_INTERRUPT: list[Callable[[], None]] = []
 
 
 def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+    """The names and values of a repeated option `NAME=VALUE`."""
     found = {}
     for text in texts or ():
         name, equals, value = text.partition("=")
@@ -42,6 +43,7 @@ def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
 
 
 def load_task(file: str, task: str | None, overrides: list[str] | None) -> "Task":
+    """The task that FILE, `--task` and `--set` describe."""
     from oomdp_lang.api import load
 
     replaced = pairs(overrides, "--set")
@@ -49,10 +51,11 @@ def load_task(file: str, task: str | None, overrides: list[str] | None) -> "Task
 
 
 def show(text: object = "", is_result: bool = True) -> None:
+    """Prints a result, or else a message on standard error, without control characters."""
     print("\n".join(map(printable, str(text).split("\n"))), file=sys.stdout if is_result else sys.stderr, flush=True)
 
 
-def show_json(data: dict[str, Any]) -> None:
+def show_json(data: Mapping[str, object]) -> None:
     """JSON has no infinity, so null stands for it."""
     finite = {
         key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in data.items()
@@ -61,6 +64,7 @@ def show_json(data: dict[str, Any]) -> None:
 
 
 def show_fields(fields: dict[str, object]) -> None:
+    """Prints names and values in two columns."""
     width = max(map(len, fields))
     for name, value in fields.items():
         show(f"{name:<{width}}  {value}")
@@ -83,16 +87,19 @@ class Status(logging.Handler):
             print(line, end="", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
+        """Wipes the line, on a terminal."""
         if self._is_terminal:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Prints a log message on a line of its own."""
         self.clear()
         show(record.getMessage(), is_result=False)
 
 
 @contextmanager
 def status(at_once: bool = False) -> Iterator[Status]:
+    """A line of progress, which also shows the package's log while the block runs."""
     line, log = Status(at_once), logging.getLogger("oomdp_lang")
     log.setLevel(logging.INFO)
     log.addHandler(line)

@@ -94,4 +94,5 @@ def main(only_run: bool = False) -> NoReturn:
 
 
 def main_run() -> NoReturn:
+    """The entry point of `oomdp-run`."""
     main(only_run=True)

@@ -12,6 +12,7 @@ _ROUNDINGS = {"floor": "floor", "ceil": "ceil", "round": "rint", "int": "trunc"}
 
 
 def calculate(node: ir.Op, arguments: Sequence[Value], code: Code) -> Value:
+    """The result of a numeric operation on arguments of one type."""
     name, first = node.name, arguments[0]
     is_real = first.type == DOUBLE
     zero = first.type(0)
@@ -44,6 +45,7 @@ def calculate(node: ir.Op, arguments: Sequence[Value], code: Code) -> Value:
 
 
 def maths(name: str, arguments: Sequence[Value], code: Code) -> Value:
+    """Calls a function of the C maths library."""
     return code.call(code.unit.external(MATHS_PREFIX + name, DOUBLE, *[DOUBLE] * len(arguments)), arguments)
 
 

@@ -22,10 +22,12 @@ class Weights:
 
     @staticmethod
     def reserve(capacity: int, code: Emitter) -> "Weights":
+        """An empty table with room for that many."""
         offset = code.unit.reserve(capacity)
         return Weights(offset, code.bitcast(code.at(code.context, offset), DOUBLE.as_pointer()), code.cell(DOUBLE(0.0)))
 
     def add(self, position: Value | int, weight: Value, code: Emitter) -> None:
+        """Writes a weight, and adds it to the total."""
         code.put(self.table, position, weight)
         code.increase(self.total, weight)
 
@@ -35,6 +37,8 @@ Tabulate = Callable[[], tuple[Weights, Value, Value]]
 
 
 class Chance(ABC):
+    """The source of all choices in one function."""
+
     negligible: float
     """The weight, relative to the largest, below which the tail of a distribution is left out."""
     is_exact: bool
@@ -65,12 +69,16 @@ class Chance(ABC):
 
 
 class Generator(Chance):
+    """Samples each choice from the generator in the context."""
+
     negligible, is_exact = 1e-20, False
 
     def below(self, count: Value, span: Span) -> Value:
+        """Samples a number below the count."""
         return random.random_below(self.code, self.code.at(self.code.context, abi.RANDOM), count)
 
     def among(self, weights: Sequence[Value], total: Value, span: Span) -> Value:
+        """Samples a position, without a branch."""
         code = self.code
         point, passed, position = code.fmul(self.unit(span), total), DOUBLE(0.0), WORD(0)
         for weight in weights[:-1]:
@@ -79,6 +87,7 @@ class Generator(Chance):
         return position
 
     def weighted(self, tabulate: Tabulate, span: Span) -> Value:
+        """Samples from a table by a linear search."""
         code = self.code
         weights, count, first = tabulate()
         rest, chosen = code.cell(code.fmul(self.unit(span), code.load(weights.total))), code.cell(0)
@@ -91,10 +100,11 @@ class Generator(Chance):
         return code.add(first, code.load(chosen))
 
     def unit(self, span: Span) -> Value:
+        """Samples a real."""
         return random.random_unit(self.code, self.code.at(self.code.context, abi.RANDOM))
 
     def checkpoint(self) -> None:
-        pass
+        """Emits nothing: a sampled run has one path."""
 
 
 class Tape(Chance):
@@ -109,10 +119,13 @@ class Tape(Chance):
         code.put(code.context, abi.HAS_DIGEST, 0)
 
     def below(self, count: Value, span: Span) -> Value:
+        """Takes a number from the tape, unless there is only one."""
         is_choice = self.code.compare(count, ">", 1)
         return self.code.either(is_choice, lambda: self._choice(lambda: (0, count, WORD(0)), span), lambda: WORD(0))
 
     def among(self, weights: Sequence[Value], total: Value, span: Span) -> Value:
+        """Takes a position from the tape."""
+
         def tabulate() -> tuple[Weights, Value, Value]:
             table = Weights.reserve(len(weights), self.code)
             for position, weight in enumerate(weights):
@@ -122,6 +135,8 @@ class Tape(Chance):
         return self.weighted(tabulate, span)
 
     def weighted(self, tabulate: Tabulate, span: Span) -> Value:
+        """Takes a number from the tape. The table is filled only at the tape's end."""
+
         def describe() -> tuple[int, Value, Value]:
             weights, count, first = tabulate()
             return weights.offset, count, first
@@ -129,10 +144,12 @@ class Tape(Chance):
         return self._choice(describe, span)
 
     def unit(self, span: Span) -> Value:
+        """Faults, since the outcomes cannot be listed."""
         self.code.fault_if(BIT(1), span, f"{span.quoted} is a continuous draw, so its outcomes cannot be listed")
         return DOUBLE(0.0)
 
     def checkpoint(self) -> None:
+        """At the tape's end, leaves a hash of the state and the live locals in the context."""
         code = self.code
         self._checkpoints += 1
         with code.if_then(self._is_at_end()):

@@ -16,10 +16,13 @@ _SHELL_GAPS = (8929, 3905, 1750, 701, 301, 132, 57, 23, 10, 4)
 
 
 def word(value: Value | int) -> Value:
+    """A Python int as a 64-bit constant; any other value as it is."""
     return WORD((value + 2**63) % 2**64 - 2**63) if isinstance(value, int) else value
 
 
 class Code(ll.IRBuilder):
+    """One function `(context, input, number, output) -> result`. A negative result is a fault."""
+
     def __init__(self, unit: Unit, name: str, is_private: bool = False) -> None:
         function = ll.Function(unit.module, SIGNATURE, name)
         function.attributes.add("nounwind")
@@ -51,29 +54,37 @@ class Code(ll.IRBuilder):
         return self.bitcast(space, item_type.as_pointer())
 
     def at(self, pointer: Value, index: Value | int) -> Value:
+        """The address of an item."""
         return self.gep(pointer, [word(index)], inbounds=True)
 
     def get(self, pointer: Value, index: Value | int) -> Value:
+        """Loads an item."""
         return self.load(self.at(pointer, index))
 
     def put(self, pointer: Value, index: Value | int, value: Value | int) -> None:
+        """Stores an item."""
         self.store(word(value), self.at(pointer, index))
 
     def plus(self, first: Value | int, second: Value | int) -> Value:
+        """The sum of two words, unchecked."""
         return self.add(word(first), word(second))
 
     def increase(self, cell: Value, amount: Value | int = 1) -> None:
+        """Adds to a variable, unchecked."""
         value = self.load(cell)
         self.store(self.fadd(value, amount) if value.type == DOUBLE else self.plus(value, amount), cell)
 
     def compare(self, first: Value | int, operator: str, second: Value | int) -> Value:
+        """Compares two signed ints or two doubles."""
         first, second = word(first), word(second)
         return (self.fcmp_ordered if first.type == DOUBLE else self.icmp_signed)(operator, first, second)
 
     def between(self, value: Value, low: Value | int, high: Value | int) -> Value:
+        """Whether the value lies within the bounds, both included."""
         return self.and_(self.compare(low, "<=", value), self.compare(value, "<=", high))
 
     def equal(self, first: Value, second: Value) -> Value:
+        """Whether two scalars or tuples are equal."""
         result = BIT(1)
         for left, right in zip(self.parts(first), self.parts(second), strict=True):
             result = self.and_(result, self.compare(left, "==", right))
@@ -84,6 +95,7 @@ class Code(ll.IRBuilder):
         return self.select(self.compare(second, "<" if kind == "min" else ">", first), word(second), word(first))
 
     def intrinsic(self, name: str, *arguments: Value) -> Value:
+        """Calls one of LLVM's functions on doubles."""
         return self.call(self.unit.external(f"llvm.{name}.f64", DOUBLE, *[DOUBLE] * len(arguments)), arguments)
 
     def parts(self, value: Value) -> list[Value]:
@@ -93,22 +105,26 @@ class Code(ll.IRBuilder):
         return [self.extract_value(value, position) for position in range(len(value.type.elements))]
 
     def struct(self, parts: Sequence[Value]) -> Value:
+        """The struct of these fields."""
         value = ll.Constant(ll.LiteralStructType([part.type for part in parts]), ll.Undefined)
         for position, part in enumerate(parts):
             value = self.insert_value(value, part, position)
         return value
 
     def to_word(self, scalar: Value) -> Value:
+        """A scalar as a state stores it."""
         if scalar.type == DOUBLE:
             return self.bitcast(self.fadd(scalar, DOUBLE(0.0)), WORD)  # Adding zero turns -0.0 into 0.0.
         return self.zext(scalar, WORD)
 
     def from_word(self, value: Value, type_: types.Type) -> Value:
+        """The scalar of that type in a stored word."""
         if types.is_real(type_):
             return self.bitcast(value, DOUBLE)
         return self.trunc(value, BIT) if type_ == types.BOOL else value
 
     def either(self, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+        """The value of one of two branches; only that one runs."""
         incoming = []
         with self.if_else(condition) as branches:
             for branch, make in zip(branches, (then, otherwise), strict=True):
@@ -148,10 +164,12 @@ class Code(ll.IRBuilder):
 
     @contextmanager
     def count(self, times: Value | int) -> Iterator[Value]:
+        """A loop from 0 up to that number."""
         with self.span(0, times - 1 if isinstance(times, int) else self.plus(times, -1)) as (position, _):
             yield position
 
     def copy(self, target: Value, source: Value, words: int) -> None:
+        """Copies words between places that do not overlap."""
         if words > 32:
             memcpy = self.module.declare_intrinsic("llvm.memcpy", [target.type, source.type, WORD])
             self.call(memcpy, [target, source, WORD(8 * words), BIT(0)])
@@ -179,6 +197,7 @@ class Code(ll.IRBuilder):
     def fault_if(
         self, condition: Value, span: Span, message: str, value: Value | None = None, type_: types.Type = types.INT
     ) -> None:
+        """Returns a fault where the condition holds. The message may show a value of that type."""
         number = self.unit.site(span, message, None if value is None else type_)
         with self.if_then(condition, likely=False):
             for position, part in enumerate([] if value is None else self.parts(value)):
@@ -188,8 +207,10 @@ class Code(ll.IRBuilder):
     def require(
         self, condition: Value, span: Span, message: str, value: Value | None = None, type_: types.Type = types.INT
     ) -> None:
+        """Returns a fault unless the condition holds."""
         self.fault_if(self.not_(condition), span, message, value, type_)
 
     def finite(self, value: Value, span: Span, message: str) -> Value:
+        """The double, after a fault if it is infinite or not a number."""
         self.require(self.compare(self.intrinsic("fabs", value), "<", DOUBLE(float("inf"))), span, message)
         return value

@@ -22,6 +22,7 @@ _UNCOUNTED_PASSES = 100_000
 
 @singledispatch
 def emit(node: ir.Node, code: "Emitter") -> Value:
+    """Emits an expression or a statement. Each kind of node registers its function."""
     raise NotImplementedError(type(node))
 
 
@@ -38,6 +39,8 @@ class Members:
 
 
 class Emitter(Code):
+    """Emits nodes of a task's model into one function."""
+
     def __init__(self, unit: Unit, name: str, layout: Layout, chance: "type[Chance]", is_private: bool = False) -> None:
         super().__init__(unit, name, is_private)
         self.layout, self.model = layout, layout.model
@@ -57,18 +60,22 @@ class Emitter(Code):
         self.reject: Callable[[Span], None] = lambda span: None
 
     def value(self, node: ir.Expr) -> Value:
+        """Emits an expression."""
         return emit(node, self)
 
     def bind(self, parameters: Sequence[ir.Local], arguments: Sequence[ir.Expr]) -> None:
+        """Evaluates all the arguments, and then gives them to the locals."""
         self.locals.update(zip(parameters, [self.value(argument) for argument in arguments], strict=True))
 
     @contextmanager
     def keeping(self, values: Callable[[], Sequence[tuple[Value, types.Type]]]) -> Iterator[None]:
+        """Within the block, paths merge only if they agree on these values too."""
         self.live.append(values)
         yield
         self.live.pop()
 
     def members(self, domain: ir.Domain) -> Members:
+        """Evaluates an iteration range."""
         known = ir.constant_range(domain)
         most = None if known is None else max(0, known.stop - known.start)
         if isinstance(domain, ir.Interval):
@@ -116,6 +123,7 @@ class Emitter(Code):
             self.uncounted_passes += self._passes * passes
 
     def burn(self, passes: Value, span: Span) -> None:
+        """Counts passes against the limit of one step, and faults past it."""
         self.store(self.sub(self.load(self.fuel), passes), self.fuel)
         message = f"the loops of one step took more than the limit of {limits.LOOP_PASSES:,} passes"
         self.fault_if(self.compare(self.load(self.fuel), "<", 0), span, message)
@@ -132,6 +140,7 @@ class Emitter(Code):
         return owner, offset
 
     def read(self, place: ir.Place) -> Value:
+        """The value at a place. While an episode starts, one that is unset is a fault."""
         _, offset = self.locate(place)
         parts = []
         for position, type_ in enumerate(types.scalars(place.type)):

@@ -8,7 +8,6 @@ item about which nothing is known stands for itself in both.
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partialmethod
-from typing import Any
 
 from llvmlite import ir as ll
 
@@ -62,7 +61,7 @@ class Estimates:
         """Notes a real that has no error."""
         return self._note(value, lambda: (_ZERO, _ZERO))
 
-    def constant(self, value: Value, constant: Any, type_: types.Type) -> Value:
+    def constant(self, value: Value, constant: types.Constant, type_: types.Type) -> Value:
         """Notes a constant. A list of written numbers gets no shadows, since it may be a large table."""
 
         def shadows() -> Shadows:
@@ -71,7 +70,7 @@ class Estimates:
             unit = self._code.unit
             return unit.once(constant, ("shadows", type_), lambda: [unit.constant(shadow(f), type_) for f in (1, 2)])
 
-        def shadow(field: int, part: Any = constant) -> Any:
+        def shadow(field: int, part: types.Constant = constant) -> types.Constant:
             if isinstance(part, tuple):
                 return tuple(shadow(field, item) for item in part)
             return rounding.estimate(part)[field] if isinstance(part, float) else part
@@ -182,5 +181,5 @@ def _holds_reals(type_: ll.Type) -> bool:
     return _holds_reals(type_.pointee) if type_.is_pointer else type_ == DOUBLE
 
 
-def _holds_computed(constant: Any) -> bool:
+def _holds_computed(constant: types.Constant) -> bool:
     return any(map(_holds_computed, constant)) if isinstance(constant, tuple) else type(constant) is rounding.Computed

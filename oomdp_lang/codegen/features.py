@@ -22,10 +22,12 @@ class Block:
 
     @property
     def points(self) -> int:
+        """The number of points."""
         return len(self.ids) or 1
 
     @property
     def end(self) -> int:
+        """The position after its last feature."""
         return self.start + self.points * len(self.dimensions)
 
 

@@ -22,6 +22,7 @@ DEAD_END = (
 
 
 def simulator_unit(layout: Layout) -> Unit:
+    """`reset`, `step`, `legal`, `features` and `status`, which sample."""
     unit = Unit()
     emit_reset(Emitter(unit, "reset", layout, Generator))
     emit_step(Emitter(unit, "step", layout, Generator))

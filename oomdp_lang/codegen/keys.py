@@ -40,19 +40,23 @@ class KeyPlan:
         self.words = max(1, -(-self.bits // 64))
 
     def keyed_owners(self, attribute: ir.Attribute) -> list[int]:
+        """The objects whose value of an attribute is in the key."""
         return [id_ for id_ in self.model.owners(attribute) if not self.model.is_settled(id_, attribute)]
 
     def moves(self, type_: types.Type) -> bool:
+        """Whether renaming objects can change a value of this type."""
         return isinstance(type_, types.Ref) and not self.moving.isdisjoint(
             self.model.population.extents[type_.cls.name]
         )
 
     def widths(self, attribute: ir.Attribute) -> list[int]:
+        """The bits that each scalar of one cell takes."""
         ranges = (word_range(type_, self.model) for type_ in types.scalars(attribute.type))
         return [(high - low).bit_length() for low, high in ranges]
 
 
 def key_unit(plan: KeyPlan) -> Unit:
+    """`pack`, `key` and `unpack`."""
     unit = Unit()
     unit.reserve(3 * len(plan.model.population.names))
     pack = _pack(plan, Code(unit, "pack"))

@@ -15,6 +15,8 @@ UNSET = 0x7FF8_0BAD_5EED_0BAD
 
 
 class Layout:
+    """The offsets in the states of one task, and their `size` in words."""
+
     def __init__(self, model: TaskModel) -> None:
         self.model = model
         *starts, self.size = accumulate((a.width * len(model.owners(a)) for a in model.attributes), initial=0)

@@ -17,14 +17,17 @@ LABEL_START = 1 + len(REAL_FIELDS) + len(WHOLE_FIELDS)
 
 
 def label_values(mark: Mark) -> list[ir.Expr]:
+    """The parts of a label that depend on the state."""
     return [part for part in mark.label if not isinstance(part, str)]
 
 
 def words_of(values: Sequence[ir.Expr]) -> int:
+    """The words that these scalars and tuples take."""
     return sum(len(types.scalars(value.type)) for value in values)
 
 
 def row_width(view: View) -> int:
+    """The words of one shape's row."""
     return LABEL_START + max((words_of(label_values(mark)) for mark in view.marks), default=0)
 
 

@@ -16,6 +16,7 @@ _WORDS_A_PASS = 16
 
 
 def emit_block(block: ir.Block, code: Emitter, parameters: Sequence[ir.Local] = ()) -> None:
+    """Emits statements, with a checkpoint before each that draws. The parameters are live in them."""
     bound, current = list(parameters), 0
     last_use: dict[ir.Local, int] = {}
 

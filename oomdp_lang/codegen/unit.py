@@ -1,6 +1,6 @@
 """One LLVM module in the making, with its constants, scratch space and fault sites."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -30,6 +30,8 @@ class Site:
 
 
 class Unit:
+    """Functions that are compiled together and share one layout of the context."""
+
     def __init__(self) -> None:
         self.module = ll.Module(context=ll.Context())
         self.sites: list[Site] = []
@@ -44,18 +46,20 @@ class Unit:
         return self.context_words - words
 
     def site(self, span: Span, message: str, value_type: types.Type | None = None) -> int:
+        """Registers a place that can fault, and gives its number."""
         offset = self.reserve(len(types.scalars(value_type))) if value_type else 0
         self.sites.append(Site(span, message, value_type, offset))
         return len(self.sites) - 1
 
     def constant(self, value: Any, type_: types.Type) -> ll.Constant:
+        """A value of the model as an LLVM constant. Lists and grids become tables."""
         if isinstance(type_, types.Tuple):
             return ll.Constant(llvm_type(type_), list(map(self.constant, value, type_.items)))
         if types.is_scalar(type_):
             return ll.Constant(llvm_type(type_), float(value) if types.is_real(type_) else int(value))
         return self.once(value, type_, lambda: ll.Constant(llvm_type(type_), self._fields(value, type_)))
 
-    def _fields(self, value: Any, type_: types.Type) -> list[Any]:
+    def _fields(self, value: Any, type_: types.Type) -> list[int | ll.Constant]:
         if isinstance(type_, types.List):
             return [self.table(llvm_type(type_.item), [self.constant(v, type_.item) for v in value]), len(value)]
         return [self.table(WORD, [ord(char) for row in value.rows for char in row]), value.width, value.height]
@@ -67,7 +71,7 @@ class Unit:
             self._made[key] = value, make()  # Holding the value keeps its id unique.
         return self._made[key][1]
 
-    def table(self, item_type: ll.Type, items: list[Any] | bytearray) -> ll.Constant:
+    def table(self, item_type: ll.Type, items: Sequence[int | ll.Constant]) -> ll.Constant:
         """A pointer to constant data."""
         array = ll.Constant(ll.ArrayType(item_type, len(items)), items)
         variable = ll.GlobalVariable(self.module, array.type, self.module.get_unique_name("table"))

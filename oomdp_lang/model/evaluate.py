@@ -11,23 +11,28 @@ from oomdp_lang import limits
 from oomdp_lang.model import faults, ir, rounding, types
 from oomdp_lang.syntax.diagnostics import Diagnostic
 
-Bindings = Mapping[ir.Local, Any]
+Bindings = Mapping[ir.Local, types.Constant]
 
 
 class NotConstant(Exception):
-    pass
+    """The expression reads a state, or draws."""
 
 
 class ConstantFault(Exception):
+    """The expression faults whenever it is evaluated."""
+
     def __init__(self, node: ir.Node, message: str, value: object = "") -> None:
         self.diagnostic = Diagnostic(node.span, message.replace(ir.VALUE, str(value)))
 
 
 class Evaluator:
+    """An interpreter of constant expressions, which counts its steps."""
+
     def __init__(self) -> None:
         self.steps = 0
 
     def value(self, node: ir.Expr, bindings: Bindings) -> Any:
+        """The value of an expression, given those of its locals."""
         self._spend(node, 1)
         match node:
             case ir.Const():
@@ -59,6 +64,7 @@ class Evaluator:
         raise NotConstant
 
     def members(self, domain: ir.Domain, bindings: Bindings) -> Iterator[Any]:
+        """The values that a fold goes through."""
         match domain:
             case ir.Interval():
                 members = range(self.value(domain.low, bindings), self.value(domain.high, bindings) + 1)
@@ -185,7 +191,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def declared_values(line: ir.For, evaluator: Evaluator | None = None) -> dict[tuple[int, ir.Attribute], Any]:
+def declared_values(line: ir.For, evaluator: Evaluator | None = None) -> dict[tuple[int, ir.Attribute], types.Constant]:
     """The values that an `object` line gives without chance, by object and attribute."""
     evaluator, values = evaluator or Evaluator(), {}
     for index in ir.constant_range(line.domain) or ():

@@ -7,6 +7,8 @@ from oomdp_lang.model import ir
 
 @dataclass(frozen=True)
 class Dimension:
+    """One number of a feature vector."""
+
     value: ir.Expr
     width: float | None
     """A tile's width or a memory's radius. Without one, only equal values are alike."""
@@ -23,6 +25,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Subset:
+    """Features that are tiled or remembered together."""
+
     kind: str
     size: int
     """The tilings, or the least number of exemplars that a state activates."""

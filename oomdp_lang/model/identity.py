@@ -6,6 +6,8 @@ from oomdp_lang.model.task import TaskModel
 
 
 class Identity(NamedTuple):
+    """Objects that may be renamed among themselves, or one that may not, and why."""
+
     names: list[str]
     class_name: str
     are_interchangeable: bool

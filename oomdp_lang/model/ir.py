@@ -23,6 +23,8 @@ class Axis(Record):
 
 
 class Attribute(Record):
+    """An attribute of the class that declares it. An array has axes, and its type is that of one cell."""
+
     name: str
     owner: Class
     axes: tuple[Axis, ...]
@@ -31,6 +33,7 @@ class Attribute(Record):
 
     @property
     def cell_count(self) -> int:
+        """The cells of an array; 1 for any other attribute."""
         return prod(len(axis.values) for axis in self.axes)
 
     @property
@@ -40,20 +43,29 @@ class Attribute(Record):
 
 
 class Local(Record):
+    """A variable. Two are the same only if they are one object, whatever their names."""
+
     name: str
     type: Type
 
 
 class Node(Record):
+    """A piece of the program, with the text that it came from."""
+
     span: Span
 
 
 class Expr(Node):
+    """An expression with its type."""
+
     type: Type
 
 
 class Const(Expr):
+    """A value that the text settles. A literal is one that was written out in place."""
+
     value: Any
+    """A `types.Constant`, of the kind that this node's type says."""
     is_literal: bool = False
 
 
@@ -64,6 +76,8 @@ class Fail(Expr):
 
 
 class Var(Expr):
+    """The value of a local."""
+
     local: Local
 
 
@@ -75,17 +89,23 @@ class Op(Expr):
 
 
 class Draw(Expr):
+    """A draw from a built-in distribution."""
+
     name: str
     arguments: tuple[Expr, ...]
 
 
 class Select(Expr):
+    """A conditional. Only the chosen branch is evaluated."""
+
     condition: Expr
     then: Expr
     otherwise: Expr
 
 
 class Bind(Expr):
+    """The body, with a local that holds a value."""
+
     local: Local
     value: Expr
     body: Expr
@@ -108,10 +128,14 @@ class Place(Expr):
 
 
 class Old(Expr):
+    """A value in the state before the step."""
+
     value: Expr
 
 
 class Domain(Node):
+    """An iteration range: what a loop or a fold goes through."""
+
     item_type: Type
 
 
@@ -123,6 +147,8 @@ class Interval(Domain):
 
 
 class Items(Domain):
+    """The items of a list, in their order."""
+
     items: Expr
 
 
@@ -138,47 +164,61 @@ class Fold(Expr):
 
 
 class Function(Node):
+    """A `def` or `prop`, or a setting such as `goal`."""
+
     name: str
     parameters: tuple[Local, ...]
     body: Expr
 
 
 class Call(Expr):
+    """A call of a function. Code generation writes it out in place."""
+
     function: Function
     arguments: tuple[Expr, ...]
 
 
 class Statement(Node):
-    pass
+    """Something that an action, an effect, `init` or `after` does."""
 
 
 Block = tuple[Statement, ...]
 
 
 class Let(Statement):
+    """Gives a local its value for the rest of the block."""
+
     local: Local
     value: Expr
 
 
 class Assign(Statement):
+    """Works out all places and values, and then writes. Only an initial one may write to a task object."""
+
     places: tuple[Place, ...]
     values: tuple[Expr, ...]
     is_initial: bool = False
 
 
 class If(Statement):
+    """Runs one of two blocks."""
+
     condition: Expr
     then: Block
     otherwise: Block = ()
 
 
 class For(Statement):
+    """A loop. Over objects, each pass sees the state from before the loop."""
+
     local: Local
     domain: Domain
     body: Block
 
 
 class While(Statement):
+    """A loop that faults if it needs more passes than its limit."""
+
     condition: Expr
     limit: Expr
     body: Block
@@ -192,25 +232,35 @@ class Random(Statement):
 
 
 class Reward(Statement):
+    """Adds to the step's reward."""
+
     amount: Expr
 
 
 class Require(Statement):
+    """Rejects a start in which the condition does not hold."""
+
     condition: Expr
 
 
 class Effect(Node):
+    """Statements that actions share."""
+
     name: str
     parameters: tuple[Local, ...]
     body: Block
 
 
 class Run(Statement):
+    """Runs an effect."""
+
     effect: Effect
     arguments: tuple[Expr, ...]
 
 
 class Action(Node):
+    """An action schema. Each axis has the values of one parameter."""
+
     name: str
     parameters: tuple[Local, ...]
     axes: tuple[Axis, ...]
@@ -219,10 +269,15 @@ class Action(Node):
 
     @property
     def ground_count(self) -> int:
+        """The number of choices of its arguments."""
         return prod(len(axis.values) for axis in self.axes)
 
 
-def children(node: Node | tuple[Any, ...]) -> Iterator[Node]:
+Piece = Node | tuple[object, ...]
+"""A node, or a tuple with nodes anywhere in it, such as a block."""
+
+
+def children(node: Piece) -> Iterator[Node]:
     """The nodes directly inside a node or block, the function or effect that it calls included."""
     for part in node if isinstance(node, tuple) else () if isinstance(node, Const) else vars(node).values():
         if isinstance(part, Node):
@@ -231,7 +286,7 @@ def children(node: Node | tuple[Any, ...]) -> Iterator[Node]:
             yield from children(part)
 
 
-def walk(root: Node | tuple[Any, ...]) -> Iterator[Node]:
+def walk(root: Piece) -> Iterator[Node]:
     """Every node at or below the root, once."""
     pending = list(children((root,)))
     seen = set(pending)
@@ -266,11 +321,13 @@ def constant_range(domain: Domain) -> range | None:
 
 
 def interval(span: Span, item_type: Type, values: range) -> Interval:
+    """The iteration range of these ints, enum members or objects."""
     low, high = Const(span, INT, values.start), Const(span, INT, values.stop - 1)
     return Interval(span, item_type, low, high)
 
 
 def is_over_objects(domain: Domain) -> bool:
+    """Whether it is a class or a group, whose members have no order."""
     return isinstance(domain, Interval) and isinstance(domain.item_type, Ref)
 
 

@@ -1,7 +1,6 @@
 """What the checked models of two tasks alone show to be the same, whatever their layout and number of objects."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
@@ -15,10 +14,10 @@ _PLACES_IN_TEXT = ("span", "message", "is_literal")
 class _Shapes:
     """Numbers pieces of a model so that two have one number when they compute the same in the same way."""
 
-    def __init__(self, numbers: dict[Any, int]) -> None:
+    def __init__(self, numbers: dict[object, int]) -> None:
         self._numbers, self._known = numbers, dict[int, int]()
 
-    def __call__(self, part: Any) -> Any:
+    def __call__(self, part: object) -> object:
         match part:
             case ir.Const(type=types.Ref()):
                 return part.span.text
@@ -42,22 +41,25 @@ class _Shapes:
         return part
 
 
-def are_alike(source: TaskModel, ours: Any, target: TaskModel, theirs: Any) -> bool:
+def are_alike(source: TaskModel, ours: ir.Piece, target: TaskModel, theirs: ir.Piece) -> bool:
     """Whether a piece of each model does the same, the task objects that they read included."""
-    numbers: dict[Any, int] = {}
+    numbers: dict[object, int] = {}
     is_same_code = _Shapes(numbers)(ours) == _Shapes(numbers)(theirs)
     return is_same_code and _fixed_values_read(source, ours) == _fixed_values_read(target, theirs)
 
 
 def moves_alike(source: TaskModel, target: TaskModel) -> bool:
+    """Whether the actions and `after` of two tasks do the same."""
     return are_alike(source, (source.actions, source.after), target, (target.actions, target.after))
 
 
-def cells_read(model: TaskModel, part: Any) -> set[Cell]:
+def cells_read(model: TaskModel, part: ir.Piece) -> set[Cell]:
+    """The attributes of objects that a piece of the model may read or write."""
     return _cells(model, (node for node in ir.walk(part) if isinstance(node, ir.Place)))
 
 
-def cells_written(model: TaskModel, part: Any) -> set[Cell]:
+def cells_written(model: TaskModel, part: ir.Piece) -> set[Cell]:
+    """The attributes of objects that a piece of the model may write."""
     return _cells(model, (place for node in ir.walk(part) if isinstance(node, ir.Assign) for place in node.places))
 
 
@@ -69,6 +71,6 @@ def _cells(model: TaskModel, places: Iterable[ir.Place]) -> set[Cell]:
     return {(id_, place.attribute) for place in places for id_ in owners(place.owner)}
 
 
-def _fixed_values_read(model: TaskModel, part: Any) -> list[tuple[str, str, str]]:
+def _fixed_values_read(model: TaskModel, part: ir.Piece) -> list[tuple[str, str, str]]:
     fixed = cells_read(model, part) & model.fixed_values.keys()
     return sorted((model.population.names[id_], a.name, repr(model.fixed_values[id_, a])) for id_, a in fixed)

@@ -16,6 +16,8 @@ Limits = tuple[float, float]
 
 @dataclass(frozen=True)
 class Loop:
+    """One level of the loops that repeat a mark."""
+
     local: ir.Local
     domain: ir.Domain
     condition: ir.Expr | None = None
@@ -41,18 +43,23 @@ class Mark:
 
     @property
     def expressions(self) -> tuple[ir.Expr, ...]:
+        """All that the mark evaluates in a state."""
         conditions = (loop.condition for loop in self.loops)
         return tuple(part for part in (*conditions, *self.fields.values(), *self.label) if isinstance(part, ir.Expr))
 
 
 @dataclass(frozen=True)
 class Tile:
+    """How one character of a grid is drawn."""
+
     colour: int
     glyph: str = ""
 
 
 @dataclass(frozen=True)
 class Area:
+    """The part of the plane that a board shows."""
+
     x: Limits
     y: Limits
     has_cells: bool
@@ -61,6 +68,8 @@ class Area:
 
 @dataclass(frozen=True)
 class View:
+    """How the states of a task are drawn: on a board if objects have positions, else as a graph or a panel."""
+
     marks: tuple[Mark, ...]
     is_board: bool
     area: Area | None = None

@@ -20,6 +20,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Population:
+    """The objects: `names` and `classes` go by id, and `extents` has the ids of each class."""
+
     groups: dict[str, Group]
     """In the order of declaration."""
     extents: dict[str, range]
@@ -33,11 +35,13 @@ class Population:
         return {self.names[id_]: id_ for group in self.groups.values() for id_ in group.ids}
 
     def as_declared(self, ids: range) -> list[int]:
+        """These ids in the order of the `object` lines."""
         if ids not in self._as_declared:
             self._as_declared[ids] = [id_ for id_ in self.ids.values() if id_ in ids]
         return self._as_declared[ids]
 
     def exactly(self, class_name: str) -> list[int]:
+        """The objects of a class, without those of its subclasses."""
         return [id_ for id_ in self.extents.get(class_name, ()) if self.classes[id_].name == class_name]
 
 

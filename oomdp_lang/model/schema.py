@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.population import Population
@@ -25,10 +24,13 @@ class Schema:
         return [attribute for attribute in self.attributes if cls.extends(attribute.owner)]
 
     def attributes_of(self, id_: int) -> list[ir.Attribute]:
+        """The attributes of an object."""
         return [attribute for attribute in self.attributes if id_ in self.owners(attribute)]
 
     def owners(self, attribute: ir.Attribute) -> range:
+        """The ids of the objects that have an attribute."""
         return self.population.extents[attribute.owner.name]
 
-    def show(self, value: Any, type_: types.Type) -> str:
+    def show(self, value: types.Constant, type_: types.Type) -> str:
+        """A value as the language writes it."""
         return types.show(value, type_, self.population.names)

@@ -20,6 +20,7 @@ class Signature(Mapping[str, int]):
         return all(self.get(name, 0) >= count for name, count in other.items()) and not (strictly and self == other)
 
     def strictly_dominates(self, other: "Signature") -> bool:
+        """Whether this has at least as many objects of every class, and more of one."""
         return self.dominates(other, strictly=True)
 
     def __getitem__(self, class_name: str) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
@@ -32,7 +31,7 @@ class TaskModel(Schema):
     """The text of those of `goal`, `terminal`, `reward`, `discount` and `horizon` that are given."""
     own_settings: frozenset[str]
     """The constants and settings that the task or a parent gives, and not the top level."""
-    fixed_values: Mapping[tuple[int, ir.Attribute], Any]
+    fixed_values: Mapping[tuple[int, ir.Attribute], types.Constant]
     """The values of task objects. An array's fills every cell."""
     unset: frozenset[ir.Attribute]
     """The attributes that some object gets only from `init`."""
@@ -60,6 +59,7 @@ class TaskModel(Schema):
     """The option whose goal stands in for the task's. Only reaching it is rewarded."""
 
     def for_subgoal(self, name: str) -> "TaskModel":
+        """The task of reaching an option's goal, which pays 1 there and nothing else."""
         if name not in self.options:
             raise OomdpError(unknown("option", name, self.options))
         goal, span = self.options[name], self.options[name].span
@@ -71,10 +71,12 @@ class TaskModel(Schema):
 
     @property
     def domain_name(self) -> str:
+        """The name in the `domain` line."""
         return self.program.domain_line.name.text if self.program.domain_line else ""
 
     @cached_property
     def signature(self) -> Signature:
+        """The number of objects of each class, task classes left out."""
         return Signature(cls.name for cls in self.population.classes if not cls.is_task)
 
     @cached_property

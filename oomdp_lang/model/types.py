@@ -6,34 +6,45 @@ In the model a character is its code point, an enum member its position, and a r
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
+
+from oomdp_lang.model.grids import Grid
 
 NO_OBJECT = -1
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
+Constant: TypeAlias = "bool | int | float | Grid | tuple[Constant, ...]"
+"""A value in the model. A list is a tuple too."""
+
 
 @dataclass(frozen=True)
 class Class:
+    """A class of objects. Those of a task class never change."""
+
     name: str
     base: "Class | None"
     is_task: bool
 
     def lineage(self) -> Iterator["Class"]:
+        """This class, and then each of its bases."""
         ancestor: Class | None = self
         while ancestor:
             yield ancestor
             ancestor = ancestor.base
 
     def extends(self, other: "Class") -> bool:
+        """Whether this is the other class or a subclass of it."""
         return any(ancestor.name == other.name for ancestor in self.lineage())
 
 
 class Type:
-    pass
+    """A type. It prints as the language writes it."""
 
 
 @dataclass(frozen=True)
 class Simple(Type):
+    """A type that is only its name."""
+
     name: str
 
     def __str__(self) -> str:
@@ -42,6 +53,8 @@ class Simple(Type):
 
 @dataclass(frozen=True)
 class Number(Type):
+    """`int` or `real`, perhaps with bounds, which are both included."""
+
     is_real: bool
     bounds: tuple[Any, Any] | None = None
 
@@ -51,11 +64,14 @@ class Number(Type):
 
 @dataclass(frozen=True)
 class Enum(Type):
+    """An enum, with its members in the order of declaration."""
+
     name: str
     members: tuple[str, ...]
 
     @cached_property
     def positions(self) -> dict[str, int]:
+        """The position of each member."""
         return {member: position for position, member in enumerate(self.members)}
 
     def __str__(self) -> str:
@@ -64,6 +80,8 @@ class Enum(Type):
 
 @dataclass(frozen=True)
 class Ref(Type):
+    """A reference to an object of a class. An optional one may be `none`."""
+
     cls: Class
     optional: bool = False
 
@@ -73,6 +91,8 @@ class Ref(Type):
 
 @dataclass(frozen=True)
 class Tuple(Type):
+    """A tuple of scalars."""
+
     items: tuple[Type, ...]
 
     def __str__(self) -> str:
@@ -81,6 +101,8 @@ class Tuple(Type):
 
 @dataclass(frozen=True)
 class List(Type):
+    """A list, with the least and the greatest length that it can have."""
+
     item: Type
     shortest: int
     longest: int
@@ -96,22 +118,27 @@ NEVER = Simple("nothing")
 
 
 def is_real(type_: Type) -> bool:
+    """Whether it is `real`, with bounds or without."""
     return isinstance(type_, Number) and type_.is_real
 
 
 def is_scalar(type_: Type) -> bool:
+    """Whether a value is one word: no tuple, list or grid."""
     return not isinstance(type_, Tuple | List) and type_ != GRID
 
 
 def scalars(type_: Type) -> tuple[Type, ...]:
+    """The items of a tuple, or else the type alone."""
     return type_.items if isinstance(type_, Tuple) else (type_,)
 
 
 def list_depth(type_: Type) -> int:
+    """How deeply lists nest in it; 0 for what is no list."""
     return 1 + list_depth(type_.item) if isinstance(type_, List) else 0
 
 
 def unbounded(type_: Type) -> Type:
+    """The type without the bounds of its numbers."""
     if isinstance(type_, Tuple):
         return Tuple(tuple(map(unbounded, type_.items)))
     return replace(type_, bounds=None) if isinstance(type_, Number) else type_
@@ -146,6 +173,7 @@ def fits(given: Type, wanted: Type) -> bool:
 
 
 def may_fall_outside(given: Type, wanted: Type) -> bool:
+    """Whether a value that fits must still be checked, against bounds or for `none`."""
     match given, wanted:
         case Number(), Number(bounds=(low, high)):
             return not (given.bounds and low <= given.bounds[0] and given.bounds[1] <= high)
@@ -157,6 +185,7 @@ def may_fall_outside(given: Type, wanted: Type) -> bool:
 
 
 def contains(type_: Type, value: Any) -> bool:
+    """Whether a value of the right kind is within the bounds, and is `none` only where it may be."""
     match type_:
         case Number(bounds=(low, high)):
             return bool(low <= value <= high)

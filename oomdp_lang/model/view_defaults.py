@@ -39,6 +39,7 @@ def default_view(
 
 
 def is_point(type_: types.Type) -> bool:
+    """Whether it is a pair of numbers."""
     return isinstance(type_, types.Tuple) and [isinstance(item, types.Number) for item in type_.items] == [True, True]
 
 

@@ -27,10 +27,12 @@ SHAPES = ("circle", "square", "diamond", "triangle", "star", "ring", "cross", "l
 
 
 def pale(colour: int) -> int:
+    """The colour mixed with white."""
     return int.from_bytes(255 - (255 - channel) * 2 // 5 for channel in colour.to_bytes(3))
 
 
 def number(span: Span, value: int) -> ir.Const:
+    """A colour or a shape as a constant."""
     return ir.Const(span, types.INT, value)
 
 

@@ -44,6 +44,7 @@ def _as_float(value: Real) -> float:
 
 
 def parameter_error(name: str, value: object) -> str | None:
+    """What is wrong with a parameter's name or value, if anything."""
     if name not in PARAMETERS:
         return "λ is called `trace_decay`" if name.startswith("lam") else unknown("parameter", name, PARAMETERS)
     low, high = PARAMETERS[name]

@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Action:
+    """A ground action: a name and its arguments. It prints as the language calls it."""
+
     name: str
     arguments: tuple[Any, ...]
+    """Ints and bools, and the names of objects and enum members."""
     index: int = field(compare=False)
     """Its place among the task's ground actions."""
 

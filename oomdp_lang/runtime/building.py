@@ -1,14 +1,14 @@
 """Builds states by hand."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oomdp_lang.arguments import expect, shown
 from oomdp_lang.codegen.layout import UNSET, Layout, encode
 from oomdp_lang.errors import OomdpError, counted, unknown
-from oomdp_lang.model import ir
+from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.values import from_python
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
 
 
-def words_with(values: Mapping[tuple[int, ir.Attribute], Any], layout: Layout) -> np.ndarray:
+def words_with(values: Mapping[tuple[int, ir.Attribute], types.Constant], layout: Layout) -> np.ndarray:
     """The words of a state that has only these values."""
     words = np.full(layout.size, UNSET, np.int64)
     for (id_, attribute), value in values.items():
@@ -27,7 +27,9 @@ def words_with(values: Mapping[tuple[int, ir.Attribute], Any], layout: Layout) -
     return words
 
 
-def build_state(task: "Task", objects: Mapping[str, Any] | None, more: Mapping[str, Any], base: State | None) -> State:
+def build_state(
+    task: "Task", objects: Mapping[str, object] | None, more: Mapping[str, object], base: State | None
+) -> State:
     """The base state, or else what the text settles, with the values that both dicts give for each object."""
     expect(objects, Mapping | None, "a dict from objects to their values")
     model, layout = task.model, task.layout
@@ -50,7 +52,7 @@ def build_state(task: "Task", objects: Mapping[str, Any] | None, more: Mapping[s
     return State(task, words.tobytes())
 
 
-def _by_id(objects: Mapping[str, Any], model: TaskModel) -> Iterator[tuple[int, Mapping[str, Any]]]:
+def _by_id(objects: Mapping[str, object], model: TaskModel) -> Iterator[tuple[int, Mapping[str, object]]]:
     population = model.population
     for name, given in objects.items():
         if name in population.ids:
@@ -65,7 +67,9 @@ def _by_id(objects: Mapping[str, Any], model: TaskModel) -> Iterator[tuple[int, 
         yield from zip(ids, given, strict=True)
 
 
-def _by_word(given: Any, id_: int, attribute: ir.Attribute, layout: Layout, what: str) -> Iterator[tuple[int, Any]]:
+def _by_word(
+    given: object, id_: int, attribute: ir.Attribute, layout: Layout, what: str
+) -> Iterator[tuple[int, object]]:
     cells = dict(layout.cells(id_, attribute))
     if not attribute.axes or not isinstance(given, Mapping):
         yield from ((word, given) for word in cells.values())

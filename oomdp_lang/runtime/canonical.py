@@ -1,8 +1,14 @@
-"""Finds a canonical order for objects that refer to each other.
+"""Canonical labelling of objects that refer to each other, by McKay's individualisation and refinement.
 
-It splits the objects into blocks by what they hold and whom they are tied to. Where a block will not split and its
-members are not twins, it tries each member first, splits again, and keeps the least outcome. Two outcomes with one
-key reveal a symmetry, which prunes the remaining tries. Hashes only guide the splits: keys are compared exactly.
+Source: McKay, "Practical graph isomorphism" (1981), the algorithm of nauty. A state is a coloured hypergraph whose
+vertices are the objects, and whose edges are their references and relations.
+
+    refine          split the cells of an ordered partition by what each object holds and the cells of its neighbours
+    individualise   in the first cell whose members are not twins, put each member ahead of the rest in turn
+    leaf            an order of all objects, and so a key
+
+The canonical order is that of the leaf with the least (node invariants along its path, key). Two leaves with one key
+give an automorphism, whose orbits prune the search. Hashes only guide the splits: keys are compared exactly.
 """
 
 from typing import Any, NamedTuple
@@ -20,7 +26,7 @@ _NONE = types.NO_OBJECT
 
 
 class _Work(NamedTuple):
-    """A level of the search is an order of the objects, in which each one's colour is where its block starts."""
+    """A level of the search is an order of the objects, in which each one's colour is where its cell starts."""
 
     ranks: np.ndarray
     first_colours: np.ndarray
@@ -52,6 +58,7 @@ class Search:
             self._colours[list(cell)] = ranks.index(cell[0])
 
     def closure(self) -> Closure:
+        """The search as compiled code can call it, with buffers of its own."""
         size, count = len(self._ranks), len(self._colours)
         shapes = [self._facts.shape, (size, size), (size, count), (size, count), (7, size), count, count, count, count]
         buffers = [np.zeros(shape, np.int64) for shape in [*shapes, (3, self._plan.words), self._plan.layout.size]]
@@ -101,7 +108,7 @@ def _search(context: Any, state: int, pack: int, pack_context: int) -> int:
 
 @helper
 def _read_facts(work: _Work, facts: np.ndarray, state: np.ndarray) -> int:
-    """Hashes what each object holds by itself, and lists the ties between objects: a hash, then the objects."""
+    """Hashes what each object holds by itself, and lists the edges between objects: a hash, then the objects."""
     edge_count = 0
     for fact in facts:
         value, edge, arity = state[fact[_WORD]], work.edges[edge_count], 0
@@ -122,7 +129,7 @@ def _read_facts(work: _Work, facts: np.ndarray, state: np.ndarray) -> int:
 
 
 @helper
-def _block_end(members: np.ndarray, colours: np.ndarray, start: int) -> int:
+def _cell_end(members: np.ndarray, colours: np.ndarray, start: int) -> int:
     end = start + 1
     while end < len(members) and colours[members[end]] == start:
         end += 1
@@ -131,8 +138,8 @@ def _block_end(members: np.ndarray, colours: np.ndarray, start: int) -> int:
 
 @helper
 def _refine(work: _Work, level: int, edge_count: int) -> int:
-    """Splits blocks until none will, and gives a hash of how they split."""
-    members, colours, hashes, trace = work.members[level], work.colours[level], work.hashes, 0
+    """Splits cells until none will, and gives the node invariant: a hash of how they split."""
+    members, colours, hashes, invariant = work.members[level], work.colours[level], work.hashes, 0
     may_split = True
     while may_split:
         for member in members:
@@ -147,9 +154,9 @@ def _refine(work: _Work, level: int, edge_count: int) -> int:
                 hashes[edge[position]] += mix(hashed + (position << 56))
         has_split, is_discrete, start = False, True, 0
         while start < len(members):
-            end = _block_end(members, colours, start)
+            end = _cell_end(members, colours, start)
             _sort(members[start:end], hashes)
-            trace = trace * 0x100000001B3 + hashes[members[start]]
+            invariant = invariant * 0x100000001B3 + hashes[members[start]]
             for position in range(start + 1, end):
                 member, previous = members[position], members[position - 1]
                 differs = hashes[member] != hashes[previous]
@@ -158,20 +165,20 @@ def _refine(work: _Work, level: int, edge_count: int) -> int:
                 is_discrete &= differs or work.degree[member] == 0
             start = end
         may_split = has_split and not is_discrete
-    return trace
+    return invariant
 
 
 @helper
-def _sort(block: np.ndarray, hashes: np.ndarray) -> None:
-    gap = len(block)
+def _sort(cell: np.ndarray, hashes: np.ndarray) -> None:
+    gap = len(cell)
     while gap > 1:
         gap = gap // 3 if gap > 12 else 1
-        for position in range(gap, len(block)):
-            moving, hole = block[position], position
-            while hole >= gap and hashes[block[hole - gap]] > hashes[moving]:
-                block[hole] = block[hole - gap]
+        for position in range(gap, len(cell)):
+            moving, hole = cell[position], position
+            while hole >= gap and hashes[cell[hole - gap]] > hashes[moving]:
+                cell[hole] = cell[hole - gap]
                 hole -= gap
-            block[hole] = moving
+            cell[hole] = moving
 
 
 @helper
@@ -195,19 +202,19 @@ def _compare(first: np.ndarray, second: np.ndarray) -> int:
 
 @helper
 def _are_twins(work: _Work, members: np.ndarray, start: int, end: int) -> bool:
-    """Whether every order of the block gives one key. A swap and a rotation generate all its orders."""
-    block, is_known = members[start:end], True
-    for member in block:
-        is_known &= work.twin_of[member] == work.twin_of[block[0]] or work.degree[member] == 0
+    """Whether every order of the cell gives one key. A swap and a rotation generate all its orders."""
+    cell, is_known = members[start:end], True
+    for member in cell:
+        is_known &= work.twin_of[member] == work.twin_of[cell[0]] or work.degree[member] == 0
     if is_known:
         return True
     _pack(work, members, 0, 0, 0)
-    for length in (2, len(block)):
+    for length in (2, len(cell)):
         _pack(work, members, 1, start, length)
         if _compare(work.keys[0], work.keys[1]):
             return False
-    for member in block:
-        work.twin_of[member] = work.twin_of[block[0]]
+    for member in cell:
+        work.twin_of[member] = work.twin_of[cell[0]]
     return True
 
 
@@ -220,11 +227,11 @@ def _root(orbits: np.ndarray, member: int) -> int:
 
 
 @helper
-def _open_block(work: _Work, level: int) -> int:
-    """The start of the first block whose order matters, or else the number of objects."""
+def _target_cell(work: _Work, level: int) -> int:
+    """The start of the first cell whose order matters, or else the number of objects."""
     members, start = work.members[level], 0
     while start < len(members):
-        end = _block_end(members, work.colours[level], start)
+        end = _cell_end(members, work.colours[level], start)
         if end - start > 1 and not _are_twins(work, members, start, end):
             break
         start = end
@@ -232,10 +239,10 @@ def _open_block(work: _Work, level: int) -> int:
 
 
 @helper
-def _next_try(work: _Work, level: int, start: int, position: int) -> int:
-    """The next position in the block whose member no symmetry joins to one already tried, or -1."""
+def _next_child(work: _Work, level: int, start: int, position: int) -> int:
+    """The next position in the cell whose member no automorphism joins to one already tried, or -1."""
     members, orbits = work.members[level], work.orbits[level]
-    for candidate in range(position, _block_end(members, work.colours[level], start)):
+    for candidate in range(position, _cell_end(members, work.colours[level], start)):
         earlier = start
         while _root(orbits, members[earlier]) != _root(orbits, members[candidate]):
             earlier += 1
@@ -245,8 +252,8 @@ def _next_try(work: _Work, level: int, start: int, position: int) -> int:
 
 
 @helper
-def _single_out(work: _Work, level: int, start: int, position: int) -> None:
-    """Starts the next level with one member of a block ahead of the others."""
+def _individualise(work: _Work, level: int, start: int, position: int) -> None:
+    """Starts the next level with one member of a cell ahead of the others."""
     members, colours = work.members[level + 1], work.colours[level + 1]
     for other in range(len(members)):
         members[other] = work.members[level, other]
@@ -259,25 +266,25 @@ def _single_out(work: _Work, level: int, start: int, position: int) -> None:
 @helper
 def _explore(work: _Work, edge_count: int, per_level: np.ndarray) -> None:
     """Leaves the best order in the first row, and the colours of its members in the second."""
-    best, best_colours, best_trace, best_path = per_level[0], per_level[1], per_level[2], per_level[3]
+    best, best_colours, best_invariant, best_path = per_level[0], per_level[1], per_level[2], per_level[3]
     path, starts, cursors = per_level[4], per_level[5], per_level[6]
-    size, level, is_new, traced, has_best = len(best), 0, True, 0, False
+    size, level, is_new, known_levels, has_best = len(best), 0, True, 0, False
     while level >= 0:
         members = work.members[level]
         if not is_new:
-            position = _next_try(work, level, starts[level], cursors[level])
+            position = _next_child(work, level, starts[level], cursors[level])
             if position >= 0:
                 cursors[level], path[level], is_new = position + 1, members[position], True
-                _single_out(work, level, starts[level], position)
+                _individualise(work, level, starts[level], position)
             level += 1 if is_new else -1
             continue
 
-        is_new, trace = False, _refine(work, level, edge_count)
-        start = _open_block(work, level)
-        trace = mix(trace) + start
-        if level >= traced or trace < best_trace[level]:
-            best_trace[level], traced, has_best = trace, level + 1, False
-        if trace > best_trace[level]:
+        is_new, invariant = False, _refine(work, level, edge_count)
+        start = _target_cell(work, level)
+        invariant = mix(invariant) + start
+        if level >= known_levels or invariant < best_invariant[level]:
+            best_invariant[level], known_levels, has_best = invariant, level + 1, False
+        if invariant > best_invariant[level]:
             level -= 1
         elif start < size:
             starts[level] = cursors[level] = start
@@ -294,12 +301,14 @@ def _explore(work: _Work, edge_count: int, per_level: np.ndarray) -> None:
                 for position in range(size):
                     best[position], best_path[position] = members[position], path[position]
                     best_colours[position] = work.colours[level, members[position]]
-            level = level - 1 if order else _note_symmetry(work, best, members, best_path, path)
+            level = level - 1 if order else _record_automorphism(work, best, members, best_path, path)
 
 
 @helper
-def _note_symmetry(work: _Work, best: np.ndarray, members: np.ndarray, best_path: np.ndarray, path: np.ndarray) -> int:
-    """Joins what two orders with one key swap, and gives the level at which their paths part."""
+def _record_automorphism(
+    work: _Work, best: np.ndarray, members: np.ndarray, best_path: np.ndarray, path: np.ndarray
+) -> int:
+    """Joins the orbits of what two leaves with one key swap, and gives the level at which their paths part."""
     level = 0
     while True:
         orbits = work.orbits[level]

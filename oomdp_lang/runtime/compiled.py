@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from threading import local
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from oomdp_lang.native.engine import Engine
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 
 T = TypeVar("T")
+Owner = TypeVar("Owner")
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 
 
@@ -42,19 +43,22 @@ def seed_sequence(seed: int | np.random.SeedSequence | None, *path: int) -> np.r
 
 
 def address(array: np.ndarray) -> int:
+    """Where an array's data lies. The caller must keep the array alive."""
     return array.ctypes.data
 
 
-def compiled_once(make: Callable[[Any], T]) -> "cached_property[T]":
+def compiled_once(make: Callable[[Owner], T]) -> "cached_property[T]":
     """A cached property that threads cannot make twice: the loser's code would be freed while it runs."""
 
-    def first_made(owner: Any) -> T:
+    def first_made(owner: Owner) -> T:
         return owner.__dict__.setdefault(make.__name__, make(owner))
 
     return cached_property(first_made)
 
 
 class Compiled:
+    """The machine code of a unit. It lives as long as this object."""
+
     def __init__(self, unit: Unit, model: TaskModel) -> None:
         self._engine = Engine(str(unit.module))
         self._functions: dict[str, Callable[..., int]] = {}
@@ -64,14 +68,17 @@ class Compiled:
         self.sites = unit.sites
 
     def address(self, name: str) -> int:
+        """The address of a function, for a kernel to call."""
         return self._engine.address(name)
 
     def function(self, name: str) -> Callable[..., int]:
+        """A function, for Python to call."""
         if name not in self._functions:
             self._functions[name] = self._engine.function(name)
         return self._functions[name]
 
     def new_context(self) -> np.ndarray:
+        """Scratch space for one caller at a time."""
         return np.zeros(self._context_words, np.int64)
 
     @property
@@ -84,7 +91,7 @@ class Compiled:
     def run(
         self,
         name: str,
-        input_: Any,
+        input_: bytes | int,
         number: int,
         output: np.ndarray | None,
         notes: Callable[[], Sequence[str]],
@@ -99,6 +106,7 @@ class Compiled:
         return result
 
     def fault(self, result: int, context: np.ndarray, notes: Sequence[str]) -> Fault:
+        """The error for a negative result, with the value that the context holds."""
         site, cited = self.sites[~result], ""
         if site.value_type:
             cited = self._model.show(decode(context[site.value_offset :], site.value_type), site.value_type)

@@ -1,7 +1,5 @@
 """A checked program and its tasks."""
 
-from typing import Any
-
 from oomdp_lang.arguments import expect
 from oomdp_lang.check import check_program, check_task
 from oomdp_lang.entry_points import entry_point
@@ -9,9 +7,12 @@ from oomdp_lang.errors import shortened
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.runtime.values import override_text
 from oomdp_lang.syntax.program import Program
+from oomdp_lang.syntax.source import Source
 
 
 class Domain:
+    """A checked file: its tasks and its experiments. `load` and `compile` make one."""
+
     def __init__(self, program: Program) -> None:
         self.program = expect(program, Program, "a parsed program (`load` and `compile` make a domain)")
         models, self.experiments = check_program(program)
@@ -19,6 +20,7 @@ class Domain:
 
     @property
     def name(self) -> str:
+        """The name in the `domain` line."""
         return self.task().model.domain_name
 
     @property
@@ -26,7 +28,7 @@ class Domain:
         """The names of the tasks, the default one first."""
         return tuple(self._tasks)
 
-    def task(self, name: str | None = None, /, **overrides: Any) -> Task:
+    def task(self, name: str | None = None, /, **overrides: object) -> Task:
         """A task, with constants or settings replaced by Python values or by the text of expressions."""
         name = self.tasks[0] if name is None else expect(name, str, "the name of a task")
         if name in self._tasks and not overrides:
@@ -35,7 +37,7 @@ class Domain:
         texts = {key: override_text(key, value, constants.get(key)) for key, value in overrides.items()}
         return Task(check_task(self.program, name, texts))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _from_sources, (self.program.sources,)
 
     def __repr__(self) -> str:
@@ -45,5 +47,5 @@ class Domain:
         return entry_point("domain_html")(self)
 
 
-def _from_sources(sources: Any) -> Domain:
+def _from_sources(sources: tuple[Source, ...]) -> Domain:
     return Domain(Program.of(sources))

@@ -26,6 +26,8 @@ class Keyer(NamedTuple):
 
 
 class Keys:
+    """Maps the states of one task to keys that ignore the names of objects, and back."""
+
     def __init__(self, layout: Layout) -> None:
         self.plan = plan = KeyPlan(layout)
         if (linked := sum(map(len, plan.linked_cells))) > limits.LINKED_OBJECTS:
@@ -40,6 +42,7 @@ class Keys:
             self._search = Search(plan)
 
     def new_keyer(self) -> Keyer:
+        """Buffers for one caller at a time."""
         plan, count = self.plan, len(self.plan.model.population.names)
         context = self.compiled.new_context()
         views = [context[start : start + count] for start in (plan.order, plan.rank, plan.first_twin)]

@@ -40,6 +40,7 @@ class Lister(NamedTuple):
 
 
 def new_lister(compiled: Compiled, keys: Keys, capacity: int = 256) -> Lister:
+    """Buffers for one caller at a time, with room for that many paths."""
     context, tape = compiled.new_context(), np.empty(capacity, np.int64)
     context[abi.TAPE] = address(tape)
     return Lister(
@@ -69,6 +70,7 @@ def larger_lister(lister: Lister, compiled: Compiled, keys: Keys, notes: Callabl
 
 @helper
 def run_path(lister: Lister, function: int, state: np.ndarray, action: int, path: int, depth: int) -> int:
+    """Runs the function with the choices of a path, and gives its result."""
     lister.context[abi.TAPE_LENGTH] = depth
     for position in range(depth - 1, -1, -1):
         lister.tape[position] = lister.paths[path].choice

@@ -22,6 +22,7 @@ class Words(NamedTuple):
 
     @property
     def is_integer(self) -> np.ndarray:
+        """Which words hold an `int`."""
         return np.array([isinstance(type_, types.Number) and not type_.is_real for type_ in self.types], np.bool_)
 
     def admit(self, states: np.ndarray) -> np.ndarray:
@@ -30,6 +31,7 @@ class Words(NamedTuple):
 
 
 def words_of(task: Task) -> Words:
+    """The name, type and range of each word."""
     model, found = task.model, []
     for attribute in model.attributes:
         scalars = types.scalars(attribute.type)
@@ -50,6 +52,7 @@ def call_on_rows(function: int, context: int, inputs: np.ndarray, outputs: np.nd
 
 
 def keys_of(task: Task, states: np.ndarray) -> np.ndarray:
+    """The key of each state."""
     keyer, keys = task.keys.new_keyer(), np.zeros((len(states), task.keys.plan.words), np.int64)
     call_on_rows(keyer.function, keyer.context.ctypes.data, states, keys)
     return keys

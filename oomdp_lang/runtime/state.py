@@ -35,16 +35,19 @@ class State:
 
     @property
     def array(self) -> np.ndarray:
+        """The words, as a read-only array."""
         return np.frombuffer(self.words, np.int64)
 
     @property
     def objects(self) -> tuple["Object", ...]:
+        """All objects, in the order of declaration."""
         return tuple(Object(self, id_) for id_ in self.task.model.population.ids.values())
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
+        """The values of each object, by its name."""
         return {str(thing): dict(thing) for thing in self.objects}
 
-    def replace(self, objects: Mapping[str, Any] | None = None, /, **more: Any) -> "State":
+    def replace(self, objects: Mapping[str, object] | None = None, /, **more: object) -> "State":
         """This state with other values, as in `state.replace(agent={"x": 3})`."""
         from oomdp_lang.runtime.building import build_state
 
@@ -67,7 +70,7 @@ class State:
     def __hash__(self) -> int:
         return hash(self.key)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return State, (self.task, self.words)
 
     def __str__(self) -> str:
@@ -125,7 +128,7 @@ def _described(thing: Object) -> str:
     return f"{thing}({', '.join(f'{name}={_shown(value)}' for name, value in thing.items())})"
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if not isinstance(value, dict):
         return to_text(value)
     if all(isinstance(cell, bool) for cell in value.values()):

@@ -38,6 +38,8 @@ _LONGEST_REPR = 150
 
 
 class Task:
+    """One OO-MDP: its states, actions, transitions and rewards. `Domain.task` makes one."""
+
     def __init__(self, model: TaskModel) -> None:
         self.model = expect(model, TaskModel, "a checked model (`domain.task()` makes a task)")
         self.layout = Layout(model)
@@ -48,6 +50,7 @@ class Task:
 
     @property
     def name(self) -> str:
+        """The name in the file."""
         return self.model.name
 
     @property
@@ -59,14 +62,17 @@ class Task:
 
     @property
     def signature(self) -> Signature:
+        """The number of objects of each class, task classes left out."""
         return self.model.signature
 
     @property
     def discount(self) -> float:
+        """The discount, from 0 to 1."""
         return self.model.discount
 
     @property
     def horizon(self) -> int:
+        """The number of steps after which an episode is cut short."""
         return self.model.horizon
 
     @property
@@ -80,11 +86,12 @@ class Task:
         return tuple(self.action_space)
 
     def reset(self, seed: Seed = None) -> State:
+        """A sampled start state."""
         words = np.empty(self.layout.size, np.int64)
         self.simulator.run("reset", 0, 0, words, lambda: [AT_THE_START], seed_word(seed))
         return State(self, words.tobytes())
 
-    def state(self, objects: Mapping[str, Any] | None = None, /, **more: Any) -> State:
+    def state(self, objects: Mapping[str, object] | None = None, /, **more: object) -> State:
         """A state built by hand, as in `task.state(agent={"x": 3, "y": 0}, puddles=[{…}, {…}])`.
 
         A value may be left out where the object's line or its class gives it without chance. `init` does not run.
@@ -104,6 +111,7 @@ class Task:
         return self.action_space.mask(state)
 
     def is_goal(self, state: State) -> bool:
+        """Whether `goal` holds."""
         return self._status(state) == abi.GOAL
 
     def is_terminal(self, state: State) -> bool:
@@ -139,6 +147,7 @@ class Task:
         return entry_point("environment")(self, num_envs, **settings)
 
     def holds(self, formula: str, state: State) -> bool:
+        """Whether a condition without chance holds in a state."""
         return self._evaluate(formula, state, types.BOOL)
 
     def evaluate(self, expression: str, state: State) -> Any:
@@ -147,14 +156,17 @@ class Task:
 
     @compiled_once
     def simulator(self) -> Compiled:
+        """The compiled functions that sample."""
         return Compiled(simulator_unit(self.layout), self.model)
 
     @compiled_once
     def tape(self) -> Compiled:
+        """The compiled functions by which outcomes are listed."""
         return Compiled(tape_unit(self.layout), self.model)
 
     @compiled_once
     def keys(self) -> Keys:
+        """The compiled functions that give a state its key."""
         return Keys(self.layout)
 
     @cached_property
@@ -175,6 +187,7 @@ class Task:
         return Outcomes(self.tape, self.keys, "step", state.array.copy(), action, lambda: self.notes(state, action))
 
     def state_of_key(self, key: np.ndarray) -> State:
+        """One of the equal states that have this key."""
         return State(self, self.keys.unpack(key, self.declared_words).tobytes())
 
     def notes(self, state: State, action: int | None = None) -> list[str]:
@@ -182,6 +195,7 @@ class Task:
         return [shortened(f"state: {state}"), *([] if action is None else [f"action: {self.action_space.at(action)}"])]
 
     def own(self, state: State) -> State:
+        """The state, which must be one of this task."""
         if not isinstance(state, State) or state.task != self or len(state.words) != 8 * self.layout.size:
             given = f"a state of {state.task}" if isinstance(state, State) else shown(state)
             raise OomdpError(f"expected a state of {self}, but got {given}")
@@ -218,7 +232,7 @@ class Task:
     def __hash__(self) -> int:
         return hash(self._identity)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return task_from_sources, (
             self.model.program.sources,
             self.name,
@@ -236,5 +250,6 @@ class Task:
 def task_from_sources(
     sources: tuple[Source, ...], name: str, overrides: Mapping[str, str], subgoal: str | None
 ) -> Task:
+    """The task that a pickle or a stored file describes."""
     task = Task(check_task(Program.of(sources), name, overrides))
     return task.subgoal(subgoal) if subgoal else task

@@ -17,6 +17,7 @@ from oomdp_lang.model.task import TaskModel
 
 
 def to_python(value: Any, type_: types.Type, model: TaskModel) -> Any:
+    """A value of the model as users see it."""
     match type_:
         case types.Tuple():
             return tuple(to_python(*pair, model) for pair in zip(value, type_.items, strict=True))
@@ -33,7 +34,8 @@ def to_python(value: Any, type_: types.Type, model: TaskModel) -> Any:
     return value
 
 
-def from_python(value: Any, type_: types.Type, model: TaskModel, what: str) -> Any:
+def from_python(value: object, type_: types.Type, model: TaskModel, what: str) -> Any:
+    """A user's value as the model holds it. It must lie within the type; `what` names it in the error."""
     converted = _convert(value, type_, model)
     if converted is None or not types.contains(type_, converted):
         members = f" ({', '.join(type_.members)})" if isinstance(type_, types.Enum) else ""
@@ -41,7 +43,7 @@ def from_python(value: Any, type_: types.Type, model: TaskModel, what: str) -> A
     return converted
 
 
-def _convert(value: Any, type_: types.Type, model: TaskModel) -> Any:
+def _convert(value: object, type_: types.Type, model: TaskModel) -> Any:
     value = value.tolist() if isinstance(value, np.ndarray) else value
     is_bool = isinstance(value, bool | np.bool_)
     match type_:
@@ -89,7 +91,7 @@ def _row(cells: object) -> str:
     return row
 
 
-def to_text(value: Any) -> str:
+def to_text(value: object) -> str:
     """A Python value as an expression. A string is taken to be one already."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()

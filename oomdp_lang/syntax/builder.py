@@ -11,7 +11,8 @@ from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.syntax.source import Source, Span
 
 
-def build(parsed: Tree[Token], source: Source, depth: int = 0) -> Any:
+def build(parsed: Tree[Token], source: Source, depth: int = 0) -> object:
+    """The node for a parse tree; for a file, the tuple of its declarations."""
     meta = parsed.meta
     span = Span(source, 0, 0) if meta.empty else Span(source, meta.start_pos, meta.end_pos)
     if depth > limits.NESTING:
@@ -32,7 +33,7 @@ def _words(span: Span, *tokens: Token) -> str:
     return " ".join(tokens)
 
 
-def _several(span: Span, *items: Any) -> tuple[Any, ...]:
+def _several(span: Span, *items: object) -> tuple[object, ...]:
     return items
 
 
@@ -43,7 +44,9 @@ def _number(span: Span, token: Token) -> tree.Number:
     return tree.Number(span, int(token.replace("_", "").lstrip("0")[:100] or "0"))
 
 
-def _class(span: Span, mark: bool | None, name: tree.Name, base: tree.Name | None, *groups: Any) -> tree.Class:
+def _class(
+    span: Span, mark: bool | None, name: tree.Name, base: tree.Name | None, *groups: list[tree.Attribute]
+) -> tree.Class:
     return tree.Class(span, name, base, bool(mark), tuple(attribute for group in groups for attribute in group))
 
 
@@ -51,16 +54,21 @@ def _attributes(span: Span, names: Any, type_: tree.TypeSyntax, default: tree.Ex
     return [tree.Attribute(span, name, tuple(dimensions), type_, default) for name, *dimensions in names]
 
 
-def _subset(span: Span, kind: tree.Name, numbers: Any, items: Any) -> tree.Subset:
+def _subset(
+    span: Span,
+    kind: tree.Name,
+    numbers: tuple[tree.Expr, tree.Expr | None] | None,
+    items: tuple[tree.Feature | tree.FeatureLoop, ...] | None,
+) -> tree.Subset:
     size, limit = numbers or (None, None)
     return tree.Subset(span, kind, size, limit, items or ())
 
 
-def _binder(span: Span, names: Any, domain: tree.Expr) -> tree.Binder:
+def _binder(span: Span, names: tree.Name | tuple[tree.Name, ...], domain: tree.Expr) -> tree.Binder:
     return tree.Binder(span, names if isinstance(names, tuple) else (names,), domain)
 
 
-_RULES: dict[str, Callable[..., Any]] = {
+_RULES: dict[str, Callable[..., object]] = {
     "file": _several,
     "formula": lambda span, expr: expr,
     "domain": tree.DomainLine,

@@ -12,6 +12,8 @@ _EXCERPT_MARGIN = 100
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """An error or a warning at a place in a text. It prints with the line that it points at."""
+
     span: Span
     message: str
     notes: tuple[str, ...] = ()

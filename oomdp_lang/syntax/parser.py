@@ -7,7 +7,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import cast
 
 import lark
 from lark import Lark, UnexpectedInput
@@ -29,6 +29,8 @@ _DECLARATION_START = re.compile(rf"^([ \t]*)(?:{'|'.join(DECLARATION_KEYWORDS + 
 
 @dataclass(frozen=True)
 class ParsedFile:
+    """The declarations of one text that parse, and the errors of those that do not."""
+
     source: Source
     declarations: tuple[tree.Node, ...]
     errors: tuple[Diagnostic, ...]
@@ -37,10 +39,12 @@ class ParsedFile:
 
 
 def parse_file(source: Source) -> ParsedFile:
+    """Parses a text. It raises only where there are too many errors to go on."""
     text, errors, skipped = source.text, list[Diagnostic](), set[str]()
     while len(errors) < _MOST_SYNTAX_ERRORS and len(errors) * len(text) < _MOST_REREAD:
         try:
-            return ParsedFile(source, _parse(text, source, "file"), tuple(errors), frozenset(skipped))
+            declarations = cast(tuple[tree.Node, ...], _parse(text, source, "file"))
+            return ParsedFile(source, declarations, tuple(errors), frozenset(skipped))
         except UnexpectedInput as error:
             diagnostic, position = explain(error, text, source, _parser())
         if diagnostic in errors:
@@ -53,8 +57,9 @@ def parse_file(source: Source) -> ParsedFile:
 
 
 def parse_formula(source: Source) -> tree.Expr:
+    """Parses one expression, or raises its error."""
     try:
-        return _parse(source.text, source, "formula")
+        return cast(tree.Expr, _parse(source.text, source, "formula"))
     except UnexpectedInput as error:
         raise CheckError([explain(error, source.text, source, _parser())[0]]) from None
 
@@ -64,7 +69,7 @@ def parse_tokens(source: Source) -> lark.Tree[lark.Token]:
     return _parser(keeps_signs=True).parse(source.text, start="file")
 
 
-def _parse(text: str, source: Source, start: str) -> Any:
+def _parse(text: str, source: Source, start: str) -> object:
     # Every later pass recurses over the tree, which `build` keeps within the nesting limit.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.NESTING * _FRAMES_PER_LEVEL))
     return build(_parser().parse(text, start=start), source)

@@ -24,6 +24,8 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 @dataclass(frozen=True)
 class Program:
+    """A parsed file with all that it imports."""
+
     files: tuple[ParsedFile, ...]
     """The loaded file first."""
 
@@ -34,17 +36,21 @@ class Program:
 
     @property
     def sources(self) -> tuple[Source, ...]:
+        """The texts, the loaded one first."""
         return tuple(file.source for file in self.files)
 
     @property
     def declarations(self) -> list[tree.Declaration]:
+        """The top-level declarations of all files."""
         return [node for file in self.files for node in file.declarations if isinstance(node, tree.Declaration)]
 
     @property
     def domain_line(self) -> tree.DomainLine | None:
+        """The first `domain` line, if any file has one."""
         return next((node for node in self.declarations if isinstance(node, tree.DomainLine)), None)
 
     def header_errors(self) -> list[Diagnostic]:
+        """What is wrong with how the files open, and with their `domain` lines."""
         errors = []
         for file in self.files:
             first = file.declarations[0] if file.declarations else None
@@ -59,6 +65,7 @@ class Program:
 
 
 def bundled_domains() -> dict[str, Path]:
+    """The files that come with the package, by name."""
     folder = Path(str(files("oomdp_lang.domains")))
     return {path.stem: path for path in sorted(folder.glob(f"*{SUFFIX}"))}
 
@@ -84,6 +91,7 @@ def _is_file(path: Path) -> bool:
 
 
 def read_source(path: Path) -> Source:
+    """The text of a UTF-8 file within the limit on size."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.FILE_BYTES + 1)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Source:
+    """A text, and the name by which messages call it."""
+
     name: str
     text: str = field(repr=False)
 
@@ -18,20 +20,25 @@ class Source:
 
 @dataclass(frozen=True)
 class Span:
+    """The characters of a text from `start` up to `end`."""
+
     source: Source
     start: int
     end: int
 
     @property
     def text(self) -> str:
+        """The characters themselves."""
         return self.source.text[self.start : self.end]
 
     @property
     def line(self) -> int:
+        """The line of the first character, counted from 1."""
         return self.source.text.count("\n", 0, self.start) + 1
 
     @property
     def column(self) -> int:
+        """The column of the first character, counted from 1."""
         return self.start - self.source.text.rfind("\n", 0, self.start)
 
     @property
@@ -41,6 +48,7 @@ class Span:
         return f"`{text if len(text) <= 60 else text[:57] + '...'}`"
 
     def contains(self, other: "Span") -> bool:
+        """Whether the other span lies within this one, in the same text."""
         return self.source is other.source and self.start <= other.start and other.end <= self.end
 
     def __str__(self) -> str:

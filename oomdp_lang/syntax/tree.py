@@ -15,22 +15,30 @@ class Record:
 
 
 class Node(Record):
+    """A piece of a text."""
+
     span: Span
 
 
 class Expr(Node):
-    pass
+    """An expression."""
 
 
 class Name(Expr):
+    """An identifier, where it is declared or where it is used."""
+
     text: str
 
 
 class Number(Expr):
+    """`3` or `0.5`. A sign is an operator."""
+
     value: int | float
 
 
 class Text(Expr):
+    """`"a"`."""
+
     value: str
 
 
@@ -39,28 +47,40 @@ class GridText(Expr):
 
 
 class Paren(Expr):
+    """`(e)`."""
+
     inner: Expr
 
 
 class TupleOf(Expr):
+    """`(a, b)`."""
+
     items: tuple[Expr, ...]
 
 
 class ListOf(Expr):
+    """`[a, b]`."""
+
     items: tuple[Expr, ...]
 
 
 class Member(Expr):
+    """`owner.name`."""
+
     owner: Expr
     name: Name
 
 
 class Index(Expr):
+    """`owner[i, j]`."""
+
     owner: Expr
     indexes: tuple[Expr, ...]
 
 
 class Call(Expr):
+    """`f(a, b)`, as an expression or as a statement."""
+
     function: Name
     arguments: tuple[Expr, ...]
 
@@ -73,6 +93,8 @@ class Binder(Node):
 
 
 class Comprehension(Expr):
+    """`f(element for v in D if condition weighted weight)`."""
+
     function: Name
     element: Expr
     binder: Binder
@@ -81,80 +103,108 @@ class Comprehension(Expr):
 
 
 class Unary(Expr):
+    """`-e` or `not e`."""
+
     operator: str
     operand: Expr
 
 
 class Binary(Expr):
+    """Arithmetic or logic on two operands."""
+
     left: Expr
     operator: str
     right: Expr
 
 
 class Comparison(Expr):
+    """A chain such as `a < b <= c`, or a test with `in`."""
+
     operands: tuple[Expr, ...]
     operators: tuple[str, ...]
 
 
 class Range(Expr):
+    """`low..high`, both included."""
+
     low: Expr
     high: Expr
 
 
 class Conditional(Expr):
+    """`if c then a else b`."""
+
     condition: Expr
     then: Expr
     otherwise: Expr
 
 
 class Quantifier(Expr):
+    """`forall a in A, b in B: body`, or the same with `exists`."""
+
     kind: str
     binders: tuple[Binder, ...]
     body: Expr
 
 
 class TypeSyntax(Node):
-    pass
+    """A type as it is written."""
 
 
 class NamedType(TypeSyntax):
+    """`T`, `T[low..high]` or `T?`."""
+
     name: Name
     bounds: Expr | None
     optional: bool = False
 
 
 class TupleType(TypeSyntax):
+    """`(T, U)`."""
+
     items: tuple[TypeSyntax, ...]
 
 
 class Block(Node):
+    """`{ statements }`."""
+
     statements: tuple[Node, ...]
 
 
 class Let(Node):
+    """`let a, b = values`."""
+
     names: tuple[Name, ...]
     values: tuple[Expr, ...]
 
 
 class Assign(Node):
+    """`places = values`, or the same with `+=` or `-=`."""
+
     places: tuple[Expr, ...]
     operator: str
     values: tuple[Expr, ...]
 
 
 class If(Node):
+    """`if c { … } else …`."""
+
     condition: Expr
     then: Block
     otherwise: "Block | If | None"
 
 
 class For(Node):
+    """`for v in D if c { … }`."""
+
     binder: Binder
     condition: Expr | None
     body: Block
 
 
 class While(Node):
+    """`while c at most limit { … }`."""
+
     condition: Expr
     limit: Expr
     body: Block
@@ -168,18 +218,26 @@ class Branch(Node):
 
 
 class Random(Node):
+    """`random { p: { … } else: { … } }`."""
+
     branches: tuple[Branch, ...]
 
 
 class Reward(Node):
+    """The statement `reward amount`."""
+
     amount: Expr
 
 
 class Require(Node):
+    """`require c`."""
+
     condition: Expr
 
 
 class Import(Node):
+    """`import "path"`."""
+
     path: Text
 
 
@@ -190,92 +248,128 @@ class Declaration(Node):
 
 
 class DomainLine(Declaration):
-    pass
+    """`domain Name`."""
 
 
 class Enum(Declaration):
+    """`enum Name { members }`."""
+
     members: tuple[Name, ...]
 
 
 class Attribute(Declaration):
+    """`name[dimensions]: type = default`."""
+
     dimensions: tuple[Expr, ...]
     type: TypeSyntax
     default: Expr | None
 
 
 class Class(Declaration):
+    """`class Name extends Base { attributes }`, perhaps after `task`."""
+
     base: Name | None
     is_task: bool
     attributes: tuple[Attribute, ...]
 
 
 class Parameter(Declaration):
+    """`name: type`."""
+
     type: TypeSyntax
 
 
 class Function(Declaration):
+    """`def name(parameters) = body`, or the same with `prop`."""
+
     parameters: tuple[Parameter, ...]
     body: Expr
     is_prop: bool
 
 
 class Effect(Declaration):
+    """`effect name(parameters) { … }`."""
+
     parameters: tuple[Parameter, ...]
     body: Block
 
 
 class Action(Declaration):
+    """`action name(parameters) requires c { … }`."""
+
     parameters: tuple[Parameter, ...]
     requires: Expr | None
     body: Block
 
 
 class After(Declaration):
+    """`after { … }`."""
+
     body: Block
 
 
 class Const(Declaration):
+    """`const name = value`."""
+
     value: Expr
 
 
 class Given(Declaration):
+    """`attribute = value` in an `object` line."""
+
     value: Expr
 
 
 class Object(Declaration):
+    """`object name[members]: Class(values)`."""
+
     members: Expr | None
     class_name: Name
     values: tuple[Given, ...]
 
 
 class Init(Declaration):
+    """`init { … }`."""
+
     body: Block
 
 
 class Setting(Declaration):
+    """`goal`, `terminal`, `reward`, `discount` or `horizon`, with its value."""
+
     value: Expr
 
 
 class Task(Declaration):
+    """`task name extends parent { settings }`."""
+
     parent: Name | None
     settings: tuple[Declaration, ...]
 
 
 class Option(Declaration):
+    """`option name { goal c }`."""
+
     goal: Expr
 
 
 class Feature(Node):
+    """`value: width`."""
+
     value: Expr
     width: Expr | None
 
 
 class FeatureLoop(Node):
+    """`for v in Class { features }`."""
+
     binder: Binder
     items: "tuple[Feature | FeatureLoop, ...]"
 
 
 class Subset(Node):
+    """`kind(size, limit) { features }`."""
+
     kind: Name
     size: Expr | None
     limit: Expr | None
@@ -283,6 +377,8 @@ class Subset(Node):
 
 
 class Features(Declaration):
+    """`features { subsets }`."""
+
     subsets: tuple[Subset, ...]
 
 
@@ -295,20 +391,27 @@ class Item(Node):
 
 
 class Entry(Node):
+    """`key item, item` in an experiment or a view."""
+
     key: Name
     items: tuple[Item, ...]
 
 
 class Experiment(Declaration):
+    """`experiment name extends parent { entries }`."""
+
     parent: Name | None
     entries: tuple[Entry, ...]
 
 
 class View(Declaration):
+    """`view { entries }`."""
+
     entries: tuple[Entry, ...]
 
 
 def bare(node: Expr) -> Expr:
+    """The expression without the parentheses around it."""
     return bare(node.inner) if isinstance(node, Paren) else node
 
 
