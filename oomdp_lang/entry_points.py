@@ -10,9 +10,12 @@ from typing import Any
 
 ENTRY_POINTS = {
     "environment": "oomdp_lang.gym:make",
-    "domain_html": "oomdp_lang.view.notebook:domain_html",
-    "task_html": "oomdp_lang.view.notebook:task_html",
-    "state_html": "oomdp_lang.view.notebook:state_html",
+    "domain_html": "oomdp_lang.report.notebook:domain_html",
+    "task_html": "oomdp_lang.report.notebook:task_html",
+    "state_html": "oomdp_lang.report.notebook:state_html",
+    "results_html": "oomdp_lang.report.notebook:results_html",
+    "results_text": "oomdp_lang.report.tables:results_text",
+    "write_outputs": "oomdp_lang.report.outputs:write_outputs",
 }
 
 

@@ -15,10 +15,18 @@ from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.program import Program, tasks_of
 from oomdp_lang.syntax.reserved import SETTINGS
 
-_COUNTS = {"episodes": limits.EPISODES, "source_episodes": limits.EPISODES, "trials": limits.TRIALS}
-_OF_A_SOURCE = ("episodes", "from", "set", "param")
+COUNTS = {
+    "episodes": limits.EPISODES,
+    "steps": limits.STEPS,
+    "source_episodes": limits.EPISODES,
+    "trials": limits.TRIALS,
+    "checkpoints": limits.CHECKPOINTS,
+}
+WORDS = {"learner": LEARNERS, "source_method": ("scratch", "auto", "solve")}
+BOTH_BUDGETS = "give a budget in `episodes` or in `steps`, not in both"
+_OF_A_SOURCE = ("episodes", "steps", "source_method", "from", "set", "param")
 _OF_A_METHOD = ("from", "learner", "param", "map")
-_OF_AN_EXPERIMENT = ("target", "method", *_COUNTS, "seed", "from", "learner", "param", "set", "sweep", "threshold")
+_OF_AN_EXPERIMENT = ("target", "method", *COUNTS, "seed", "from", *WORDS, "param", "set", "sweep", "threshold")
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,10 @@ class Request:
     method: str | None = None
     learner: str | None = None
     episodes: int | None = None
+    steps: int | None = None
     source_episodes: int | None = None
+    source_method: str | None = None
+    checkpoints: int | None = None
     trials: int | None = None
     seed: int | None = None
     threshold: float | None = None
@@ -43,6 +54,8 @@ class Request:
     overrides: Mapping[str, str] = field(default_factory=dict)
     sweeps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     mappings: tuple[Mapping[str, str], ...] = ()
+    inherited: frozenset[str] = frozenset()
+    """The parameters, and `learner`, that only an experiment which this one extends has set."""
 
     def over(self, base: "Request") -> "Request":
         """This request, with the base's answer wherever it has none."""
@@ -50,6 +63,8 @@ class Request:
         merged = {name: {**getattr(base, name), **own[name]} for name in ("parameters", "overrides", "sweeps")}
         fixed = {*self.parameters, *self.overrides} - set(self.sweeps)
         merged["sweeps"] = {name: values for name, values in merged["sweeps"].items() if name not in fixed}
+        if self.episodes or self.steps:
+            own |= {"episodes": self.episodes, "steps": self.steps}
         return replace(base, **{**own, **merged})
 
 
@@ -66,11 +81,16 @@ def check_experiments(program: Program, symbols: SymbolTable) -> tuple[dict[str,
             reader.scope.fail(node.parent.span, unknown("experiment", node.parent.text, nodes))
         if node in heirs:
             reader.scope.fail(node.parent.span, f"the experiment `{node.name.text}` extends itself")
-        return own.over(resolved(nodes[node.parent.text], (*heirs, node)))
+        parent = resolved(nodes[node.parent.text], (*heirs, node))
+        return replace(own.over(parent), inherited=_names_set(parent) - _names_set(own))
 
     requests = symbols.each(resolved, nodes.values())
     errors = [error for error in symbols.diagnostics if any(node.span.contains(error.span) for node in nodes.values())]
     return {request.name: request for request in requests}, errors
+
+
+def _names_set(request: Request) -> frozenset[str]:
+    return frozenset([*request.parameters, *request.sweeps, *["learner"] * bool(request.learner)])
 
 
 class _Reader:
@@ -112,11 +132,15 @@ class _Reader:
             self.scope.fail(entry.span, f"`{key}` takes one value, once")
         else:
             found[key] = self._single(key, entry.items[0].subject)
+            if key in ("episodes", "steps") and "episodes" in found and "steps" in found:
+                self.scope.fail(entry.span, BOTH_BUDGETS)
 
     def _single(self, key: str, node: tree.Expr) -> Any:
-        if key in ("target", "learner"):
-            return self._word(node, *(("task", self._tasks) if key == "target" else ("learner", LEARNERS)))
-        bounds = (1, _COUNTS[key]) if key in _COUNTS else (0, types.INT_MAX)
+        if key == "target":
+            return self._word(node, "task", self._tasks)
+        if key in WORDS:
+            return self._word(node, key.replace("_", " "), WORDS[key])
+        bounds = (1, COUNTS[key]) if key in COUNTS else (0, types.INT_MAX)
         return self._symbols.evaluate(
             node, f"`{key}`", types.REAL if key == "threshold" else types.Number(False, bounds)
         ).value

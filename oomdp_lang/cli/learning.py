@@ -1,5 +1,6 @@
 """`oomdp-run`."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from oomdp_lang import limits
-from oomdp_lang.cli.console import AsJson, Overrides, TaskName, pairs, show, show_json, status
+from oomdp_lang.cli.console import AsJson, Overrides, Overwrite, TaskName, pairs, show, show_json, status
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model.vocabulary import ALL_METHODS, LEARNERS, PARAMETERS
 
 if TYPE_CHECKING:
-    from oomdp_lang.experiment.plan import Plan
+    from oomdp_lang.experiment.jobs import Plan
     from oomdp_lang.experiment.results import Results
 
 _LISTED_MAPPINGS = 6
@@ -39,8 +40,16 @@ def run(
     ] = None,
     learner: Annotated[str | None, typer.Option(metavar="L", help=f"One of {', '.join(LEARNERS)}.")] = None,
     episodes: Annotated[int | None, _count("Episodes of the target. [default: 1000]", limits.EPISODES)] = None,
+    steps: Annotated[int | None, _count("Steps of the target, in place of episodes.", limits.STEPS)] = None,
     source_episodes: Annotated[
         int | None, _count("Episodes of each source. [default: the same]", limits.EPISODES)
+    ] = None,
+    source_method: Annotated[
+        str | None,
+        typer.Option(metavar="M", help="How sources are got: scratch, auto or solve. [default: auto, unless tuned]"),
+    ] = None,
+    checkpoints: Annotated[
+        int | None, _count("Score the greedy policy so many times in a run. [default: 1]", limits.CHECKPOINTS)
     ] = None,
     trials: Annotated[int | None, _count("Independent trials. [default: 10]", limits.TRIALS)] = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: 0]")] = None,
@@ -55,15 +64,21 @@ def run(
         Path | None, typer.Option(metavar="DIR", help="Keep data, figures and a report; resume there.")
     ] = None,
     save: Annotated[Path | None, typer.Option(metavar="POLICY", help="Save the last method's first policy.")] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Learn a task with and without transfer, and compare the methods."""
     changes = {
         "name": experiment,
-        "target": task,
+        "task": task,
+        "sources": sources or None,
+        "methods": methods or None,
         "learner": learner,
         "episodes": episodes,
+        "steps": steps,
         "source_episodes": source_episodes,
+        "source_method": source_method,
+        "checkpoints": checkpoints,
         "trials": trials,
         "seed": seed,
         "overrides": pairs(overrides, "--set"),
@@ -71,19 +86,32 @@ def run(
         "sweeps": {name: _split(values) for name, values in pairs(sweeps, "--sweep").items()},
     }
     with status(at_once=True) as progress:
-        plan = _plan(file, changes, sources, methods, library)
+        plan = _plan(file, changes, library)
         from oomdp_lang.experiment.running import run_plan
-        from oomdp_lang.files import refuse_existing, writing
+        from oomdp_lang.files import writing
 
         if save:
-            refuse_existing(save)
+            _check_save(save, overwrite, out)
         results = run_plan(plan, out, jobs, scheduler, keeps_policies=bool(save), progress=progress)
-    if save:
-        with writing(save) as policy_file:
-            policy_file.write(list(results.methods.values())[-1].outcomes[0].policy)
     show(_summary(results) + f"\n\nreport: {out and out / 'report.html'}" * bool(out), is_result=not as_json)
     if as_json:
         show_json(results.to_json())
+    if save:
+        with writing(save, overwrite) as policy_file:
+            policy_file.write(list(results.methods.values())[-1].outcomes[0].policy)
+
+
+def _check_save(save: Path, overwrite: bool, out: Path | None) -> None:
+    from oomdp_lang.experiment.folder import OWN_NAMES
+    from oomdp_lang.files import refuse_unwritable
+
+    refuse_unwritable(save)
+    if os.path.lexists(save) and not overwrite:
+        raise OomdpError(f"`{save}` exists already; give `--save` another name, or add `--overwrite`")
+    if out:
+        place, folder = Path(os.path.realpath(save)), Path(os.path.realpath(out))
+        if folder.is_relative_to(place) or any(place.is_relative_to(folder / name) for name in OWN_NAMES):
+            raise OomdpError(f"`--out` writes to `{save}` itself; give `--save` another name")
 
 
 def _numbers(texts: list[str] | None) -> dict[str, float]:
@@ -104,23 +132,18 @@ def _split(values: str) -> tuple[str, ...]:
     return tuple(item.span.text for item in listed.items)
 
 
-def _plan(
-    file: str, changes: dict[str, Any], sources: list[str] | None, methods: list[str] | None, library: Path | None
-) -> "Plan":
+def _plan(file: str, changes: dict[str, Any], library: Path | None) -> "Plan":
     from oomdp_lang.api import load
 
     is_manifest = file.endswith(".json") or (Path(file) / "manifest.json").is_file() and _is_not_bundled(file)
     domain = None if is_manifest else load(file)
-    from oomdp_lang.check import Request
+    from oomdp_lang.experiment.asking import request_of
     from oomdp_lang.experiment.folder import read_plan, versions
     from oomdp_lang.experiment.plan import make_plan
-    from oomdp_lang.experiment.running import source_request
 
     if domain:
-        requested = tuple(source_request(source, domain) for source in sources) if sources else None
-        asked = Request(sources=requested, methods=tuple(map(Request, methods)) if methods else None, **changes)
-        return make_plan(domain, asked, library)
-    if sources or methods or library or any(value or value == 0 for value in changes.values()):
+        return make_plan(domain, request_of(domain, **changes), library)
+    if library or any(value or value == 0 for value in changes.values()):
         raise OomdpError("a manifest runs as it is; only --jobs, --scheduler, --out, --save and --json go with it")
     plan, earlier = read_plan(Path(file))
     if differing := [f"{name} {earlier.get(name)}" for name, now in versions().items() if earlier.get(name) != now]:
@@ -135,19 +158,22 @@ def _is_not_bundled(name: str) -> bool:
 
 
 def _summary(results: "Results") -> str:
+    from oomdp_lang.report.tables import aligned, notes, source_table
+
     plan = results.plan
     lines = [f"{results.title}: {plan.size}", *(f"source {verdict}" for verdict in plan.verdicts)]
     for label, own in results.methods.items():
-        # A sweep of a basis method is told by the labels, so its parameters are given once.
-        if not own.arm.job.is_on_basis or own.arm.point == plan.arms[0].point:
-            lines.append(f"{label}: {own.describe_parameters()}")
+        # The labels tell the rest of a sweep, and the report has it in full.
+        if own.arm.point != plan.arms[0].point:
+            continue
+        lines.append(f"{label}: {own.describe_parameters()}")
         for use in own.sources:
             lines.append(f"  source {use.name}: {use.reason}, {own.share_of_steps(use.steps):.0%} of the steps")
             if 1 < len(use.mappings) <= _LISTED_MAPPINGS:
                 shares = (own.share_of_steps(steps) for steps in use.steps.T)
                 lines += [f"    {name}: {share:.0%}" for name, share in zip(use.mappings, shares, strict=True)]
-    notes = [f"no regret, as the task was not solved: {reason}" for reason in results.unsolved]
-    return "\n".join([*lines, "", repr(results), "", "± marks 95% intervals over the trials.", *notes, *results.notes])
+    sources = [aligned(source_table(results)), ""] if results.sources else []
+    return "\n".join([*lines, "", *sources, str(results), "", *notes(results)])
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (run,)

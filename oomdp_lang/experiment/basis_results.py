@@ -1,19 +1,17 @@
 """What is told of a method that learns from random walks on a basis: how its finished policy does in test episodes."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from oomdp_lang.experiment.measures import MethodResults
 from oomdp_lang.experiment.statistics import Estimate, estimate
-
-if TYPE_CHECKING:
-    from oomdp_lang.experiment.results import MethodResults
 
 NOTE = "The episodes of a method on a basis are tests of its finished policy; its random walks are not counted."
 
 
-def basis_measures(own: "MethodResults") -> dict[str, Estimate]:
+def basis_measures(own: MethodResults) -> dict[str, Estimate]:
     return {
         "functions": estimate(_of_fits(own, "functions")),
         "success": estimate(own.series("reached_goal").mean(axis=1)),
@@ -23,12 +21,12 @@ def basis_measures(own: "MethodResults") -> dict[str, Estimate]:
     }
 
 
-def basis_json(own: "MethodResults") -> dict[str, Any]:
+def basis_json(own: MethodResults) -> dict[str, Any]:
     measures = {name: measure._asdict() for name, measure in basis_measures(own).items()}
     return measures | {"fits": [outcome.fit for outcome in own.outcomes]}
 
 
-def basis_table(methods: Mapping[str, "MethodResults"]) -> list[list[str]]:
+def basis_table(methods: Mapping[str, MethodResults]) -> list[list[str]]:
     rows = [["method", "functions", "success, %", "steps", "min..max", "discounted return", "iterations"]]
     for label, own in methods.items():
         measures = basis_measures(own)
@@ -45,7 +43,7 @@ def basis_table(methods: Mapping[str, "MethodResults"]) -> list[list[str]]:
     return rows
 
 
-def basis_notes(methods: Mapping[str, "MethodResults"]) -> list[str]:
+def basis_notes(methods: Mapping[str, MethodResults]) -> list[str]:
     notes = [NOTE]
     if not all(_of_fits(own, "has_converged").all() for own in methods.values()):
         notes.append("≥ marks iterations that ran out in some trial before LSPI converged.")
@@ -54,5 +52,5 @@ def basis_notes(methods: Mapping[str, "MethodResults"]) -> list[str]:
     return notes
 
 
-def _of_fits(own: "MethodResults", name: str) -> np.ndarray:
+def _of_fits(own: MethodResults, name: str) -> np.ndarray:
     return np.array([outcome.fit[name] for outcome in own.outcomes], np.float64)

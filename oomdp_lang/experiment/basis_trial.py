@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oomdp_lang.experiment.plan import Job
-from oomdp_lang.experiment.trial import SERIES, Outcome
+from oomdp_lang.experiment.jobs import Job
+from oomdp_lang.experiment.trial import SERIES, Outcome, Score
 from oomdp_lang.model.vocabulary import BASIS_METHODS
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.basis import WALK_LENGTH, Basis, basis
 from oomdp_lang.spectral.control import WALKS, lspi
 from oomdp_lang.spectral.maps import flattened
-from oomdp_lang.transfer.fit import goal_text
+from oomdp_lang.transfer.goals import has_goal
 from oomdp_lang.transfer.playing import play
 from oomdp_lang.values.storage import policy_bytes
 
@@ -35,9 +35,11 @@ def outcome(job: Job, task: Task, sources: Sequence[Basis], seed: np.random.Seed
         "states": len(run.basis.space),
         "iterations": run.iterations,
         "has_converged": run.has_converged,
-        "missed_goal": bool(goal_text(task.model)) and not run.saw_goal,
+        "missed_goal": has_goal(task.model) and not run.saw_goal,
         "extensions": list(run.extensions),
         "axes": axes,
     }
     policy = policy_bytes(run.policy) if keeps else b""
-    return Outcome(series, "lspi", run.parameters, (), job.episodes, policy, fit, images if keeps else np.zeros(0))
+    scores = (Score(float(log["return"].mean()), float(log["reached_goal"].mean())),)
+    images = images if keeps else np.zeros(0)
+    return Outcome(series, "lspi", run.parameters, (), job.episodes, policy, scores, fit, images)

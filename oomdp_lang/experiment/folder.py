@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import platform
+import re
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -10,17 +12,20 @@ from typing import Any
 
 from oomdp_lang import archive, limits
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.experiment.plan import Job, Plan
-from oomdp_lang.experiment.trial import Trial, trial_bytes, trial_of_bytes
-from oomdp_lang.files import write_text, writing
+from oomdp_lang.experiment.jobs import Job, Plan
+from oomdp_lang.experiment.trial import Trial
+from oomdp_lang.experiment.trial_files import trial_bytes, trial_of_bytes
+from oomdp_lang.files import refuse_unwritable, write_text, writing
 from oomdp_lang.values.storage import SUFFIX
 from oomdp_lang.version import __version__
 
 MANIFEST = "manifest.json"
-VERSION = 1
+VERSION = 2
+OWN_NAMES = (MANIFEST, "sources", "trials", "policies", "figures", "report.html", "summary.json", "episodes.csv")
 
 
 def versions() -> dict[str, str]:
+    """What a seed's result may depend on."""
     libraries = {name: version(name) for name in ("llvmlite", "numba", "numpy")}
     return {"oomdp-lang": __version__, "python": platform.python_version(), **libraries, "machine": platform.machine()}
 
@@ -36,25 +41,35 @@ def read_plan(path: Path) -> tuple[Plan, dict[str, str]]:
             saved[digest] = archive.read_bytes(path.parent / "sources" / f"{int(digest, 16):064x}{SUFFIX}")
             if hashlib.sha256(saved[digest]).hexdigest() != digest:
                 raise ValueError(f"the source policy {digest} has changed")
-        plan = Plan.of(manifest["plan"], saved)
+        plan = Plan.of(_from_version_1(manifest["plan"]) if manifest["version"] == 1 else manifest["plan"], saved)
         _check_plan(plan)
         return plan, dict(manifest["versions"])
+
+
+def _from_version_1(plan: dict[str, Any]) -> dict[str, Any]:
+    """It had an arm's swept values as one text. The fields that it lacked have defaults."""
+    arms = []
+    for arm in plan["arms"]:
+        _, *parts = re.split(r"(?:^|, )(\w+)=(?!=)", arm["point"])
+        arms.append({"swept": dict(zip(parts[::2], parts[1::2], strict=True)), "job": arm["job"]})
+    return {**plan, "arms": arms}
 
 
 def _check_plan(plan: Plan) -> None:
     def is_sound(job: Job) -> bool:
         texts = [job.name, job.task, job.method, job.subgoal or "", job.learner or "", *job.overrides.values()]
         texts += [text for pairs in job.mappings for text in pairs.values()]
-        has_numbers = isinstance(job.episodes, int) and isinstance(job.parameters, dict)
+        has_numbers = isinstance(job.episodes, int) and isinstance(job.steps, int) and isinstance(job.parameters, dict)
         is_found = job.saved is None or job.saved in plan.saved
         return has_numbers and is_found and all(isinstance(t, str) for t in texts) and all(map(is_sound, job.sources))
 
     texts = [
         plan.name,
         *(part for name, text in plan.files for part in (name, text)),
-        *(arm.point for arm in plan.arms),
+        *(text for arm in plan.arms for text in arm.swept.values()),
     ]
     numbers = plan.trials in range(1, limits.TRIALS + 1) and isinstance(plan.trials, int) and isinstance(plan.seed, int)
+    numbers &= isinstance(plan.checkpoints, int) and 1 <= plan.checkpoints <= limits.CHECKPOINTS
     if not (plan.files and plan.arms and numbers and isinstance(plan.threshold, int | float | None)):
         raise ValueError("its settings are not those of an experiment")
     if not all(isinstance(text, str) for text in texts) or not all(
@@ -64,15 +79,20 @@ def _check_plan(plan: Plan) -> None:
 
 
 class Folder:
+    """A results folder that holds the manifest of this plan."""
+
     def __init__(self, path: Path, plan: Plan) -> None:
         """Starts the folder, or finds that it holds an earlier part of this very experiment."""
         self.path, self._plan = path, plan
-        if (path / MANIFEST).exists():
+        if os.path.isfile(path / MANIFEST):  # noqa: PTH113 (it never raises)
             self._check_is_same()
+            if not self._is_finished:
+                refuse_unwritable(self._trial_path(0))
             return
+        refuse_unwritable(path / MANIFEST)
         own = ("sources", ".draft")
-        if path.exists() and (not path.is_dir() or any(not entry.name.endswith(own) for entry in path.iterdir())):
-            raise OomdpError(f"`{path}` holds other files; give a new or empty folder for the results")
+        if path.exists() and any(not entry.name.endswith(own) for entry in path.iterdir()):
+            raise OomdpError(f"`{path}` holds other files; give `--out` a new or empty folder")
         for digest, data in plan.saved.items():
             with writing(path / "sources" / f"{digest}{SUFFIX}", overwrite=True) as file:
                 file.write(data)
@@ -85,12 +105,18 @@ class Folder:
         write_text(path / MANIFEST, json.dumps({**manifest, "plan": _portable(plan)}, indent=1, ensure_ascii=False))
 
     def finished(self) -> dict[int, Trial]:
+        """The stored trials, by number."""
         paths = {number: self._trial_path(number) for number in range(self._plan.trials)}
         return {n: trial_of_bytes(archive.read_bytes(p), str(p), self._plan) for n, p in paths.items() if p.exists()}
 
     def keep(self, number: int, trial: Trial) -> None:
+        """Stores a trial."""
         with writing(self._trial_path(number), overwrite=True) as file:
             file.write(trial_bytes(trial))
+
+    @property
+    def _is_finished(self) -> bool:
+        return all(self._trial_path(number).exists() for number in range(self._plan.trials))
 
     def _trial_path(self, number: int) -> Path:
         return self.path / "trials" / f"{number}.npz"
@@ -101,10 +127,9 @@ class Folder:
         words = {"files": "the domain's text", "arms": "methods or settings", "verdicts": "sources"}
         if differing := [words.get(key, key) for key in ours if ours[key] != theirs[key]]:
             raise OomdpError(
-                f"`{self.path}` holds results that differ in {' and '.join(differing)}; give another folder"
+                f"`{self.path}` holds results that differ in {' and '.join(differing)}; give `--out` another folder"
             )
-        is_unfinished = not all(self._trial_path(number).exists() for number in range(earlier.trials))
-        if is_unfinished and earlier_versions.get("oomdp-lang") != __version__:
+        if not self._is_finished and earlier_versions.get("oomdp-lang") != __version__:
             raise OomdpError(f"`{self.path}` was begun by another version of oomdp-lang; rerun it into another folder")
 
 

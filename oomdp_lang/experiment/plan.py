@@ -1,136 +1,60 @@
-"""Settles what an experiment will run. A plan holds all that its trials need, and nothing of this machine."""
+"""Settles what an experiment will run."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
 
 from oomdp_lang import archive, limits
 from oomdp_lang.check import Request
-from oomdp_lang.errors import OomdpError, counted, unknown
+from oomdp_lang.errors import OomdpError, unknown
+from oomdp_lang.experiment import methods
+from oomdp_lang.experiment.jobs import Arm, Job, Plan, read_saved
+from oomdp_lang.experiment.methods import BASIS, SOLVE
 from oomdp_lang.learning.parameters import checked_parameters
-from oomdp_lang.model.vocabulary import ALL_METHODS, BASIS_METHODS, LEARNERS, PARAMETERS, WITHOUT_SOURCES
+from oomdp_lang.model.vocabulary import PARAMETERS
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.reserved import SETTINGS
-from oomdp_lang.transfer.fit import Verdict, drop_redundant, goal_text, misfit
+from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit
+from oomdp_lang.transfer.goals import have_same_goal
 from oomdp_lang.transfer.library import BASIS_SUFFIX, Library
-from oomdp_lang.values.storage import SUFFIX, policy_of_bytes
+from oomdp_lang.values.storage import SUFFIX
 
 DEFAULTS = Request(episodes=1000, trials=10, seed=0)
-ALONE = "auto_alone"
-BASIS = "basis"
-"""The method of a source that gives its proto-value functions."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """One run of a learner, or else a saved policy or basis, known by the hash of its file."""
-
-    name: str
-    task: str = ""
-    overrides: Mapping[str, str] = field(default_factory=dict)
-    subgoal: str | None = None
-    method: str = ""
-    learner: str | None = None
-    episodes: int = 0
-    parameters: Mapping[str, float] = field(default_factory=dict)
-    sources: "tuple[Job, ...]" = ()
-    mappings: tuple[Mapping[str, str], ...] = ()
-    saved: str | None = None
-
-    @staticmethod
-    def of(data: Mapping[str, Any]) -> "Job":
-        return Job(**{**data, "sources": tuple(map(Job.of, data["sources"])), "mappings": tuple(data["mappings"])})
-
-    @property
-    def is_on_basis(self) -> bool:
-        return self.method in BASIS_METHODS
-
-    def build_task(self, domain: Domain) -> Task:
-        task = domain.task(self.task, **self.overrides)
-        return task.subgoal(self.subgoal) if self.subgoal else task
-
-
-@dataclass(frozen=True)
-class Arm:
-    """A method at one point of the sweeps. It is compared with the first arm at that point."""
-
-    point: str
-    job: Job
-
-    @property
-    def label(self) -> str:
-        return f"{self.job.name} ({self.point})" if self.point else self.job.name
-
-
-@dataclass(frozen=True)
-class Plan:
-    name: str
-    files: tuple[tuple[str, str], ...]
-    arms: tuple[Arm, ...]
-    trials: int
-    seed: int
-    threshold: float | None
-    verdicts: tuple[Verdict, ...]
-    saved: Mapping[str, bytes] = field(default_factory=dict, repr=False)
-
-    @property
-    def size(self) -> str:
-        return f"{counted(self.trials, 'trial')} of {counted(self.arms[0].job.episodes, 'episode')}, seed {self.seed}"
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "saved"}
-
-    @staticmethod
-    def of(data: Mapping[str, Any], saved: Mapping[str, bytes]) -> "Plan":
-        arms = tuple(Arm(arm["point"], Job.of(arm["job"])) for arm in data["arms"])
-        files, verdicts = tuple(map(tuple, data["files"])), tuple(Verdict(**verdict) for verdict in data["verdicts"])
-        return Plan(**{**data, "files": files, "arms": arms, "verdicts": verdicts, "saved": saved})
 
 
 def make_plan(domain: Domain, asked: Request, library: Path | None = None) -> Plan:
     """The plan of the named or else the default experiment, with whatever else is asked put over it."""
     base = _base_experiment(domain, asked)
     request = asked.over(base.over(DEFAULTS))
-    if not 1 <= (request.trials or 0) <= limits.TRIALS:
-        raise OomdpError(f"trials must be from 1 to {limits.TRIALS:,}, not {request.trials}")
     planner = _Planner(domain, request, asked)
     sources = planner.library_sources(library) if library else request.sources
     if sources is None:
-        needs_none = asked.methods and all(method.name in (*WITHOUT_SOURCES, ALONE) for method in asked.methods)
+        needs_none = asked.methods and not any(methods.needs_sources(method.name) for method in asked.methods)
         sources = () if needs_none and not base.name else planner.smaller_tasks()
-    methods = _methods(base, asked, sources)
-    if prod(map(len, request.sweeps.values())) * len(methods) > limits.ARMS:
+    chosen = methods.chosen_methods(base, asked, sources)
+    if prod(map(len, request.sweeps.values())) * len(chosen) > limits.ARMS:
         raise OomdpError(f"the sweeps and methods come to more than the limit of {limits.ARMS:,} combinations")
-    arms = tuple(
-        planner.arm(method, sources, dict(zip(request.sweeps, values, strict=True)))
-        for values in product(*request.sweeps.values())
-        for method in {method.name: method for method in methods}.values()
-    )
-    files = tuple((source.name, source.text) for source in domain.program.sources)
-    verdicts = tuple(dict.fromkeys(planner.verdicts))
+    points = [dict(zip(request.sweeps, values, strict=True)) for values in product(*request.sweeps.values())]
+    arms = {arm.label: arm for arm in (planner.arm(method, sources, point) for point in points for method in chosen)}
+    # An experiment that flags have narrowed may well set what no remaining method takes.
+    is_narrowed = asked.methods or asked.learner or asked.source_method or asked.sources is not None or library
+    for level in (asked,) if is_narrowed else (asked, base):
+        _refuse_unused(level, list(arms.values()))
     return Plan(
-        base.name, files, arms, request.trials or 1, request.seed or 0, request.threshold, verdicts, planner.saved
+        base.name,
+        tuple((source.name, source.text) for source in domain.program.sources),
+        tuple(arms.values()),
+        request.trials or 1,
+        request.seed or 0,
+        request.threshold,
+        tuple(dict.fromkeys(planner.verdicts)),
+        planner.saved,
+        request.checkpoints or 1,
     )
-
-
-def _methods(base: Request, asked: Request, sources: Sequence[Request]) -> list[Request]:
-    """Unless the command line names the methods, `auto` comes with its baseline: a better learner is not transfer."""
-    alone = Request(ALONE, method="auto", sources=())
-    has_sources, are_bases = bool(sources), all(source.name.endswith(BASIS_SUFFIX) for source in sources)
-    kinds = ("rpi", "rtpi") if has_sources and are_bases else ("scratch", *["opt"] * has_sources, "auto")
-    usual = [Request(name, method=name) for name in kinds]
-    if asked.methods:
-        named = {method.name: method for method in (alone, *(base.methods or ()))}
-        return [named.get(method.name, method) for method in asked.methods]
-    methods = list(base.methods or usual)
-    if has_sources and "auto" in (names := [method.name for method in methods]):
-        methods.insert(names.index("auto"), replace(methods[names.index("auto")], name=ALONE, sources=()))
-    return methods
 
 
 def _base_experiment(domain: Domain, asked: Request) -> Request:
@@ -138,6 +62,19 @@ def _base_experiment(domain: Domain, asked: Request) -> Request:
         raise OomdpError(unknown("experiment", asked.name, domain.experiments))
     fitting = (e for e in domain.experiments.values() if asked.target in (None, e.target or domain.tasks[0]))
     return domain.experiments[asked.name] if asked.name else next(fitting, Request())
+
+
+def _refuse_unused(level: Request, arms: Sequence[Arm]) -> None:
+    own = [arm.job for arm in arms]
+    jobs = [*own, *(source for job in own for source in job.all_sources())]
+    unused = [name for name in level.parameters if all(name not in job.parameters for job in jobs)]
+    swept = [name for name in level.sweeps if name in arms[0].swept]
+    unused += [name for name in swept if all(name not in {**job.parameters, **job.overrides} for job in own)]
+    unused += ["learner"] * bool(level.learner and not any(job.learner for job in jobs))
+    if unused := [name for name in unused if name not in level.inherited]:
+        what = f"the learner `{level.learner}`" if unused[0] == "learner" else f"`{unused[0]}`"
+        names = ", ".join(dict.fromkeys(job.name for job in own))
+        raise OomdpError(f"{what} would have no effect on any method here ({names}); drop it, or add one that takes it")
 
 
 class _Planner:
@@ -158,62 +95,65 @@ class _Planner:
     def smaller_tasks(self) -> tuple[Request, ...]:
         """The file's tasks that have the target's goal and fewer objects, and its options."""
         target = self._target.model
-        others = [self._task(self._source_job(Request(name), self._request, "scratch")) for name in self._domain.tasks]
+        others = [self._task(self._source_task(Request(name), self._request.overrides)) for name in self._domain.tasks]
         smaller = [
             task.name
             for task in others
             if target.signature.strictly_dominates(task.signature)
-            and goal_text(task.model) == goal_text(target)
             and not misfit(task.model, target)
+            and have_same_goal(task.model, target)
         ]
         return tuple(map(Request, [*smaller, *target.options]))
 
     def arm(self, method: Request, sources: Sequence[Request], point: Mapping[str, str]) -> Arm:
-        kind, declared = method.method or method.name, self._target.model.declared_names
-        if kind not in ALL_METHODS:
-            raise OomdpError(unknown("method", kind, (*ALL_METHODS, ALONE)))
-        overrides = {name: text for name, text in point.items() if name in declared or name in SETTINGS}
-        swept = {name: _number(name, text) for name, text in point.items() if name not in overrides}
-        # `auto` sets its own parameters, so it takes only those that are meant for it.
-        shared = replace(self._request, parameters={}, learner=None) if kind == "auto" else self._request
-        own = Request(parameters={**method.parameters, **self._asked.parameters, **swept}, overrides=overrides)
-        setting = replace(own, learner=self._asked.learner or method.learner).over(shared)
-        if setting.learner not in (None, *LEARNERS):
-            raise OomdpError(unknown("learner", str(setting.learner), LEARNERS))
-        job = Job(
-            method.name,
-            self._target.name,
-            setting.overrides,
-            None,
-            kind,
-            setting.learner,
-            setting.episodes or 0,
-            checked_parameters(setting.parameters),
-            mappings=method.mappings,
-        )
-        if kind not in ("scratch", "rpi") and method.name != ALONE:
-            wanted = sources if method.sources is None or self._asked.sources else method.sources
-            job = self._with_sources(job, wanted, setting)
-        if not job.sources and kind not in WITHOUT_SOURCES:
+        kind, request, asked = str(method.method), self._request, self._asked
+        changed = {
+            name: text for name, text in point.items() if name in (*self._target.model.declared_names, *SETTINGS)
+        }
+        swept = {name: _number(name, text) for name, text in point.items() if name not in changed}
+        job = Job(method.name, self._target.name, {**request.overrides, **changed}, method=kind)
+        shared = Request() if methods.is_self_tuning(kind) else request
+        settings = Request(parameters=swept).over(asked.over(method.over(shared)))
+        job = self._with_settings(replace(job, mappings=method.mappings), settings, method)
+        job = replace(job, episodes=request.episodes or 0, steps=request.steps or 0)
+        if job.steps and job.is_on_basis:
+            raise OomdpError(f"`{kind}` learns from random walks, so it takes no budget in `steps`; set `walks`")
+        if methods.takes_sources(method.name, kind):
+            if method.sources is not None and not asked.sources:
+                # A bare name is the experiment's source of that name, so that methods share its policy.
+                named = {source.name: source for source in sources}
+                sources = [named.get(own.name, own) if own == Request(own.name) else own for own in method.sources]
+            job = self._with_sources(job, sources, job.overrides)
+        if not job.sources and methods.needs_sources(kind):
             raise OomdpError(f"the method `{kind}` needs a source, and `{job.task}` has none; name one with `--from`")
-        return Arm(", ".join(f"{name}={' '.join(text.split())}" for name, text in point.items()), job)
+        return Arm({name: " ".join(text.split()) for name, text in point.items()}, job)
 
-    def _with_sources(self, job: Job, wanted: Sequence[Request], setting: Request) -> Job:
-        jobs = list({repr(source): self._source_job(source, setting, job.method) for source in wanted}.values())
+    def _with_settings(self, job: Job, settings: Request, block: Request) -> Job:
+        """Hands a job the learner and parameters that its method takes. Its own block must name no others."""
+        given = checked_parameters(settings.parameters)
+        learner, parameters = methods.share_of(self._task(job), job.method, settings.learner, given)
+        unused = [f"`{name}`" for name in block.parameters if name not in parameters]
+        unused += [f"the learner `{block.learner}`"] * bool(block.learner and not learner)
+        if unused and not (self._asked.learner or self._asked.source_method):
+            raise OomdpError(f"the block of `{block.name}` sets {unused[0]}, for which `{job.method}` has no use")
+        return replace(job, learner=learner, parameters=parameters)
+
+    def _with_sources(self, job: Job, wanted: Sequence[Request], overrides: Mapping[str, str]) -> Job:
+        jobs = [self._source_job(source, overrides, job) for source in {repr(s): s for s in wanted}.values()]
         # Saved policies and saved bases may stand side by side, each for the methods that can use them.
         usable = [source for source in jobs if (source.method == BASIS) == job.is_on_basis]
-        if jobs and not usable and job.method != "auto":
+        if jobs and not usable and methods.needs_sources(job.method):
             given, needed = ("policy", "basis") if job.is_on_basis else ("basis", "policy")
             raise OomdpError(f"`{jobs[0].name}` is a {given}, but the method `{job.method}` takes a task or a {needed}")
         if job.is_on_basis:
             return self._with_bases(job, usable)
-        jobs = usable
-        for source in jobs:
-            if reason := misfit(self._task(source).model, self._task(job).model, loosely=job.method == "auto"):
-                raise OomdpError(f"`{source.name}` cannot be a source for `{job.task}`: {reason}")
-        verdicts = drop_redundant([(source.name, self._task(source).model) for source in jobs], self._task(job).model)
+        target, models = self._task(job).model, [(source.name, self._task(source).model) for source in usable]
+        for name, model in models:
+            if reason := misfit(model, target, loosely=methods.is_self_tuning(job.method)):
+                raise OomdpError(f"`{name}` cannot be a source for `{job.task}`: {reason}")
+        verdicts = drop_redundant(models, target)
         self.verdicts += [verdict for verdict in verdicts if not verdict.is_kept]
-        return replace(job, sources=tuple(source for source, v in zip(jobs, verdicts, strict=True) if v.is_kept))
+        return replace(job, sources=tuple(source for source, v in zip(usable, verdicts, strict=True) if v.is_kept))
 
     def _with_bases(self, job: Job, sources: list[Job]) -> Job:
         from oomdp_lang.spectral.alignment import state_misfit
@@ -223,33 +163,34 @@ class _Planner:
                 raise OomdpError(f"the basis of `{source.name}` does not fit `{job.task}`: {reason}")
         return replace(job, sources=tuple(sources))
 
-    def _source_job(self, source: Request, setting: Request, method: str) -> Job:
+    def _source_task(self, source: Request, overrides: Mapping[str, str]) -> Job:
         is_option = source.name in self._target.model.options
-        if source.name not in self._domain.tasks and not is_option:
-            return self._saved_job(source.name)
         task = self._target.name if is_option else source.name
         # What a source task sets for itself is what makes it that task, so the target's overrides leave it alone.
         own = () if is_option else self._domain.task(task).model.own_settings
-        overrides = {name: text for name, text in setting.overrides.items() if name not in own} | dict(source.overrides)
-        parameters = {name: v for name, v in setting.parameters.items() if not (is_option and name == "q0")}
-        if method in BASIS_METHODS:
-            parameters = checked_parameters({**parameters, **source.parameters})
-            parameters = {name: v for name, v in parameters.items() if name in ("basis_size", "walks", "walk_length")}
-            job = Job(source.name, task, overrides, method=BASIS, parameters=parameters)
-            return replace(job, name=self._task(job).label)
-        episodes = self._asked.source_episodes or source.episodes or setting.source_episodes or setting.episodes or 0
-        kind = "auto" if method == "auto" else "opt" if source.sources else "scratch"
-        job = Job(
-            source.name,
-            task,
-            overrides,
-            source.name if is_option else None,
-            kind,
-            setting.learner,
-            episodes,
-            checked_parameters({**parameters, **source.parameters}),
-        )
-        return self._with_sources(replace(job, name=self._task(job).label), source.sources or (), setting)
+        overrides = {name: text for name, text in overrides.items() if name not in own} | dict(source.overrides)
+        job = Job(source.name, task, overrides, source.name if is_option else None)
+        return replace(job, name=self._task(job).label)
+
+    def _source_job(self, source: Request, overrides: Mapping[str, str], user: Job) -> Job:
+        """A policy owes nothing to the method that uses it, nor to a swept parameter, so all get the same one."""
+        if source.name not in (*self._domain.tasks, *self._target.model.options):
+            return self._saved_job(source.name)
+        job, request, asked = self._source_task(source, overrides), self._request, self._asked
+        if user.is_on_basis:
+            settings = Request(parameters={**user.parameters, **source.parameters})
+            return self._with_settings(replace(job, method=BASIS), settings, Request())
+        # A subgoal's rewards are not the task's, so neither is its first value.
+        shared = {name: value for name, value in request.parameters.items() if not (job.subgoal and name == "q0")}
+        flags = Request(source_method=asked.source_method, episodes=asked.source_episodes)
+        levels = Request(episodes=request.source_episodes).over(replace(request, parameters=shared))
+        settings = flags.over(source.over(levels))
+        job = replace(job, method=methods.method_of_source(self._task(job), source, settings))
+        job = self._with_settings(job, source if methods.is_self_tuning(job.method) else settings, source)
+        if job.method == SOLVE:
+            return job
+        job = replace(job, episodes=settings.episodes or 0, steps=settings.steps or 0)
+        return self._with_sources(job, source.sources or (), overrides)
 
     def _saved_job(self, name: str) -> Job:
         if not Path(name).exists():
@@ -267,14 +208,6 @@ class _Planner:
         if key not in self._tasks:
             self._tasks[key] = job.build_task(self._domain)
         return self._tasks[key]
-
-
-def read_saved(data: bytes, name: str, method: str) -> Any:
-    if method != BASIS:
-        return policy_of_bytes(data, name)
-    from oomdp_lang.spectral.basis import basis_of_bytes  # Only bases need SciPy's solvers.
-
-    return basis_of_bytes(data, name)
 
 
 def _number(name: str, text: str) -> float:

@@ -2,23 +2,29 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from oomdp_lang.check import Request
+from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, counted
+from oomdp_lang.experiment.asking import count_of, path_of, request_of, text_of
+from oomdp_lang.experiment.cluster import cluster_trials
 from oomdp_lang.experiment.folder import Folder
-from oomdp_lang.experiment.plan import Plan, make_plan
+from oomdp_lang.experiment.jobs import Plan
+from oomdp_lang.experiment.measures import Reference
+from oomdp_lang.experiment.plan import make_plan
 from oomdp_lang.experiment.results import Results
-from oomdp_lang.experiment.trial import episodes_in_trial, task_of
-from oomdp_lang.experiment.workers import cluster_trials, local_trials
+from oomdp_lang.experiment.trial import task_of
+from oomdp_lang.experiment.workers import local_trials
 from oomdp_lang.planning.graph import TooManyStates, explore
 from oomdp_lang.planning.solution import solve
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.runtime.values import to_text
+from oomdp_lang.transfer.goals import has_goal
 
+MOST_JOBS = 1024
 _SOLVED_STATES = 1_500_000
 _SOLVING_SECONDS = 20
 
@@ -39,26 +45,18 @@ def run_experiment(
     scheduler: str | None = None,
     **settings: Any,
 ) -> Results:
-    """What `oomdp-run` does. The other settings are `episodes`, `source_episodes`, `trials`, `seed` and `learner`."""
-    asked = Request(
-        name,
-        task,
-        sources=None if sources is None else tuple(source_request(str(s), domain) for s in sources),
-        methods=tuple(map(Request, methods)) if methods else None,
-        parameters=parameters or {},
-        overrides={key: to_text(value) for key, value in (overrides or {}).items()},
-        sweeps={key: tuple(map(to_text, values)) for key, values in (sweeps or {}).items()},
-        **settings,
-    )
-    plan = make_plan(domain, asked, Path(library) if library else None)
-    return run_plan(plan, Path(out) if out else None, jobs, scheduler)
+    """What `oomdp-run` does.
 
-
-def source_request(text: str, domain: Domain) -> Request:
-    """`one:two` is the task `two`, learned with `one` as its source."""
-    earlier, _, last = text.rpartition(":")
-    return (
-        Request(last, sources=(source_request(earlier, domain),)) if earlier and last in domain.tasks else Request(text)
+    The other settings are `episodes` or `steps`, `source_episodes`, `source_method`, `checkpoints`, `trials`, `seed`,
+    `learner` and `threshold`.
+    """
+    lists = {"sources": sources, "methods": methods, "overrides": overrides, "parameters": parameters, "sweeps": sweeps}
+    asked = request_of(domain, name, task=task, **lists, **settings)
+    return run_plan(
+        make_plan(domain, asked, None if library is None else path_of("library", library)),
+        path_of("out", out) if out not in (None, "") else None,
+        None if jobs is None else count_of("jobs", jobs, 1, MOST_JOBS),
+        None if scheduler is None else text_of("scheduler", scheduler),
     )
 
 
@@ -70,40 +68,48 @@ def run_plan(
     keeps_policies: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Results:
-    tasks = {arm.point: task_of(plan, arm.job) for arm in plan.arms}
+    """Runs the trials that the folder lacks, and writes what follows from them."""
+    first = task_of(plan, plan.arms[0].job)
     folder = Folder(out, plan) if out else None
     trials = folder.finished() if folder else {}
-    done, total, lock = len(trials) * episodes_in_trial(plan), plan.trials * episodes_in_trial(plan), Lock()
+    done, total, lock = float(len(trials) * plan.jobs_in_trial), plan.trials * plan.jobs_in_trial, Lock()
 
-    def advance(episodes: int) -> None:
+    def advance(jobs_done: float) -> None:
         nonlocal done
         with lock:
-            done += episodes
+            done += jobs_done
             progress(f"learning: {done / total:.0%}, {len(trials)} of {counted(plan.trials, 'trial')} done")
 
     numbers = [number for number in range(plan.trials) if number not in trials]
     keeps_policies = keeps_policies or bool(folder)
-    advance(0)
-    running = (
-        cluster_trials(plan, numbers, keeps_policies, scheduler, advance)
-        if scheduler and numbers
-        else local_trials(plan, numbers, keeps_policies, jobs, advance)
-    )
-    for number, trial in running:
-        trials[number] = trial
-        if folder:
-            folder.keep(number, trial)
-    online = {arm.point: tasks[arm.point] for arm in plan.arms if not arm.job.is_on_basis}
-    solved = {task: _optimum(task, progress) for task in set(online.values())}
-    first = next(iter(tasks.values()))
-    title = f"{first.model.domain_name}, task {first.name if plan.arms[0].point else first.label}"
-    results = Results(plan, title, [trials[n] for n in range(plan.trials)], {p: solved[t] for p, t in online.items()})
+    if scheduler and numbers:
+        running = cluster_trials(plan, numbers, keeps_policies, scheduler, advance, progress)
+    else:
+        advance(0)
+        running = local_trials(plan, numbers, keeps_policies, jobs, advance)
+    with closing(running):
+        for number, trial in running:
+            trials[number] = trial
+            if folder:
+                folder.keep(number, trial)
+    title = f"{first.model.domain_name}, task {first.name if plan.arms[0].swept else first.label}"
+    results = Results(plan, title, [trials[n] for n in range(plan.trials)], _references(plan, progress))
     if out:
-        from oomdp_lang.experiment.outputs import write_outputs  # Only results on disk need Matplotlib.
-
         progress("writing the report")
-        write_outputs(results, out)
+        entry_point("write_outputs")(results, out)
     return results
+
+
+def _references(plan: Plan, progress: Callable[[str], None]) -> dict[str, Reference]:
+    """By the key of each arm's job and source policy."""
+    jobs = [*(arm.job for arm in plan.arms), *plan.source_policies]
+    online = dict.fromkeys(task_of(plan, job) for job in jobs if not job.is_on_basis)
+    optima = {task: _optimum(task, progress) for task in online}
+    found = {}
+    for job in jobs:
+        optimum, goal = optima.get(task_of(plan, job), ""), has_goal(task_of(plan, job).model)
+        found[job.key] = Reference(None, optimum, goal) if isinstance(optimum, str) else Reference(optimum, "", goal)
+    return found
 
 
 def _optimum(task: Task, progress: Callable[[str], None]) -> float | str:

@@ -1,21 +1,34 @@
 """Means over trials with 95% intervals, and tests of their differences."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
+
+_EXACT_TRIALS = 10
+_SHUFFLED, _BATCH, _FEWEST_SPLITS = 2_000_000, 100_000, 2_000
 
 
 class Estimate(NamedTuple):
+    """A mean over trials."""
+
     mean: float
     margin: float | None
     """Half the width of Student's 95% interval. One trial has none."""
 
     def __str__(self) -> str:
-        size = self.margin or abs(self.mean) / 100
+        if not math.isfinite(self.mean):
+            return str(self.mean)
+        size = self.margin if self.margin and self.margin > 1e-12 * abs(self.mean) else abs(self.mean) / 100
         places = min(12, max(0, 1 - int(np.floor(np.log10(size))))) if size else 0
         return f"{self.mean:,.{places}f}" + ("" if self.margin is None else f" ± {self.margin:,.{places}f}")
+
+    def to_json(self) -> dict[str, float | None]:
+        """JSON has no infinity, so null stands for it."""
+        return {"mean": self.mean if math.isfinite(self.mean) else None, "margin": self.margin}
 
 
 def margins(samples: np.ndarray) -> np.ndarray:
@@ -27,17 +40,35 @@ def margins(samples: np.ndarray) -> np.ndarray:
 
 
 def estimate(samples: np.ndarray) -> Estimate:
+    """The mean, with its interval."""
     return Estimate(float(samples.mean()), float(margins(samples)) if len(samples) > 1 else None)
 
 
-def welch(first: np.ndarray, second: np.ndarray) -> float:
-    """The two-sided p-value of Welch's test that two means are equal."""
-    variances = np.array([(sample - sample[0]).var(ddof=1) / len(sample) for sample in (first, second)])
-    if not variances.any():
-        return float(first[0] == second[0])
-    shares = variances / variances.sum()
-    freedom = 1 / (shares[0] ** 2 / (len(first) - 1) + shares[1] ** 2 / (len(second) - 1))
-    return float(2 * stdtr(freedom, -abs(first.mean() - second.mean()) / np.sqrt(variances.sum())))
+def permutation_test(first: np.ndarray, second: np.ndarray) -> float:
+    """The two-sided p-value that two samples of one size come from one distribution, by the difference of their means.
+
+    It needs no variance, so it holds for two trials and for rare events. With equal sizes it orders the splits as
+    Student's t does. All splits of small samples are tried; else the p-value counts the observed split among random
+    ones (Phipson and Smyth, 2010), which keeps it valid.
+    """
+    size, pooled = len(first), np.concatenate([first, second])
+    rounding = 1e-12 * np.abs(pooled).sum()
+    pooled = pooled - pooled.mean()
+    observed = abs(pooled[:size].sum()) - rounding
+    if size <= _EXACT_TRIALS:
+        sums = [np.zeros(1), *[np.zeros(0)] * size]  # By the number of members so far, the sums of all subsets.
+        for value in pooled:
+            sums[1:] = [np.concatenate([same, fewer + value]) for fewer, same in pairwise(sums)]
+        return float((np.abs(sums[size]) >= observed).mean())
+    generator, batch = np.random.default_rng(0), np.tile(pooled, (max(1, _BATCH // len(pooled)), 1))
+    batches = -(-max(_FEWEST_SPLITS, _SHUFFLED // len(pooled)) // len(batch))
+    sampled = np.concatenate([generator.permuted(batch, axis=1)[:, :size].sum(axis=1) for _ in range(batches)])
+    return float((1 + (np.abs(sampled) >= observed).sum()) / (1 + len(sampled)))
+
+
+def least_p_value(trials: int) -> float:
+    """The least that so many trials of each method can give."""
+    return 2 / math.comb(2 * trials, trials)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,33 +1,45 @@
-"""One trial: every arm once, each on sources learned anew. Its result depends on the plan and its number alone."""
+"""One trial: the sources once, then every arm on them. Its result depends on the plan and its number alone."""
 
 import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from oomdp_lang import archive
-from oomdp_lang.experiment.plan import Job, Plan, read_saved
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.experiment.jobs import Job, Plan, read_saved
+from oomdp_lang.experiment.methods import SOLVE, share_of
 from oomdp_lang.learning.run import Run, SourceUse
-from oomdp_lang.methods.arguments import share_of
-from oomdp_lang.runtime.compiled import seed_sequence
+from oomdp_lang.planning.solution import solve
+from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.program import Program
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.transfer.learn import learn
 from oomdp_lang.transfer.mappings import mapping
+from oomdp_lang.transfer.playing import play
 from oomdp_lang.values.policy import Policy
 from oomdp_lang.values.storage import policy_bytes
 
-VERSION = 1
 SERIES = ("returns", "discounted_returns", "steps", "reached_goal")
+TEST_EPISODES, TEST_HORIZON = 100, 100_000
+"""A greedy policy may circle where its learner explored a way out, so tests have a horizon of their own."""
+_SOLVING = Lock()
 
 
-@dataclass(frozen=True)
+class Score(NamedTuple):
+    """How a greedy policy did in test episodes."""
+
+    mean_return: float
+    goal_share: float
+
+
+@dataclass(frozen=True, repr=False)
 class Outcome:
     """What is kept of one arm's run."""
 
@@ -37,13 +49,22 @@ class Outcome:
     sources: tuple[SourceUse, ...]
     period: int
     policy: bytes
+    scores: tuple[Score, ...]
+    """At each checkpoint. Trials of format version 1 have none."""
     fit: dict[str, Any] = field(default_factory=dict)
     """How LSPI went, for a method on a basis."""
     images: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """Where policies are kept: such a method's values, and then its first functions."""
 
+    def __repr__(self) -> str:
+        return f"Outcome({len(self.series['returns']):,} episodes)"
 
-Trial = tuple[Outcome, ...]
+
+class Trial(NamedTuple):
+    """In the order of the plan's arms, and of its source policies."""
+
+    outcomes: tuple[Outcome, ...]
+    source_scores: tuple[Score, ...]
 
 
 @lru_cache(maxsize=4)
@@ -58,114 +79,102 @@ def _task(files: tuple[tuple[str, str], ...], task: str, overrides: tuple[Any, .
 
 def task_of(plan: Plan, job: Job) -> Task:
     """Trials in one process share their compiled tasks."""
+    if job.saved:
+        return _saved(plan.saved[job.saved], job.name, job.method).task
     return _task(plan.files, job.task, tuple(job.overrides.items()), job.subgoal)
 
 
 _saved = lru_cache(maxsize=64)(read_saved)
 
 
-def episodes_in_trial(plan: Plan) -> int:
-    def below(job: Job) -> dict[str, int]:
-        return {
-            key: count
-            for source in job.sources
-            for key, count in {repr(source): source.episodes, **below(source)}.items()
-        }
-
-    sources = {key: count for arm in plan.arms for key, count in below(arm.job).items()}
-    return sum(sources.values()) + sum(arm.job.episodes for arm in plan.arms)
+@lru_cache(maxsize=16)
+def _solved(task: Task) -> Policy:
+    try:
+        return solve(task).policy
+    except OomdpError as error:
+        raise OomdpError(f"the source `{task.label}` cannot be solved, so let it be learned: {error}") from None
 
 
-def run_trial(plan: Plan, number: int, keeps_policies: bool, progress: Callable[[int], None] = lambda _: None) -> Trial:
-    """It tells progress of each batch of episodes."""
-    policies: dict[str, Policy] = {}
-    bases: dict[str, Any] = {}
+def episodes_of_test(job: Job) -> int:
+    """A short run gets a short test."""
+    return min(TEST_EPISODES, job.episodes or TEST_EPISODES)
 
-    def saved(job: Job) -> Any:
-        return _saved(plan.saved[str(job.saved)], job.name, job.method)
 
-    def source_policy(job: Job) -> Policy:
-        if repr(job) not in policies:
-            policies[repr(job)] = saved(job) if job.saved else run(job, True).policy
-        return policies[repr(job)]
+def run_trial(
+    plan: Plan, number: int, keeps_policies: bool, progress: Callable[[float], None] = lambda _: None
+) -> Trial:
+    """It tells progress of each part of a job that gets done."""
+    runner = _Runner(plan, number, keeps_policies, progress)
+    source_scores = tuple(map(runner.add_source, plan.source_policies))
+    jobs = {arm.job.key: arm.job for arm in plan.arms}
+    outcomes = {key: runner.on_basis(job) if job.is_on_basis else runner.online(job) for key, job in jobs.items()}
+    return Trial(tuple(outcomes[arm.job.key] for arm in plan.arms), source_scores)
 
-    def run(job: Job, is_source: bool) -> Run:
-        done = 0
 
-        def advance(episodes: int) -> None:
-            nonlocal done
-            progress(episodes - done)
-            done = episodes
+class _Runner:
+    def __init__(self, plan: Plan, number: int, keeps_policies: bool, progress: Callable[[float], None]) -> None:
+        self._plan, self._number, self._keeps_policies, self._progress = plan, number, keeps_policies, progress
+        self._sources: dict[str, Any] = {}
 
-        task, sources = task_of(plan, job), [source_policy(source) for source in job.sources]
-        given = [mapping(source.task, task, pairs) for source in sources for pairs in job.mappings]
-        seed = seed_sequence(plan.seed, number, is_source, _stream(job))
-        learner, parameters = share_of(task, job.method, job.learner, job.parameters)
-        return learn(
-            task,
-            sources,
-            job.method,
-            job.episodes,
-            seed,
-            learner=learner,
-            mappings=given,
-            progress=advance,
-            **dict[str, Any](parameters),
+    def add_source(self, job: Job) -> Score:
+        if job.saved or job.method == SOLVE:
+            with _SOLVING:
+                policy = self._load(job) if job.saved else _solved(task_of(self._plan, job))
+            self._progress(1)
+        else:
+            policy = self._learn(job, True).policy
+        self._sources[job.key] = policy
+        return self._score(policy, job)
+
+    def online(self, job: Job) -> Outcome:
+        checkpoints, scores = self._plan.checkpoints_of(job), list[Score]()
+        run = self._learn(
+            job, False, checkpoints=checkpoints, at_checkpoint=lambda policy: scores.append(self._score(policy, job))
         )
+        scores += [self._score(run.policy, job)] * (len(checkpoints) - len(scores))
+        series = {name: getattr(run, name) for name in SERIES}
+        policy = policy_bytes(run.policy) if self._keeps_policies else b""
+        return Outcome(series, run.learner, run.parameters, run.sources, run.period, policy, tuple(scores))
 
-    def outcome(result: Run) -> Outcome:
-        series, policy = (
-            {name: getattr(result, name) for name in SERIES},
-            policy_bytes(result.policy) if keeps_policies else b"",
-        )
-        return Outcome(series, result.learner, result.parameters, result.sources, result.period, policy)
-
-    def on_basis(job: Job) -> Outcome:
+    def on_basis(self, job: Job) -> Outcome:
         from oomdp_lang.experiment import basis_trial  # Only these methods need SciPy's solvers.
 
-        for source in (source for source in job.sources if repr(source) not in bases):
-            seed = seed_sequence(plan.seed, number, True, _stream(source))
-            bases[repr(source)] = (
-                saved(source) if source.saved else basis_trial.source_basis(source, task_of(plan, source), seed)
+        for source in (source for source in job.sources if source.key not in self._sources):
+            task, seed = task_of(self._plan, source), self._seed(source, True)
+            self._sources[source.key] = (
+                self._load(source) if source.saved else basis_trial.source_basis(source, task, seed)
             )
-        seed, sources = seed_sequence(plan.seed, number, False, _stream(job)), [bases[repr(s)] for s in job.sources]
-        result = basis_trial.outcome(job, task_of(plan, job), sources, seed, keeps_policies)
-        progress(job.episodes)
-        return result
+        task, sources = task_of(self._plan, job), [self._sources[source.key] for source in job.sources]
+        outcome = basis_trial.outcome(job, task, sources, self._seed(job, False), self._keeps_policies)
+        self._progress(1)
+        return outcome
 
-    return tuple(on_basis(arm.job) if arm.job.is_on_basis else outcome(run(arm.job, False)) for arm in plan.arms)
+    def _learn(self, job: Job, is_source: bool, **keywords: Any) -> Run:
+        done = 0
 
+        def advance(spent: int) -> None:
+            nonlocal done
+            self._progress((spent - done) / job.budget)
+            done = spent
 
-def _stream(job: Job) -> int:
-    """A run's random stream goes by its name, so adding a method to an experiment changes no other's result."""
-    return int.from_bytes(hashlib.sha256(json.dumps([job.name, job.task]).encode()).digest()[:4])
+        task, sources = task_of(self._plan, job), [self._sources[source.key] for source in job.sources]
+        given = [mapping(source.task, task, pairs) for source in sources for pairs in job.mappings]
+        # A manifest of version 1 lists all of an experiment's parameters for every method.
+        learner, parameters = share_of(task, job.method, job.learner, job.parameters)
+        keywords |= {"steps": job.steps or None, "learner": learner, "mappings": given, "progress": advance}
+        seed = self._seed(job, is_source)
+        return learn(task, sources, job.method, job.episodes or None, seed, **keywords, **dict[str, Any](parameters))
 
+    def _score(self, policy: Policy, job: Job) -> Score:
+        """All tests of a trial have one seed, apart from those of its runs."""
+        seed = seed_word(seed_sequence(self._plan.seed, self._number, 2)) % 2**64
+        log = play(policy, policy.task, episodes_of_test(job), min(policy.task.horizon, TEST_HORIZON), seed)
+        return Score(float(log["return"].mean()), float(log["reached_goal"].mean()))
 
-def trial_bytes(trial: Trial) -> bytes:
-    arms, arrays = [], dict[str, np.ndarray]()
-    for number, outcome in enumerate(trial):
-        sources = [{name: value for name, value in vars(use).items() if name != "steps"} for use in outcome.sources]
-        arms.append(
-            {"learner": outcome.learner, "parameters": outcome.parameters, "period": outcome.period, "sources": sources}
-        )
-        if outcome.fit:
-            arms[-1]["fit"], arrays[f"{number}.images"] = outcome.fit, outcome.images
-        arrays |= {f"{number}.{name}": values for name, values in outcome.series.items()}
-        arrays |= {f"{number}.source.{position}": use.steps for position, use in enumerate(outcome.sources)}
-        arrays[f"{number}.policy"] = np.frombuffer(outcome.policy, np.uint8)
-    return archive.pack("trial", VERSION, {"arms": arms}, arrays)
+    def _load(self, job: Job) -> Any:
+        return _saved(self._plan.saved[str(job.saved)], job.name, job.method)
 
-
-def trial_of_bytes(data: bytes, name: str, plan: Plan) -> Trial:
-    outcomes = []
-    with archive.unpack(data, "trial", VERSION, name) as (header, arrays):
-        for number, (arm, planned) in enumerate(zip(header["arms"], plan.arms, strict=True)):
-            series = {key: arrays[f"{number}.{key}"].reshape(planned.job.episodes) for key in SERIES}
-            sources = tuple(
-                SourceUse(**{**use, "mappings": tuple(use["mappings"])}, steps=arrays[f"{number}.source.{position}"])
-                for position, use in enumerate(arm["sources"])
-            )
-            policy = arrays[f"{number}.policy"].tobytes()
-            fit = (arm["fit"], arrays[f"{number}.images"]) if planned.job.is_on_basis else ()
-            outcomes.append(Outcome(series, arm["learner"], arm["parameters"], sources, arm["period"], policy, *fit))
-    return tuple(outcomes)
+    def _seed(self, job: Job, is_source: bool) -> np.random.SeedSequence:
+        """A run's random stream goes by its name, so adding a method to an experiment changes no other's result."""
+        stream = int.from_bytes(hashlib.sha256(json.dumps([job.name, job.task]).encode()).digest()[:4])
+        return seed_sequence(self._plan.seed, self._number, is_source, stream)

@@ -43,6 +43,6 @@ class Run:
         return f"Run({self.method} on {self.policy.task}, {len(self.returns):,} episodes, final return {late:.4g})"
 
     def _repr_html_(self) -> str:
-        from oomdp_lang.view.notebook import run_html
+        from oomdp_lang.report.notebook import run_html
 
         return run_html(self)

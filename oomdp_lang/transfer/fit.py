@@ -83,10 +83,6 @@ def task_objects(model: TaskModel) -> Counter[tuple[str, ...]]:
     return Counter(task_object_values(model, id_) for id_, cls in enumerate(model.population.classes) if cls.is_task)
 
 
-def goal_text(model: TaskModel) -> str:
-    return "".join(model.goal.body.span.text.split()) if "goal" in model.settings else ""
-
-
 def drop_redundant(sources: Sequence[tuple[str, TaskModel]], target: TaskModel) -> list[Verdict]:
     """A source is redundant beside one with equal task objects that sees more of the target's objects."""
     verdicts = []

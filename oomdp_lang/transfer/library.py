@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from oomdp_lang.arguments import A_TASK, as_path, expect
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.fit import Verdict, drop_redundant, goal_text, misfit
+from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit
+from oomdp_lang.transfer.goals import has_goal, have_same_goal
 from oomdp_lang.values.policy import Policy
 from oomdp_lang.values.storage import SUFFIX, load_policy
 
@@ -93,6 +94,10 @@ def _unrelated(source: Task, target: Task) -> str | None:
     ours, theirs = source.model, target.model
     if reason := _foreign(source, target):
         return reason
-    if goal_text(ours) != goal_text(theirs):
-        return f"its goal, {ours.goal.body.span.quoted}, is not the target's" if goal_text(ours) else "it has no goal"
-    return misfit(ours, theirs)
+    if have_same_goal(ours, theirs):
+        return misfit(ours, theirs)
+    if not has_goal(ours):
+        return "it has no goal"
+    text = ours.goal.body.span.quoted
+    cause = ": a constant or prop in it differs" * (text == theirs.goal.body.span.quoted)
+    return f"its goal, {text}, is not the target's{cause}"

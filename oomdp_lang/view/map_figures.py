@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from oomdp_lang.experiment.figures import STYLE
 from oomdp_lang.model import types
 from oomdp_lang.model.view_defaults import actor_of
 from oomdp_lang.model.view_styles import SERIES
+from oomdp_lang.report.figures import STYLE
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.view.board import MARGIN
 from oomdp_lang.view.canvas import INK

@@ -75,7 +75,9 @@ def test_sweeps_multiply():
 
 
 def test_a_chain_learns_each_task_from_the_one_before():
-    source = jobs("experiment e { from two { from one; episodes 5 }; method opt }")["opt"].sources[0]
+    source = jobs("experiment e { from two { from one; episodes 5 }; source_method scratch; method opt }")[
+        "opt"
+    ].sources[0]
     assert (source.method, source.episodes, source_names(source)) == ("opt", 5, ["one"])
     assert command("run", "puddles", "--from", "one:two", "--episodes", 20, "--trials", 1).status == 0
 
@@ -91,6 +93,8 @@ def test_a_chain_learns_each_task_from_the_one_before():
         ("param tau", "expected `tau = value`"),
         ("sweep tau", "expected a name and its values"),
         ("method opt, opt", "two methods have one name"),
+        ("episodes 1; steps 2", "not in both"),
+        ("source_method exact", "no source method `exact`"),
         ("trials 1; trials 2", "once"),
     ],
 )

@@ -8,7 +8,7 @@ from helpers import command, domain
 from scipy import stats
 
 import oomdp_lang as oomdp
-from oomdp_lang.experiment.statistics import estimate, holm, moving_mean, welch
+from oomdp_lang.experiment.statistics import estimate, holm, moving_mean
 
 SMALL = ["--episodes", 60, "--trials", 3]
 
@@ -20,10 +20,9 @@ def kept(tmp_path_factory):
 
 
 def test_statistics_agree_with_scipy():
-    first, second = np.random.default_rng(0).normal([[0], [1]], [[1], [3]], (2, 9))
+    first = np.random.default_rng(0).normal(size=9)
     low, high = stats.ttest_1samp(first, 0).confidence_interval()
     assert estimate(first) == pytest.approx(((low + high) / 2, (high - low) / 2))
-    assert welch(first, second) == pytest.approx(stats.ttest_ind(first, second, equal_var=False).pvalue)
     assert holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
     assert moving_mean(first, 3) == pytest.approx(pd.Series(first).rolling(3, min_periods=1).mean().to_numpy())
 

@@ -39,15 +39,6 @@ def test_files_of_format_version_1_open(name, value):
         assert [str(policy(policy.task.state(w={"x": x}))) for x in (0.3, 0.7)] == ["go(-1)", "go(1)"]
 
 
-def test_results_of_format_version_1_open(tmp_path):
-    from oomdp_lang.experiment.folder import Folder, read_plan
-
-    plan, _ = read_plan(CASES / "stored" / "results-1")
-    (trial,) = Folder(CASES / "stored" / "results-1", plan).finished().values()
-    assert [len(outcome.series["returns"]) for outcome in trial] == [5, 5]
-    assert trial[1].sources[0].name == "two"
-
-
 @pytest.mark.parametrize(
     "damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: b"\x80\x04pickle"]
 )

@@ -12,6 +12,7 @@ from oomdp_lang.runtime.task import Task
 from oomdp_lang.view.pictures import Picture, painter_of, picture
 
 if TYPE_CHECKING:
+    from oomdp_lang.experiment.results import Results
     from oomdp_lang.learning.run import Run
     from oomdp_lang.runtime.domain import Domain
 
@@ -47,9 +48,9 @@ def run_html(run: "Run") -> str:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    from oomdp_lang.experiment.figures import STYLE, render
-    from oomdp_lang.experiment.results import WINDOW, share_of
+    from oomdp_lang.experiment.measures import WINDOW, share_of
     from oomdp_lang.experiment.statistics import moving_mean
+    from oomdp_lang.report.figures import STYLE, render
 
     count, window = len(run.returns), share_of(len(run.returns), WINDOW)
     episodes = np.unique(np.linspace(window - 1, count - 1, _POINTS).astype(int))
@@ -70,6 +71,13 @@ def run_html(run: "Run") -> str:
         *(("source", source) for source in run.sources),
     ]
     return _card(Picture(render(figure, "png"), "png").html(most_width=32), rows)
+
+
+def results_html(results: "Results") -> str:
+    """An experiment's tables."""
+    from oomdp_lang.report.page import tables
+
+    return tables(results)
 
 
 def _image(subject: State | Task) -> str:

@@ -6,8 +6,10 @@ from html import escape
 from pathlib import Path
 
 from oomdp_lang.experiment.folder import versions
-from oomdp_lang.experiment.results import EARLY, LATE, WINDOW, Results
+from oomdp_lang.experiment.results import Results
+from oomdp_lang.report.tables import method_tables, notes, source_table
 
+_SOURCE_NOTE = "Each trial gets its sources once, for all methods. They are scored in their own tasks."
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white }
 body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
@@ -24,17 +26,6 @@ pre { background: #f5f5f5; padding: 1rem; overflow-x: auto }
 
 def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
     plan, methods = results.plan, results.methods
-    thresholds = ", ".join(dict.fromkeys(f"{own.threshold:,.4g}" for own in methods.values()))
-    notes = [
-        "Means over the trials, with 95% intervals. Each method is compared with the first.",
-        f"Jumpstart is the gain in mean return over the first {EARLY:.0%} of the episodes, and the final return is the "
-        f"mean over the last {LATE:.0%}.",
-        f"The threshold is a mean return of {thresholds} over {WINDOW:.0%} of the episodes; ≥ marks a method that fell "
-        "short of it in some trial.",
-        "p is from Welch's test on the total reward, with Holm's correction.",
-        *(f"There is no regret, as the task was not solved: {reason}." for reason in results.unsolved),
-    ]
-    notes = (notes if results.learns_online else ["Means over the trials, with 95% intervals."]) + results.notes
     sources = [
         [label, use.name, use.reason, f"{own.share_of_steps(use.steps):.1%}"]
         for label, own in methods.items()
@@ -48,7 +39,7 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
             f"<p>{plan.size}.</p>",
-            f"<h2>Methods</h2>{tables(results)}<p class=note>{escape(' '.join(notes))}</p>",
+            f"<h2>Methods</h2>{tables(results)}<p class=note>{escape(' '.join(notes(results)))}</p>",
             '<h2>Figures</h2><div class="figures">',
             *(
                 f'<figure><img alt="{escape(caption)}" src="data:image/png;base64,{b64encode(png).decode()}">'
@@ -56,7 +47,9 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
                 for caption, png in pictures
             ),
             "</div>",
-            f"<h2>Sources</h2>{_table([['method', 'source', 'use', 'share of steps'], *sources])}" * bool(sources),
+            "<h2>Sources</h2>" * bool(sources),
+            f"{_table(source_table(results), 'numbers')}<p class=note>{_SOURCE_NOTE}</p>" * bool(results.sources),
+            _table([["method", "source", "use", "share of steps"], *sources]) * bool(sources),
             f"<h2>Settings</h2>{_table([['method', 'parameters'], *settings])}",
             f"<p class=note>{escape(', '.join(f'{name} {number}' for name, number in versions().items()))}. "
             "To run this again: <code>oomdp-run manifest.json</code></p>",
@@ -70,7 +63,7 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
 
 
 def tables(results: Results) -> str:
-    return "<br>".join(_table(rows, "numbers") for rows in results.tables())
+    return "<br>".join(_table(rows, "numbers") for rows in method_tables(results))
 
 
 def _table(rows: Sequence[Sequence[str]], kind: str = "") -> str:

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from oomdp_lang.experiment.basis_results import basis_measures
-from oomdp_lang.experiment.figures import COLOURS, STYLE, short_label
-from oomdp_lang.experiment.results import MethodResults
+from oomdp_lang.experiment.measures import MethodResults
+from oomdp_lang.report.figures import COLOURS, STYLE, short_label
 
 _MOST_POINTS, _MOST_METHODS = 6, 5
 _MARKERS = "os^Dv"

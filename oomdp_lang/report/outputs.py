@@ -6,12 +6,12 @@ import json
 from itertools import repeat
 from pathlib import Path
 
-from oomdp_lang.experiment.basis_figures import basis_figures
-from oomdp_lang.experiment.figures import figures, render
-from oomdp_lang.experiment.report import report
 from oomdp_lang.experiment.results import Results
 from oomdp_lang.experiment.trial import SERIES
 from oomdp_lang.files import write_text, writing
+from oomdp_lang.report.basis_figures import basis_figures
+from oomdp_lang.report.figures import figures, render
+from oomdp_lang.report.page import report
 from oomdp_lang.transfer.library import file_stem
 from oomdp_lang.values.storage import SUFFIX
 

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from oomdp_lang.errors import counted, printable
-from oomdp_lang.experiment.results import WINDOW, MethodResults, Results, share_of
+from oomdp_lang.experiment.measures import WINDOW, MethodResults, share_of
+from oomdp_lang.experiment.results import Results
 from oomdp_lang.experiment.statistics import margins, moving_mean
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.

@@ -1,0 +1,100 @@
+"""Runs trials on a Dask cluster."""
+
+import json
+import time
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
+
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.experiment.jobs import Plan
+from oomdp_lang.experiment.trial import Trial, run_trial
+from oomdp_lang.experiment.trial_files import trial_bytes, trial_of_bytes
+from oomdp_lang.version import __version__
+
+CONNECT_SECONDS, WORKER_SECONDS = 10, 30
+_POLL_SECONDS = 0.05
+
+
+def cluster_trials(
+    plan: Plan,
+    numbers: Sequence[int],
+    keeps_policies: bool,
+    scheduler: str,
+    advance: Callable[[float], None],
+    tell: Callable[[str], None],
+) -> Generator[tuple[int, Trial], None, None]:
+    """The scheduler runs the unfinished trial of a lost worker again, to the same result."""
+    try:
+        import distributed
+    except ImportError:
+        raise OomdpError("`--scheduler` needs Dask: install oomdp-lang with its extra `cluster`") from None
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OomdpError(f"cannot reach a Dask scheduler at `{scheduler}`: {error}") from None
+    with client:
+        try:
+            futures = client.map(_work(plan, keeps_policies), list(numbers), pure=False)
+            number_of = {future.key: number for future, number in zip(futures, numbers, strict=True)}
+            finished = distributed.as_completed(futures, loop=client.loop)
+            while not finished.is_empty():
+                _wait(client, finished, scheduler, lambda: advance(0), tell)
+                future = next(finished)
+                number, data = number_of[future.key], future.result()
+                # Dask would compute a result again if its worker were lost while a future still pointed to it.
+                future.release()
+                if isinstance(data, str):
+                    raise OomdpError(data)
+                advance(plan.jobs_in_trial)
+                yield number, trial_of_bytes(data, f"trial {number}", plan)
+        except OomdpError:
+            raise
+        except Exception as error:
+            is_lost = client.status != "running" or isinstance(error, OSError)
+            cause = f"lost the Dask scheduler at `{scheduler}`" if is_lost else f"the cluster failed: {error!r}"
+            raise OomdpError(f"{cause}; with `--out`, the same command resumes after the finished trials") from None
+
+
+def _wait(client: Any, finished: Any, scheduler: str, beat: Callable[[], None], tell: Callable[[str], None]) -> None:
+    """Until a trial has ended."""
+    last_worker = time.monotonic()
+    while not finished.has_ready():
+        if client.status != "running":
+            raise ConnectionError
+        if client.nthreads():
+            last_worker = time.monotonic()
+            beat()
+        elif time.monotonic() - last_worker > WORKER_SECONDS:
+            raise OomdpError(
+                f"the Dask scheduler has had no worker for {WORKER_SECONDS} seconds; "
+                f"start one with `dask worker {scheduler}`"
+            )
+        else:
+            tell(f"waiting for a worker: the Dask scheduler at {scheduler} has none")
+        time.sleep(_POLL_SECONDS)
+
+
+def _work(plan: Plan, keeps_policies: bool) -> Callable[[int], bytes | str]:
+    """A function that travels by value and holds only plain data, so that a machine without the package can say so."""
+    text, saved, version = json.dumps(plan.to_json()), dict(plan.saved), __version__
+
+    def trial(number: int) -> bytes | str:
+        try:
+            import oomdp_lang
+        except ImportError as error:
+            return f"a Dask worker cannot import oomdp-lang ({error}); install version {version} on every worker"
+        if oomdp_lang.__version__ != version:
+            return f"a Dask worker has oomdp-lang {oomdp_lang.__version__}, but this machine has {version}"
+        from oomdp_lang.experiment.cluster import on_worker
+
+        return on_worker(text, saved, number, keeps_policies and number == 0)
+
+    return trial
+
+
+def on_worker(plan: str, saved: dict[str, bytes], number: int, keeps_policies: bool) -> bytes | str:
+    """The file of a trial, or else its error."""
+    try:
+        return trial_bytes(run_trial(Plan.of(json.loads(plan), saved), number, keeps_policies))
+    except OomdpError as error:
+        return str(error)
