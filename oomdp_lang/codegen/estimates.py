@@ -7,7 +7,7 @@ item about which nothing is known stands for itself in both.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partialmethod
+from functools import partialmethod
 
 from llvmlite import ir as ll
 
@@ -46,7 +46,9 @@ class Estimates:
 
     def __init__(self, code: Code) -> None:
         self._code = code
-        self._noted: dict[int, tuple[Value, Callable[[], Shadows]]] = {}
+        self._noted: dict[int, tuple[Value, Sequence[Value], Callable[[], Shadows]]] = {}
+        """By a value's id: the value, those that it came from, and the function that emits its shadows."""
+        self._emitted: dict[int, Shadows] = {}
 
     def settled(self, value: Value) -> Value:
         """The number that a real stands for: 0 if rounding alone made it differ from 0."""
@@ -59,7 +61,7 @@ class Estimates:
 
     def exact(self, value: Value) -> Value:
         """Notes a real that has no error."""
-        return self._note(value, lambda: (_ZERO, _ZERO))
+        return self._note(value, (), lambda: (_ZERO, _ZERO))
 
     def constant(self, value: Value, constant: types.Constant, type_: types.Type) -> Value:
         """Notes a constant. A list of written numbers gets no shadows, since it may be a large table."""
@@ -75,7 +77,7 @@ class Estimates:
                 return tuple(shadow(field, item) for item in part)
             return rounding.estimate(part)[field] if isinstance(part, float) else part
 
-        return self._note(value, shadows) if _holds_reals(value.type) else value
+        return self._note(value, (), shadows) if _holds_reals(value.type) else value
 
     def calculated(self, value: Value, operation: str, operands: Sequence[Value]) -> Value:
         """Notes the result of arithmetic."""
@@ -112,7 +114,7 @@ class Estimates:
                     join.add_incoming(shadow, block)
             return joins
 
-        return self._note(phi, shadows) if _holds_reals(phi.type) else phi
+        return self._note(phi, [value for value, _ in phi.incomings], shadows) if _holds_reals(phi.type) else phi
 
     def folded(self, value: Value, operation: str, before: ll.Block, term: Value, inside: ll.Block) -> Value:
         """Notes a sum, product, least or greatest, given the block before its loop and the one that has each term."""
@@ -136,10 +138,10 @@ class Estimates:
                 reordering = code.fsub(total, value)  # The fold itself may take its terms in another order.
                 return code.fadd(reordering, correction), code.fadd(scale, code.intrinsic("fabs", reordering))
 
-        return self._note(value, shadows) if value.type == DOUBLE else value
+        return self._note(value, [term], shadows) if value.type == DOUBLE else value
 
-    def _note(self, value: Value, shadows: Callable[[], Shadows]) -> Value:
-        self._noted.setdefault(id(value), (value, cache(shadows)))
+    def _note(self, value: Value, operands: Sequence[Value], shadows: Callable[[], Shadows]) -> Value:
+        self._noted.setdefault(id(value), (value, operands, shadows))
         return value
 
     def _derived(self, value: Value, operands: Sequence[Value], shadows: Callable[..., Shadows]) -> Value:
@@ -149,17 +151,21 @@ class Estimates:
             with self._code.goto_block(block):
                 return shadows(*map(self._of, operands))
 
-        return self._note(value, in_place)
+        return self._note(value, operands, in_place)
 
     def _of(self, value: Value) -> Estimate:
         code = self._code
         if id(value) not in self._noted:
             is_real = value.type == DOUBLE
             return Estimate(value, _ZERO, code.intrinsic("fabs", value)) if is_real else Estimate(value, value, value)
-        block, shadows = code.block, self._noted[id(value)][1]()
-        if block.is_terminated:  # llvmlite comes back to the very end of a block.
-            code.position_before(block.terminator)
-        return Estimate(value, *shadows)
+        pending = [id(value)]  # Operands go first, without recursion: a chain of `let`s may be very long.
+        while id(value) not in self._emitted:
+            _, operands, shadows = self._noted[pending[-1]]
+            if waiting := [key for key in map(id, operands) if key in self._noted and key not in self._emitted]:
+                pending += waiting
+            elif (key := pending.pop()) not in self._emitted:
+                self._emitted[key] = shadows()
+        return Estimate(value, *self._emitted[id(value)])
 
     def _propagate(self, operation: str, result: Value, operands: Sequence[Estimate]) -> Estimate:
         code = self._code
