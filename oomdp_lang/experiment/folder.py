@@ -15,7 +15,7 @@ from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.jobs import Job, Plan
 from oomdp_lang.experiment.trial import Trial
 from oomdp_lang.experiment.trial_files import trial_bytes, trial_of_bytes
-from oomdp_lang.files import refuse_unwritable, write_text, writing
+from oomdp_lang.files import refuse_unwritable, replacing, write_text
 from oomdp_lang.values.storage import SUFFIX
 from oomdp_lang.version import __version__
 
@@ -94,7 +94,7 @@ class Folder:
         if path.exists() and any(not entry.name.endswith(own) for entry in path.iterdir()):
             raise OomdpError(f"`{path}` holds other files; give `--out` a new or empty folder")
         for digest, data in plan.saved.items():
-            with writing(path / "sources" / f"{digest}{SUFFIX}", overwrite=True) as file:
+            with replacing(path / "sources" / f"{digest}{SUFFIX}") as file:
                 file.write(data)
         manifest = {
             "format": "oomdp-manifest",
@@ -111,7 +111,7 @@ class Folder:
 
     def keep(self, number: int, trial: Trial) -> None:
         """Stores a trial."""
-        with writing(self._trial_path(number), overwrite=True) as file:
+        with replacing(self._trial_path(number)) as file:
             file.write(trial_bytes(trial))
 
     @property
