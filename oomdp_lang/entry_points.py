@@ -13,6 +13,7 @@ ENTRY_POINTS = {
     "domain_html": "oomdp_lang.report.notebook:domain_html",
     "task_html": "oomdp_lang.report.notebook:task_html",
     "state_html": "oomdp_lang.report.notebook:state_html",
+    "run_html": "oomdp_lang.report.notebook:run_html",
     "results_html": "oomdp_lang.report.notebook:results_html",
     "results_text": "oomdp_lang.report.tables:results_text",
     "write_outputs": "oomdp_lang.report.outputs:write_outputs",

@@ -7,7 +7,7 @@ from helpers import ROOT
 
 PACKAGE = ROOT / "oomdp_lang"
 ORDER = [
-    *("version", "limits", "errors", "arguments", "entry_points", "files", "cache", "archive"),
+    *("version", "limits", "errors", "arguments", "entry_points", "progress", "files", "cache", "archive"),
     *("syntax", "model", "check", "native", "codegen", "runtime", "api"),
 ]
 """A folder that is not listed counts as coming after all of these. Append each once its imports are in order."""

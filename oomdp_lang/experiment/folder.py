@@ -21,7 +21,17 @@ from oomdp_lang.version import __version__
 
 MANIFEST = "manifest.json"
 VERSION = 2
-OWN_NAMES = (MANIFEST, "sources", "trials", "policies", "figures", "report.html", "summary.json", "episodes.csv")
+OWN_NAMES = (
+    MANIFEST,
+    "summary.json",
+    "report.html",
+    "episodes.csv",
+    "greedy.csv",
+    "sources",
+    "trials",
+    "policies",
+    "figures",
+)
 
 
 def versions() -> dict[str, str]:

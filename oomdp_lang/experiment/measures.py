@@ -16,7 +16,8 @@ from oomdp_lang.learning.run import SourceUse
 EARLY, LATE, WINDOW, SHORTFALL = 0.05, 0.1, 0.02, 0.1
 STEP_BINS = 200
 NEVER = Estimate(np.inf, None)
-_ROUNDING = 1e-6
+_ROUNDING, _NOISE = 1e-6, 1e-12
+"""Relative to their size: how far the optimum may be off, and a sum."""
 
 
 class Reference(NamedTuple):
@@ -148,6 +149,7 @@ class MethodResults:
         if self.optimum is not None:
             # With equal steps, the better method plays more episodes, so a sum over them would count against it.
             regret = self.optimum - mean if job.steps else job.episodes * self.optimum - total
+            regret[np.abs(regret) < _NOISE * np.abs(mean if job.steps else total)] = 0
             found["mean_regret" if job.steps else "regret"] = estimate(regret)
         if self.baseline:
             found["jumpstart"] = estimate(self.early - self.baseline.early)

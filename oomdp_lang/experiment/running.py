@@ -20,6 +20,7 @@ from oomdp_lang.experiment.trial import task_of
 from oomdp_lang.experiment.workers import local_trials
 from oomdp_lang.planning.graph import TooManyStates, explore
 from oomdp_lang.planning.solution import solve
+from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.goals import has_goal
@@ -66,7 +67,7 @@ def run_plan(
     jobs: int | None,
     scheduler: str | None,
     keeps_policies: bool = False,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Callable[[str], None] = show_progress,
 ) -> Results:
     """Runs the trials that the folder lacks, and writes what follows from them."""
     first = task_of(plan, plan.arms[0].job)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oomdp_lang.entry_points import entry_point
 from oomdp_lang.learning.parameters import Parameters
 from oomdp_lang.values.policy import Policy
 
@@ -43,6 +44,4 @@ class Run:
         return f"Run({self.method} on {self.policy.task}, {len(self.returns):,} episodes, final return {late:.4g})"
 
     def _repr_html_(self) -> str:
-        from oomdp_lang.report.notebook import run_html
-
-        return run_html(self)
+        return entry_point("run_html")(self)

@@ -1,159 +1,158 @@
-"""The figures of an experiment, sized for one column of a paper."""
+"""An experiment's learning curves. Each point of the sweeps has a panel, and each method one look."""
 
-import io
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from oomdp_lang.errors import counted, printable
-from oomdp_lang.experiment.measures import WINDOW, MethodResults, share_of
+from oomdp_lang.errors import counted
+from oomdp_lang.experiment.measures import LATE, WINDOW, MethodResults, share_of
 from oomdp_lang.experiment.results import Results
-from oomdp_lang.experiment.statistics import margins, moving_mean
+from oomdp_lang.report.basis_figures import basis_figures
+from oomdp_lang.report.curves import Curve, Curves
+from oomdp_lang.report.source_figure import source_figure
+from oomdp_lang.report.style import (
+    OPTIMAL,
+    Drawing,
+    Look,
+    add_legend,
+    evenly,
+    looks_of,
+    new_figure,
+    set_title,
+    tidy_ticks,
+)
+from oomdp_lang.report.sweep_figures import sweep_figures
+from oomdp_lang.view.plots import STYLE
 
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLOURS = ("#555555", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = ("-", "-", "--", "-.", ":")
-_POINTS = 500
-_MOST_BANDS = 7
 _MOST_PANELS = 12
-STYLE: Any = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    "text.parse_math": False,
-    "axes.axisbelow": True,
-    "grid.color": "#e6e6e6",
-}
+_CLOSE, _FLAT = 0.1, 1e-6
+
+Panel = list[tuple[MethodResults, Curve]]
 
 
-def render(figure: Figure, form: str) -> bytes:
-    buffer = io.BytesIO()
-    with rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        figure.savefig(buffer, format=form, dpi=200, metadata={"CreationDate": None} if form == "pdf" else None)
-    return buffer.getvalue()
-
-
-def figures(results: Results) -> Iterator[tuple[str, str, Figure]]:
-    """Each figure with its file's name and its caption."""
-    if not results.learns_online:
-        return
-    methods = list(results.methods.values())
-    window = share_of(methods[0].arm.job.episodes, WINDOW)
-    bands = f"Mean of {counted(results.plan.trials, 'trial')}, with 95% bands."
+def figures(results: Results, only: Sequence[str] = ()) -> list[Drawing]:
+    """All that apply, or else those of these names. `sweeps` and `basis` stand for all of their kind."""
     with rc_context(STYLE):
-        caption = f"Return of an episode, averaged over the last {window:,}. {bands}"
-        curves = _curves(methods, "return", lambda own: moving_mean(own.returns, window), window - 1)
-        drawn = [("returns", caption, _with_optimum(curves, methods))]
-        drawn.append(
-            (
-                "cumulative_reward",
-                f"Reward so far. {bands}",
-                _curves(methods, "cumulative reward", lambda own: own.returns.cumsum(1)),
-            )
-        )
-        if all(own.optimum is not None for own in methods):
-            regret = _curves(methods, "cumulative regret", lambda own: (own.optimum - own.returns).cumsum(1))
-            drawn.append(("regret", f"Reward lost so far, against an optimal policy. {bands}", regret))
-        drawn.append(
-            (
-                "cumulative_steps",
-                f"Steps so far. {bands}",
-                _curves(methods, "cumulative steps", lambda own: own.steps.cumsum(1)),
-            )
-        )
-        if advised := [own for own in methods if own.sources][:_MOST_PANELS]:
-            drawn.append(
-                ("sources", "The share of steps taken on the advice of each source and mapping.", _sources(advised))
-            )
-    yield from drawn
+        makers = list(_Figures(results).makers()) if results.learns_online else []
+        makers += [("basis", lambda: basis_figures(results))] * bool(results.on_bases)
+        return [drawing for name, make in makers if not only or name in only for drawing in make()]
 
 
-def _curves(
-    methods: Sequence[MethodResults], quantity: str, series: Callable[[MethodResults], np.ndarray], first: int = 0
-) -> Figure:
-    figure = Figure(figsize=(5.5, 3.3 + 0.16 * (len(methods) // 3)), layout="constrained")
-    axes, lines = figure.subplots(), []
-    for number, own in enumerate(methods):
-        episodes = np.unique(np.linspace(first, own.arm.job.episodes - 1, _POINTS).astype(int))
-        samples, colour = series(own)[:, episodes], COLOURS[number % len(COLOURS)]
-        mean, margin = samples.mean(axis=0), margins(samples)
-        axes.fill_between(episodes + 1, mean - margin, mean + margin, color=colour, alpha=0.18, linewidth=0)
-        marker = "o" if len(episodes) == 1 else ""
-        lines += axes.plot(
-            episodes + 1, mean, color=colour, linestyle=_DASHES[number % len(_DASHES)], linewidth=1.3, marker=marker
-        )
-    axes.set(xlabel="episode", ylabel=quantity, xlim=(0, methods[0].arm.job.episodes))
+class _Figures:
+    def __init__(self, results: Results) -> None:
+        self._results, self._curves, self._looks = results, Curves(results), looks_of(results.plan)
+        self._points = evenly(list(results.points.values()), _MOST_PANELS)
+        self._first = self._points[0][0]
+        self._job = self._first.arm.job
+
+    def makers(self) -> Iterator[tuple[str, Callable[[], list[Drawing]]]]:
+        """Drawing takes long, so a figure is made only when it is asked for."""
+        results, curves, job, methods = self._results, self._curves, self._job, self._results.methods.values()
+        smoothed, is_solved = self._smoothed(WINDOW), all(own.optimum is not None for own in methods)
+        regret = "mean regret so far" if job.steps else "cumulative regret"
+
+        def maker(name: str, caption: str, *arguments: Any, **keywords: Any) -> Any:
+            return name, lambda: [Drawing(name, self._caption(caption), self._draw(*arguments, **keywords))]
+
+        yield maker("returns", smoothed, curves.returns, "return", _with_optimum)
+        caption, smoother = f"{self._smoothed(LATE)}, close to the best", partial(curves.returns, share=LATE)
+        yield maker("returns_detail", caption, smoother, "return", _near_the_best)
+        if is_solved:
+            yield maker("regret_log", f"The {regret}, on a logarithmic axis", curves.regret, regret, _logarithmic)
+        if results.plan.checkpoints > 1:
+            caption = "Return of the greedy policy in test episodes"
+            yield maker("greedy", caption, curves.greedy, "greedy return", _with_optimum, has_markers=True)
+        yield "sweeps", lambda: sweep_figures(results, curves)
+        if job.steps:
+            return
+        caption = f"{smoothed}, against the steps so far"
+        yield maker("returns_by_steps", caption, curves.returns_by_steps, "return", _with_optimum, by_steps=True)
+        if is_solved:
+            yield maker("regret", "Reward lost so far, against an optimal policy", curves.regret, regret)
+        yield maker("cumulative_reward", "Reward so far", curves.cumulative_reward, "cumulative reward")
+        yield maker("cumulative_steps", "Steps so far", curves.cumulative_steps, "cumulative steps")
+        yield "sources", lambda: source_figure(results)
+
+    def _smoothed(self, share: float) -> str:
+        span = int(self._first.spent[share_of(len(self._first.spent), share) - 1])
+        return f"Return, averaged over the last {counted(span, self._job.unit)}"
+
+    def _caption(self, text: str) -> str:
+        trials, points = self._results.plan.trials, len(self._results.points)
+        bands = f" Mean of {trials:,} trials, with 95% bands cut to the possible range." * (trials > 1)
+        return f"{text}.{bands}" + f" It shows {_MOST_PANELS} of {points:,} points." * (points > _MOST_PANELS)
+
+    def _draw(
+        self,
+        curve: Callable[[MethodResults], Curve],
+        quantity: str,
+        finish: Callable[[Axes, Panel], None] = lambda *_: None,
+        has_markers: bool = False,
+        by_steps: bool = False,
+    ) -> Figure:
+        count = len(self._points)
+        columns = 1 if count == 1 else 2 if count in (2, 4) else 3
+        rows = -(-count // columns)
+        figure = new_figure(3.1 if count == 1 else 0.4 + rows * (1.8 if count <= 4 else 1.45))
+        # Points that differ in a constant are different tasks, whose returns need not be alike.
+        is_one_task = all(methods[0].arm.job.overrides == self._job.overrides for methods in self._points)
+        panels = [[(own, curve(own)) for own in methods] for methods in self._points]
+        grid = figure.subplots(rows, columns, sharex=True, sharey=is_one_task, squeeze=False).ravel()
+        for axes, panel in zip(grid, panels, strict=False):
+            _plot(axes, panel, self._looks, has_markers)
+            set_title(axes, panel[0][0].arm.point, columns)
+            axes.set(**{"xscale": "log"} if by_steps else {"xlim": (0, self._job.budget * (1 + 0.02 * has_markers))})
+        for axes, panel in zip(grid, panels, strict=False):
+            finish(axes, [pair for each in panels for pair in each] if is_one_task else panel)
+            tidy_ticks(axes.xaxis, 6 if columns == 1 else 4 if columns == 2 else 3)
+            tidy_ticks(axes.yaxis)
+        for number in range(count, len(grid)):
+            grid[number].remove()
+            grid[number - columns].tick_params(labelbottom=True)
+        name = "step" if by_steps else self._job.unit
+        if count == 1:
+            grid[0].set(xlabel=name, ylabel=quantity)
+        else:
+            figure.supxlabel(name, fontsize=9)
+            figure.supylabel(quantity, fontsize=9)
+        has_optimum = finish in (_with_optimum, _near_the_best) and self._first.optimum is not None
+        add_legend(figure, self._looks, has_markers, has_optimum)
+        return figure
+
+
+def _plot(axes: Axes, panel: Panel, looks: Mapping[str, Look], has_markers: bool) -> None:
+    for own, (x, mean, low, high) in panel:
+        look = looks[own.arm.job.name]
+        marker = look.marker if (has_markers and len(x) <= 25) or len(x) == 1 else ""
+        axes.fill_between(x, low, high, color=look.color, alpha=0.18, linewidth=0)
+        axes.plot(x, mean, **look._replace(marker=marker)._asdict(), linewidth=1.2, markersize=3.5)
     axes.grid(axis="y")
-    _shorten_ticks(axes)
-    labels = [short_label(own.arm.label) for own in methods]
-    rows = -(-len(labels) * (max(map(len, labels)) + 7) // 80)
-    figure.legend(lines, labels, loc="outside upper center", ncols=-(-len(labels) // rows), columnspacing=1.2)
-    return figure
 
 
-def _with_optimum(figure: Figure, methods: Sequence[MethodResults]) -> Figure:
-    optima = {own.optimum for own in methods}
-    if len(optima) == 1 and (optimum := optima.pop()) is not None:
-        axes = figure.axes[0]
-        axes.axhline(optimum, color="black", linewidth=0.7, linestyle=(0, (6, 4)))
-        axes.margins(y=0.08)
-        axes.annotate(
-            "optimal",
-            (1, optimum),
-            (0, 2),
-            ha="right",
-            xycoords=("axes fraction", "data"),
-            textcoords="offset points",
-            fontsize=8,
-        )
-    return figure
+def _with_optimum(axes: Axes, panel: Panel) -> None:
+    if (optimum := panel[0][0].optimum) is not None:
+        axes.axhline(optimum, **OPTIMAL, zorder=1.5)
 
 
-def _sources(methods: Sequence[MethodResults]) -> Figure:
-    figure = Figure(figsize=(5.5, 0.6 + 1.4 * len(methods)), layout="constrained")
-    panels = figure.subplots(len(methods), sharex=True, squeeze=False)[:, 0]
-    for axes, own in zip(panels, methods, strict=True):
-        starts = np.arange(0, own.arm.job.episodes, own.outcomes[0].period)
-        taken = np.maximum(1, np.add.reduceat(own.steps.mean(axis=0), starts))
-        bands = [
-            (f"{use.name}: {name}" if use.mappings[1:] else use.name, use.steps[:, column] / taken)
-            for use in own.sources
-            for column, name in enumerate(use.mappings)
-        ]
-        if len(bands) > _MOST_BANDS:
-            bands.sort(key=lambda band: -band[1].sum())
-            bands[_MOST_BANDS - 1 :] = [
-                (f"{len(bands) - _MOST_BANDS + 1} others", sum(band[1] for band in bands[_MOST_BANDS - 1 :]))
-            ]
-        shares = [np.append(share, share[-1]) for _, share in bands]
-        areas = axes.stackplot(
-            np.append(starts, own.arm.job.episodes), shares, colors=COLOURS[1:], step="post", linewidth=0
-        )
-        axes.set(ylim=(0, 1), xlim=(0, own.arm.job.episodes), ylabel="share of steps")
-        axes.set_title(short_label(own.arm.label), loc="left", fontsize=9, fontweight="bold")
-        _shorten_ticks(axes)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.legend(
-            areas, [short_label(name) for name, _ in bands], loc="center left", bbox_to_anchor=(1, 0.5), fontsize=7
-        )
-    panels[-1].set_xlabel("episode")
-    return figure
+def _near_the_best(axes: Axes, panel: Panel) -> None:
+    """The range in which the better methods end, with room below for their way there."""
+    _with_optimum(axes, panel)
+    ranked = sorted((curve for _, curve in panel), key=lambda curve: -curve.mean[-1])
+    optima = [own.optimum for own, _ in panel if own.optimum is not None]
+    top = max([ranked[0].high[-1], *(curve.mean.max() for curve in ranked), *optima])
+    rise = top - min(curve.mean.min() for curve in ranked)
+    better = [c for place, c in enumerate(ranked) if 2 * place <= len(ranked) or top - c.mean[-1] < _CLOSE * rise]
+    if (span := min(1.4 * (top - min(curve.low[-1] for curve in better)), 1.05 * rise)) > _FLAT * abs(top):
+        axes.set_ylim(top - span, top + 0.1 * span)
 
 
-def _shorten_ticks(axes: Axes) -> None:
-    for axis in (axes.xaxis, axes.yaxis):
-        if np.abs(axis.get_view_interval()).max() >= 10_000:
-            axis.set_major_formatter(EngFormatter(sep=""))
-
-
-def short_label(text: str) -> str:
-    return printable(text if len(text) <= 44 else text[:43] + "…")
+def _logarithmic(axes: Axes, panel: Panel) -> None:
+    """Luck can make a regret negative, so the axis starts somewhat below the least that any method ends with."""
+    if finals := [curve.mean[-1] for _, curve in panel if curve.mean[-1] > 0]:
+        most = max(np.max(curve.high) for _, curve in panel)
+        axes.set(yscale="log", ylim=(max(min(finals), most / 1e6) / 4, 1.3 * most))

@@ -1,10 +1,8 @@
-"""States, tasks, domains and runs as HTML, for Jupyter."""
+"""States, tasks, domains, runs and results as HTML, for Jupyter."""
 
 from collections.abc import Iterable
 from html import escape
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.runtime.state import State
@@ -17,16 +15,17 @@ if TYPE_CHECKING:
     from oomdp_lang.runtime.domain import Domain
 
 _LISTED_ACTIONS = 12
-_POINTS = 500
 
 
 def state_html(state: State) -> str:
+    """Its picture and its values."""
     scene = painter_of(state.task).scene
     facts = scene.object_facts(state, scene.changing)
     return _card(_image(state), [(fact.name, fact.text) for fact in facts])
 
 
 def task_html(task: Task) -> str:
+    """Its picture, actions and settings."""
     count = task.action_count
     actions = [str(task.action_space.at(index)) for index in range(min(count, _LISTED_ACTIONS))]
     rows = {
@@ -40,20 +39,23 @@ def task_html(task: Task) -> str:
 
 
 def domain_html(domain: "Domain") -> str:
+    """Its tasks and experiments."""
     rows = [("domain", domain.name), *((f"task {name}", domain.task(name).signature) for name in domain.tasks)]
     return _card(_image(domain.task()), [*rows, ("experiments", ", ".join(domain.experiments) or "none")])
 
 
 def run_html(run: "Run") -> str:
+    """Its learning curve."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     from oomdp_lang.experiment.measures import WINDOW, share_of
     from oomdp_lang.experiment.statistics import moving_mean
-    from oomdp_lang.report.figures import STYLE, render
+    from oomdp_lang.report.curves import sampled
+    from oomdp_lang.view.plots import STYLE, render
 
     count, window = len(run.returns), share_of(len(run.returns), WINDOW)
-    episodes = np.unique(np.linspace(window - 1, count - 1, _POINTS).astype(int))
+    episodes = sampled(window - 1, count)
     with rc_context(STYLE):
         figure = Figure(figsize=(4.4, 2.6), layout="constrained")
         axes = figure.subplots()
@@ -74,10 +76,17 @@ def run_html(run: "Run") -> str:
 
 
 def results_html(results: "Results") -> str:
-    """An experiment's tables."""
-    from oomdp_lang.report.page import tables
+    """An experiment's tables, and its main figures."""
+    from oomdp_lang.report.figures import figures
+    from oomdp_lang.report.page import table, tables
+    from oomdp_lang.report.tables import notes, source_table
+    from oomdp_lang.view.plots import render
 
-    return tables(results)
+    drawings = figures(results, ("returns", "regret_log", "greedy", "sweeps", "basis"))
+    images = "".join(Picture(render(drawing.figure, "png"), "png").html(most_width=36) for drawing in drawings)
+    sources = table(source_table(results), "numbers") if any(s.measures for s in results.sources) else ""
+    text = f"<p>{escape(results.title)}: {results.plan.size}</p>{sources}{tables(results)}"
+    return _flowing(f"<div>{text}<p><small>{escape(' '.join(notes(results)))}</small></p></div>{images}")
 
 
 def _image(subject: State | Task) -> str:
@@ -91,6 +100,10 @@ def _image(subject: State | Task) -> str:
 def _card(image: str, rows: Iterable[tuple[str, object]]) -> str:
     left = 'style="text-align: left"'
     cells = "".join(f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(str(v))}</td></tr>" for name, v in rows)
+    return _flowing(f"{image}<table>{cells}</table>")
+
+
+def _flowing(content: str) -> str:
     style = "display: flex; flex-wrap: wrap; gap: 1em; align-items: flex-start"
     # The classes keep MathJax from reading a `$` as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{image}<table>{cells}</table></div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{content}</div>'

@@ -25,6 +25,7 @@ pre { background: #f5f5f5; padding: 1rem; overflow-x: auto }
 
 
 def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
+    """The page. The pictures are captions and PNG files."""
     plan, methods = results.plan, results.methods
     sources = [
         [label, use.name, use.reason, f"{own.share_of_steps(use.steps):.1%}"]
@@ -48,9 +49,9 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
             ),
             "</div>",
             "<h2>Sources</h2>" * bool(sources),
-            f"{_table(source_table(results), 'numbers')}<p class=note>{_SOURCE_NOTE}</p>" * bool(results.sources),
-            _table([["method", "source", "use", "share of steps"], *sources]) * bool(sources),
-            f"<h2>Settings</h2>{_table([['method', 'parameters'], *settings])}",
+            f"{table(source_table(results), 'numbers')}<p class=note>{_SOURCE_NOTE}</p>" * bool(results.sources),
+            table([["method", "source", "use", "share of steps"], *sources]) * bool(sources),
+            f"<h2>Settings</h2>{table([['method', 'parameters'], *settings])}",
             f"<p class=note>{escape(', '.join(f'{name} {number}' for name, number in versions().items()))}. "
             "To run this again: <code>oomdp-run manifest.json</code></p>",
             *(
@@ -63,10 +64,12 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
 
 
 def tables(results: Results) -> str:
-    return "<br>".join(_table(rows, "numbers") for rows in method_tables(results))
+    """Those of the methods."""
+    return "<br>".join(table(rows, "numbers") for rows in method_tables(results))
 
 
-def _table(rows: Sequence[Sequence[str]], kind: str = "") -> str:
+def table(rows: Sequence[Sequence[str]], kind: str = "") -> str:
+    """The first row is the header."""
     lines = (
         "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
         for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)

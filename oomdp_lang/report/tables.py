@@ -96,6 +96,7 @@ def _curve_notes(results: Results) -> list[str]:
     found = [f"Jumpstart and final return are over the first {EARLY:.0%} and the last {LATE:.0%} of the {job.unit}s."]
     if thresholds := list(dict.fromkeys(f"{own.threshold:,.6g}" for own in methods if own.threshold is not None)):
         listed = ", ".join(thresholds[:_LISTED_THRESHOLDS] + ["…"] * (len(thresholds) > _LISTED_THRESHOLDS))
+        listed = f"{listed} by point" if thresholds[1:] else listed
         found.append(f"The threshold is a return of {listed}, over {WINDOW:.0%} of the {job.unit}s and from then on.")
     if any(own.threshold is None for own in methods):
         found.append(

@@ -10,6 +10,7 @@ from oomdp_lang.model import ir, types
 from oomdp_lang.model.likeness import are_alike, cells_read, cells_written, moves_alike
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.planning.graph import Progress, explore
+from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.alignment import Alignment, state_misfit
@@ -79,7 +80,7 @@ class Comparison:
 
 
 def compare(
-    source: Task, target: Task, max_states: int = limits.STATES, progress: Progress = lambda _: None
+    source: Task, target: Task, max_states: int = limits.STATES, progress: Progress = show_progress
 ) -> Comparison:
     """Reads the models, and lists the states of both tasks only for what those leave open."""
     for task in (source, target):

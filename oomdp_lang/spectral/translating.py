@@ -12,6 +12,7 @@ from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING
 from oomdp_lang.planning.graph import Progress, explore
+from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import address
 from oomdp_lang.runtime.rows import call_on_rows
 from oomdp_lang.runtime.task import Task
@@ -32,7 +33,7 @@ def translate(
     mapping: str | Path | Mapping[str, Any],
     *,
     max_states: int = limits.STATES,
-    progress: Progress = lambda _: None,
+    progress: Progress = show_progress,
 ) -> Learned:
     """Reads each reachable state of the target through a mapping: a TOML file, or a dict of the same form."""
     expect(learned, Policy | Basis, "a policy or a basis")

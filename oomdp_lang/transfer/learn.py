@@ -17,6 +17,7 @@ from oomdp_lang.learning.td import new_rule
 from oomdp_lang.learning.usage import OptionUse, new_option_use
 from oomdp_lang.methods.arguments import check_taken, learner_of, parameters_of
 from oomdp_lang.model.vocabulary import WITHOUT_SOURCES
+from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
@@ -49,7 +50,7 @@ def learn(
     steps: int | None = None,
     learner: str | None = None,
     mappings: Sequence[Mapping] = (),
-    progress: Callable[[int], None] = lambda spent: None,
+    progress: Callable[[int], None] = lambda spent: show_progress(f"learning: {spent:,} of the budget spent"),
     checkpoints: Sequence[int] = (),
     at_checkpoint: Callable[[Policy], None] = lambda policy: None,
     **parameters: float | None,

@@ -14,11 +14,11 @@ from matplotlib.ticker import MaxNLocator
 from oomdp_lang.model import types
 from oomdp_lang.model.view_defaults import actor_of
 from oomdp_lang.model.view_styles import SERIES
-from oomdp_lang.report.figures import STYLE
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.view.board import MARGIN
 from oomdp_lang.view.canvas import INK
 from oomdp_lang.view.pictures import painter_of
+from oomdp_lang.view.plots import STYLE
 from oomdp_lang.view.scene import shortened
 from oomdp_lang.view.sweeps import Axis, Sweep
 

@@ -35,7 +35,7 @@ class Maps:
         self._picture(Path(path).suffix.lower()[1:]).save(path, overwrite)
 
     def _picture(self, form: str) -> Picture:
-        from oomdp_lang.report.figures import render
+        from oomdp_lang.view.plots import render
 
         return Picture(render(self.figure, form), form)
 

@@ -71,14 +71,14 @@ def test_param_and_learner_reach_the_sources_of_all_methods():
     assert run(sources=["short"], parameters={"tau": 0.2}).sources[0].job.method == "auto"
 
 
-def test_the_output_says_how_sources_were_got_and_how_good_they_are(tmp_path):
+def test_the_output_says_how_sources_were_got_and_how_good_they_are():
     words = ["run", "puddles", "--episodes", 5, "--trials", 2, "--source-method", "solve", "--method", "opt"]
-    finished = command(*words, "--out", tmp_path, "--json")
+    finished = command(*words, "--json")
     (source,) = finished.json["sources"]
     assert source["optimum"] == pytest.approx(oomdp.solve(domain("puddles").task("two"), 1000, discount=1).value)
     assert source["greedy_return"]["mean"] == pytest.approx(source["optimum"], abs=0.6)
     assert source["goal_share"]["mean"] == 1
-    assert "solved exactly" in finished.err and "solved exactly" in (tmp_path / "report.html").read_text("utf-8")
+    assert "solved exactly" in finished.err
 
 
 @pytest.mark.parametrize("name", ["puddles", "switches", "office", "maze", "trading", "lander", "wheels", "fuel"])

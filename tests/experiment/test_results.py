@@ -44,7 +44,8 @@ def test_the_folder_has_figures_policies_and_a_page_that_needs_no_other_file(kep
     assert (out / "figures" / "sources.pdf").read_bytes().startswith(b"%PDF")
     assert oomdp.load_policy(out / "policies" / "opt.policy").task == domain("puddles").task()
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert page.count('src="') == page.count('src="data:') == 5
+    assert page.count('src="') == page.count('src="data:') == len(list(out.glob("figures/*.png")))
+    assert "auto, 60 episodes" in page
 
 
 def test_the_manifest_reruns_it(kept):

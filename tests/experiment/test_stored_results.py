@@ -6,6 +6,9 @@ import shutil
 import pytest
 from helpers import CASES, command
 
+from oomdp_lang.report import outputs
+from oomdp_lang.report.figures import figures
+
 STORED = CASES / "stored"
 REDEFINED = ("threshold", "time_to_threshold", "trials_short_of_threshold", "p_value")
 
@@ -37,8 +40,9 @@ def test_a_manifest_runs_again_as_it_was_planned():
     }
 
 
-def test_trials_without_scores_give_a_table_without_them(tmp_path):
+def test_trials_without_scores_give_a_table_without_them(tmp_path, monkeypatch):
     folder = shutil.copytree(STORED / "results-1", tmp_path / "results")
+    monkeypatch.setattr(outputs, "figures", lambda results: figures(results, ["returns"]))
     finished = command("run", folder, "--out", folder, "--json")
     assert [len(own["returns"][0]) for own in finished.json["methods"].values()] == [5, 5]
     assert finished.json["methods"]["opt"]["sources"][0]["name"] == "two"

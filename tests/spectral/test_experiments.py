@@ -32,7 +32,7 @@ def test_each_method_takes_its_own_kind_from_a_library(tmp_path):
     settings = {"task": "twelve", "trials": 1, "episodes": 20}
     results = oomdp.run_experiment(rooms, methods=["opt", "rtpi"], library=tmp_path, **settings)
     assert [[source.name for source in arm.job.sources] for arm in results.plan.arms] == [["behaviour"], ["functions"]]
-    assert results._repr_html_().count("<table") == 2
+    assert results._repr_html_().count("<table") == 3  # the sources, and each kind of method
     assert list(oomdp.run_experiment(rooms, sources=[saved], **settings).methods) == ["rpi", "rtpi"]
     assert "is a basis, but" in command("run", "one_room", "--from", saved, "--method", "opt").err
 
