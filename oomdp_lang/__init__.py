@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from oomdp_lang.errors import OomdpError as OomdpError
     from oomdp_lang.experiment.running import run_experiment as run_experiment
     from oomdp_lang.learning.run import Run as Run
+    from oomdp_lang.methods.auto.settings import AutoSettings as AutoSettings
     from oomdp_lang.model.signature import Signature as Signature
     from oomdp_lang.planning.graph import StateGraph as StateGraph
     from oomdp_lang.planning.graph import explore as explore
@@ -56,6 +57,7 @@ _HOMES = {
     "spectral.translating": ("translate",),
     "experiment.running": ("run_experiment",),
     "learning.run": ("Run",),
+    "methods.auto.settings": ("AutoSettings",),
     "values.policy": ("Policy",),
     "errors": ("OomdpError",),
     "syntax.diagnostics": ("CheckError",),

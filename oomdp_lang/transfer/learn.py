@@ -16,13 +16,14 @@ from oomdp_lang.learning.run import Run
 from oomdp_lang.learning.td import new_rule
 from oomdp_lang.learning.usage import OptionUse, new_option_use
 from oomdp_lang.methods.arguments import check_taken, learner_of, parameters_of
+from oomdp_lang.methods.auto.build import new_auto
+from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.model.vocabulary import WITHOUT_SOURCES
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.transfer.adviser import Manner
-from oomdp_lang.transfer.auto import new_auto
 from oomdp_lang.transfer.baselines import IntraOptionLearning, policy_reuse
 from oomdp_lang.transfer.mappings import Mapping
 from oomdp_lang.transfer.tops import Source, map_sources, option_families, source_uses, top_parameters
@@ -53,12 +54,14 @@ def learn(
     progress: Callable[[int], None] = lambda spent: show_progress(f"learning: {spent:,} of the budget spent"),
     checkpoints: Sequence[int] = (),
     at_checkpoint: Callable[[Policy], None] = lambda policy: None,
+    settings: AutoSettings | None = None,
     **parameters: float | None,
 ) -> Run:
     """Learns a task, reusing the policies of source tasks.
 
     The budget is so many `episodes` (1,000 by default), or else so many `steps`. In that unit, `progress` is told what
     is spent, and at each of the `checkpoints` before the end `at_checkpoint` gets the greedy policy so far.
+    `settings` are those of `auto`.
     """
     _check_task(task)
     sources = _listed(sources, Policy, "a source is a policy, such as `learn(task).policy`")
@@ -73,8 +76,11 @@ def learn(
     episodes, steps = _budget(episodes, steps)
     given = checked_parameters(parameters)
     check_taken(task, method, learner, given)
+    if settings is not None and (method != "auto" or not isinstance(settings, AutoSettings)):
+        raise OomdpError("`settings` must be an `AutoSettings`, and only the method `auto` takes them")
+    settings = settings or AutoSettings()
     mapped = map_sources([] if method == "scratch" else sources, task, list(mappings), method)
-    used = _parameters(method, learner, given, task, mapped)
+    used = _parameters(method, learner, given, task, mapped, settings)
 
     streams = seed_sequence(seed)
     simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)), steps)
@@ -85,16 +91,15 @@ def learn(
     options = gather_options(families, estimates)
     use = new_option_use(episodes, len(options.objects))
 
-    def run(rule: Method, store: Any) -> np.ndarray:
+    def run(rule: Method, store: Any, *at_pause: Callable[[], int]) -> np.ndarray:
         def show_policy() -> None:
             at_checkpoint(Policy(task, store.frozen(), Experience(task.horizon)))
 
-        return drive(task, simulation, rule, store, progress, checkpoints, show_policy)
+        return drive(task, simulation, rule, store, progress, checkpoints, show_policy, *at_pause)
 
     if method == "auto":
-        kept = [source.policy for source in mapped if len(source.chosen)]
-        auto = new_auto(task, simulation, kept, options, use, used, generator)
-        log = run(auto.method, auto)
+        auto = new_auto(task, simulation, mapped, options, use, used, settings, generator)
+        log = run(auto.method, auto, auto.refit)
         used, store = {"q0": float(f"{auto.untried_value:.4g}")} | used, auto.finish()
     else:
         store = _store(task, options, simulation.context, used.get("q0", 0.0), generator)
@@ -148,11 +153,17 @@ def _budget(episodes: Any, steps: Any) -> tuple[int, int]:
     return (min(100 * int(steps), limits.EPISODES), int(steps)) if steps else (int(episodes or 1000), 0)
 
 
-def _parameters(method: str, learner: str, given: Parameters, task: Task, sources: list[Source]) -> Parameters:
+def _parameters(
+    method: str, learner: str, given: Parameters, task: Task, sources: list[Source], settings: AutoSettings
+) -> Parameters:
     """Those that the method uses."""
     if method == "auto":
         # Features answer for any state, but where they were hardly updated the answer is noise.
-        familiar = {"v": 10.0} if {source.policy.values.kind for source in sources} == {"features"} else {}
+        familiar = (
+            {"v": float(settings.least_frequency)}
+            if {source.policy.values.kind for source in sources} == {"features"}
+            else {}
+        )
         return familiar | given
     shared = learning_parameters(given, task, learner)
     if method in ("opt", "opt_one"):

@@ -26,8 +26,7 @@ def test_a_value_is_the_mean_over_the_outcomes_seen():
     task = task_of("""class D { face: int[0..40] = 0, done: bool = false } object d: D terminal d.done discount 1
     action go { if d.face == 0 { d.face = choose(1..40) } else { reward d.face; d.done = true } }""")
     run = oomdp.learn(task, episodes=20_000, seed=0)
-    error = run.returns.std() / np.sqrt(len(run.returns))
-    assert run.policy.value(task.reset(0)) == pytest.approx(run.returns.mean() - 1.5 * error, abs=0.2 * error)
+    assert run.policy.value(task.reset(0)) == pytest.approx(run.returns.mean(), rel=1e-6)
 
 
 def test_a_door_that_stuck_at_the_first_try_is_tried_again():

@@ -1,0 +1,123 @@
+"""The empirical model of a table: the maximum-likelihood MDP of the steps seen (certainty equivalence; Kumar 1985).
+
+    P(s' | s, a) = n(s, a, s') / n(s, a),    R(s, a, s') = the mean reward of those steps
+
+Each distinct outcome is kept once, in two linked lists: that of its state-action pair, and that of its next state.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.native.index import Index, enter, index_of
+from oomdp_lang.native.kernel import helper
+from oomdp_lang.values.weights import CLOSED, NO_SPOT
+
+END = -1
+"""Of a linked list."""
+ILLEGAL = -1
+"""In place of a pair's tries."""
+_FIRST_OUTCOMES = 2**12
+
+
+def record_type(reals: str, integers: str = "", short: str = "") -> np.dtype:
+    """A record with these fields of doubles, 64-bit ints and 32-bit ints."""
+    kinds = zip((reals, integers, short), ("f8", "i8", "i4"), strict=True)
+    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
+
+
+_STATE = record_type("prior", "visits", "arrival untried")
+_PAIR = record_type("advantage reward_squares variance", "tries stays", "outcome")
+"""The squares are those of the rewards about their outcomes' means. Stays are tries that did not leave the state."""
+_OUTCOME = record_type("reward", "count", "row next_row sibling other_arrival")
+_ACTION = record_type("repeats surprises surprise_rate variance")
+_TOTALS = record_type("", "rows untried tried")
+
+
+class EmpiricalModel(NamedTuple):
+    """States and pairs also hold their prior, V₀ and A₀. Actions hold what is pooled over all states."""
+
+    totals: np.ndarray
+    states: np.ndarray
+    pairs: np.ndarray
+    actions: np.ndarray
+    outcomes: np.ndarray
+    numbering: Index
+    """Of the outcomes."""
+
+
+def new_model(actions: int) -> EmpiricalModel:
+    """A model with no room yet."""
+    parts = np.zeros(0, _STATE), np.zeros((0, actions), _PAIR), np.zeros(actions, _ACTION), np.zeros(0, _OUTCOME)
+    return EmpiricalModel(np.zeros(1, _TOTALS), *parts, index_of(np.zeros((0, 1), np.int64)))
+
+
+def with_room(model: EmpiricalModel, rows: int) -> EmpiricalModel:
+    """The model with room for so many states, and for one more outcome."""
+    used = int(model.numbering.size[0])
+    if used == len(model.outcomes):
+        room = max(_FIRST_OUTCOMES, 2 * used)
+        model = model._replace(
+            outcomes=lengthened(model.outcomes, room), numbering=index_of(model.numbering.keys[:used], room)
+        )
+    return model._replace(states=lengthened(model.states, rows), pairs=lengthened(model.pairs, rows))
+
+
+def lengthened(array: np.ndarray, length: int) -> np.ndarray:
+    """The array, filled up with zeros to this length."""
+    if len(array) == length:
+        return array
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer.reshape(-1).view(np.uint8)[: array.nbytes] = array.reshape(-1).view(np.uint8)  # Records copy slowly.
+    return longer
+
+
+@helper
+def add_state(model: EmpiricalModel, row: int, values: np.ndarray) -> None:
+    """Adds the next state. Its values say which actions are legal."""
+    model.totals[0].rows, model.states[row].arrival = row + 1, END
+    for action in range(model.pairs.shape[1]):
+        pair = model.pairs[row, action]
+        pair.outcome, pair.tries = END, ILLEGAL if values[action] == CLOSED else 0
+        model.states[row].untried += values[action] != CLOSED
+    model.totals[0].untried += model.states[row].untried
+
+
+@helper
+def add_step(model: EmpiricalModel, row: int, action: int, reward: float, next_row: int) -> None:
+    """Counts a step. A repeated try is a surprise as far as the earlier ones went otherwise."""
+    pair, totals = model.pairs[np.uint64(row), np.uint64(action)], model.totals[0]
+    outcome = model.outcomes[np.uint64(_outcome(model, row, action, next_row))]
+    if pair.tries:
+        # Later tries weigh less, so that a few much-tried pairs do not speak for all.
+        pooled, weight = model.actions[np.uint64(action)], 1 / pair.tries
+        pooled.repeats += weight
+        if outcome.count != pair.tries or reward != outcome.reward:
+            pooled.surprises += weight * (1 - weight * outcome.count * (reward == outcome.reward))
+    else:
+        totals.tried, totals.untried = totals.tried + 1, totals.untried - 1
+        model.states[np.uint64(row)].untried -= 1
+    outcome.count += 1
+    pair.tries += 1
+    pair.stays += next_row == row
+    model.states[np.uint64(row)].visits += 1
+    if reward != outcome.reward:
+        error = reward - outcome.reward
+        outcome.reward += error / outcome.count
+        pair.reward_squares += error * (reward - outcome.reward)
+
+
+@helper
+def _outcome(model: EmpiricalModel, row: int, action: int, next_row: int) -> int:
+    pair, index = model.pairs[np.uint64(row), np.uint64(action)], model.numbering
+    if pair.outcome != END and model.outcomes[np.uint64(pair.outcome)].next_row == next_row:
+        return pair.outcome
+    known = index.size[0]
+    index.keys[known, 0] = (row * model.pairs.shape[1] + action << 32) + next_row
+    number = enter(index, index.keys[known])
+    if number == known:
+        outcome = model.outcomes[number]
+        outcome.row, outcome.next_row, outcome.sibling, pair.outcome = row, next_row, pair.outcome, number
+        if next_row != NO_SPOT:
+            outcome.other_arrival, model.states[next_row].arrival = model.states[next_row].arrival, number
+    return number

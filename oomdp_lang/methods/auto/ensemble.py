@@ -1,0 +1,159 @@
+"""The source ensemble: every mapped source rates a state's actions, and the ratings give the prior's regressors.
+
+A mapped source m is a source policy with one object mapping (MacGlashan 2013, chapter 3). Its values are standardised,
+
+    z_m(s, a) = (Q_m(map(s), a) − the source's median state value) / the source's action gap,
+
+so no regressor has the unit of a source's rewards. With d = z_m(s, a) − max z_m(s, ·), an action's loss is d / (1 − d).
+That lies between −1 and 0, so an entry that still holds its initial value counts only as "worse".
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.transfer.adviser import FINISHED
+from oomdp_lang.values.options import Options, advice_for_chosen, choose_images, take_estimate
+from oomdp_lang.values.weights import CLOSED
+
+CONSTANT, MEAN_VALUE, BEST_VALUE, WORST_VALUE, FINISHED_SHARE, SILENT_SHARE, STATE_REGRESSORS = range(7)
+MEAN_LOSS, FULL_LOSS, VOTES, LOSS_AT_BEST, LOSS_AT_WORST, LEAST_LOSS, UNRATED, ACTION_REGRESSORS = range(8)
+"""After the regressors of the whole ensemble, each mapped source has one of its own."""
+
+SCALE = np.dtype([(name, "f8") for name in ("median", "gap", "low", "high")])
+"""Of a source's state values. The lowest and the highest are standardised."""
+
+
+class Ensemble(NamedTuple):
+    """The mapped sources, and the regressors of the state that was read last."""
+
+    options: Options
+    members: np.ndarray
+    """The options that are still asked."""
+    scales: np.ndarray
+    """By member."""
+    state: np.ndarray
+    actions: np.ndarray
+    extremes: np.ndarray
+    """By action, its highest and its lowest rating."""
+
+
+def new_ensemble(options: Options, members: np.ndarray, scales: np.ndarray, actions: int) -> Ensemble:
+    """The ensemble of these options."""
+    size = len(members)
+    regressors = np.ones(STATE_REGRESSORS + size if size else 1), np.zeros((actions, ACTION_REGRESSORS + size))
+    return Ensemble(options, members, scales, *regressors, np.zeros((actions, 2)))
+
+
+def new_ratings(rows: int, members: int, actions: int) -> np.ndarray:
+    """By state and member: z of each action, and then whether the member's own task is finished there."""
+    return np.empty((rows, members, actions + 1), np.float32)
+
+
+@helper
+def rate(ensemble: Ensemble, store: Any, state: np.ndarray, order: np.ndarray, ratings: np.ndarray) -> None:
+    """Rates the actions of the store's latest state, which numbers the objects in this order."""
+    options, actions = ensemble.options, len(store.mask)
+    for member in range(len(ensemble.members)):
+        option, scale = ensemble.members[member], ensemble.scales[member]
+        choose_images(options, options.objects[option], order)
+        ratings[member, actions] = advice_for_chosen(options, option, state, store.mask) == FINISHED
+        for action in range(actions):
+            ratings[member, action] = CLOSED
+        for action in range(actions):
+            value = take_estimate(options.estimates, action, CLOSED)
+            if value != CLOSED:
+                choice = np.uint64(store.choice_of(action))
+                z = min(max((value - scale.median) / scale.gap, -1e30), 1e30)
+                ratings[member, choice] = max(ratings[member, choice], z)
+
+
+@helper
+def favours(ratings: np.ndarray, action: int) -> bool:
+    """Whether one member's ratings put this action first."""
+    for other in range(len(ratings) - 1):
+        if ratings[other] > ratings[action]:
+            return False
+    return ratings[action] != CLOSED
+
+
+@helper
+def _squashed(loss: float) -> float:
+    return loss / (1 - loss)
+
+
+@helper
+def read_regressors(ensemble: Ensemble, ratings: np.ndarray) -> None:
+    """Sets the ensemble's regressors from one state's ratings."""
+    sums, extremes, members, actions = ensemble.actions, ensemble.extremes, len(ratings), len(ensemble.actions)
+    speakers, finished, total, highest, lowest = 0, 0, 0.0, CLOSED, np.inf
+    for action in range(actions):
+        sums[action, MEAN_LOSS] = sums[action, FULL_LOSS] = sums[action, VOTES] = sums[action, UNRATED] = 0.0
+        sums[action, LEAST_LOSS], extremes[action, 0], extremes[action, 1] = -1.0, CLOSED, np.inf
+    for member in range(members):
+        best, worst, scale = CLOSED, np.inf, ensemble.scales[member]
+        span = max(1.0, scale.high - scale.low)
+        for action in range(actions):
+            rating = ratings[member, action]
+            best, worst = max(best, rating), worst if rating == CLOSED else min(worst, rating)
+        value = scale.high / span if ratings[member, actions] else 0.0
+        if best != CLOSED:
+            value = min(max(best, scale.low), scale.high) / span
+            speakers, highest, lowest = speakers + 1, max(highest, value), min(lowest, value)
+        ensemble.state[STATE_REGRESSORS + member], total = value, total + value
+        finished += ratings[member, actions] != 0
+        for action in range(actions):
+            rating, loss = ratings[member, action], -0.25
+            if rating != CLOSED:
+                loss = _squashed(rating - best)
+                sums[action, MEAN_LOSS] += loss
+                sums[action, FULL_LOSS] += max((rating - best) / span, -1.0) * 3
+                sums[action, VOTES] += best - rating <= 0.03 * min(best - worst, 1.0)
+                sums[action, UNRATED] += 1
+                sums[action, LEAST_LOSS] = max(sums[action, LEAST_LOSS], loss)
+                extremes[action, 0] = max(extremes[action, 0], rating)
+                extremes[action, 1] = min(extremes[action, 1], rating)
+            sums[action, ACTION_REGRESSORS + member] = loss
+    state = ensemble.state
+    state[MEAN_VALUE] = total / members
+    state[BEST_VALUE], state[WORST_VALUE] = (highest, lowest) if speakers else (total / members, total / members)
+    state[FINISHED_SHARE], state[SILENT_SHARE] = finished / members, (members - speakers - finished) / members
+    _compare_actions(ensemble, speakers)
+
+
+@helper
+def _compare_actions(ensemble: Ensemble, speakers: int) -> None:
+    """Turns the sums over the members into the regressors of the whole ensemble."""
+    sums, extremes, at_best, at_worst = ensemble.actions, ensemble.extremes, CLOSED, CLOSED
+    for action in range(len(sums)):
+        if sums[action, UNRATED]:
+            at_best, at_worst = max(at_best, extremes[action, 0]), max(at_worst, extremes[action, 1])
+    for action in range(len(sums)):
+        own, raters = sums[action], sums[action, UNRATED]
+        own[UNRATED] = not raters
+        if raters:
+            own[MEAN_LOSS], own[VOTES] = own[MEAN_LOSS] / raters, own[VOTES] / speakers
+            own[FULL_LOSS] /= raters
+            own[LOSS_AT_BEST] = _squashed(extremes[action, 0] - at_best)
+            own[LOSS_AT_WORST] = _squashed(extremes[action, 1] - at_worst)
+        else:
+            own[MEAN_LOSS] = own[LOSS_AT_BEST] = own[LOSS_AT_WORST] = own[LEAST_LOSS] = -0.5
+
+
+def regressors_of(ensemble: Ensemble, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The state regressors and the action regressors of many states."""
+    found = np.ones((len(ratings), len(ensemble.state))), np.zeros((len(ratings), *ensemble.actions.shape))
+    _read_all(ensemble, ratings, *found)
+    return found
+
+
+@kernel
+def _read_all(ensemble: Ensemble, ratings: np.ndarray, of_states: np.ndarray, of_actions: np.ndarray) -> None:
+    for row in range(len(ratings)):
+        read_regressors(ensemble, ratings[row])
+        for number in range(of_states.shape[1]):
+            of_states[row, number] = ensemble.state[number]
+        for action in range(of_actions.shape[1]):
+            for number in range(of_actions.shape[2]):
+                of_actions[row, action, number] = ensemble.actions[action, number]

@@ -1,0 +1,138 @@
+"""Fits the prior by ridge regression (Hoerl and Kennard 1970) on winsorised targets.
+
+    w = argmin Σ_s (V(s) − w · φ(s))² + state_ridge · |w|²
+    u = argmin Σ_s,a (Q(s, a) − u · ψ(s, a) − c_s)² + action_ridge · |u − u₀|²
+
+The sums are over tried actions, and each state has an intercept c_s of its own. The residual deviations σ_V and σ_A say
+how much there is to explore: a good source leaves little, and a useless one as much as no source.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.learning.driver import LARGEST_VALUE
+from oomdp_lang.methods.auto import ensemble as regressor
+from oomdp_lang.methods.auto.ensemble import new_ensemble, regressors_of
+from oomdp_lang.methods.auto.prior import Prior, new_prior
+from oomdp_lang.methods.auto.settings import AutoSettings
+from oomdp_lang.syntax.diagnostics import OomdpError
+from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.weights import CLOSED
+
+_MOST_NUMBERS = 2**23
+_ROUNDING = 1e-6
+"""Values that differ by less than this share are equal."""
+
+
+class Deviations(NamedTuple):
+    """σ_V and σ_A."""
+
+    of_states: float = 0.0
+    of_actions: float = 0.0
+
+
+def typical_size(numbers: np.ndarray) -> float:
+    """The median size of those that are not 0. It takes no notice of a few huge ones."""
+    sizes = np.abs(numbers[numbers != 0])
+    return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0.0
+
+
+def scale_of(source: Policy, settings: AutoSettings) -> tuple[float, float, float, float]:
+    """A source's median state value and action gap, and its lowest and highest value in those terms."""
+    rows = np.flatnonzero(source.values.frequencies)
+    q = source.values.q[rows[:: 1 + len(rows) // int(1 + settings.sampled_states)]]
+    q = q[(q > CLOSED).any(axis=1)]
+    if not len(q):
+        return 0.0, 1.0, 0.0, 0.0
+    values = q.max(axis=1, keepdims=True)
+    gaps = (values - q)[(q > CLOSED) & (values - q > _ROUNDING * np.abs(values))]
+    low, median, high = np.quantile(values, [0.02, 0.5, 1]).tolist()
+    gap = float(np.quantile(gaps, settings.gap_quantile)) if len(gaps) else max(high - low, abs(median)) or 1.0
+    return median, gap, (low - median) / gap, (high - median) / gap
+
+
+def trust_order(prior: Prior, unit: float, settings: AutoSettings) -> None:
+    """Sets u to u₀: the sources' order of the actions, with a loss of about one unit for those they dislike."""
+    if len(prior.agreement):
+        prior.action_weights[:] = 0.0
+        prior.action_weights[regressor.MEAN_LOSS] = 2 * settings.prior_trust * unit
+
+
+def fit(prior: Prior, ratings: np.ndarray, q: np.ndarray, reward_size: float, settings: AutoSettings) -> Deviations:
+    """Sets the weights from a sample of states. Each has a tried action; the others are worth minus infinity."""
+    stride = 1 + len(q) * prior.ensemble.actions.size // _MOST_NUMBERS
+    ratings, q = ratings[::stride].copy(), q[::stride]
+    values, is_compared = q.max(axis=1), (q > CLOSED).sum(axis=1) >= 2
+    if not np.abs(values).max() < LARGEST_VALUE:
+        raise OomdpError("the values diverged; lower `alpha`, or scale the rewards down")
+    is_tried = q[is_compared] > CLOSED
+    losses = _winsorised(np.where(is_tried, q[is_compared] - values[is_compared, None], 0.0), 0.0, settings)
+    unit = typical_size(losses) or reward_size
+    losses = _within_states(losses[:, :, None], is_tried)[:, 0]
+    values = _winsorised(values, float(np.quantile(values, 0.5, method="lower")), settings)
+    prior.state_weights[regressor.CONSTANT] = mean = values.mean()
+    values = values - mean
+    value_errors, loss_errors, comparisons = values, losses, len(losses) - len(is_tried)
+    if len(prior.agreement):
+        of_states, of_actions = regressors_of(prior.ensemble, ratings)
+        of_states = of_states[:, 1 : len(prior.state_weights)]
+        centre = of_states.mean(axis=0)
+        prior.state_weights[1:] = 0.0
+        value_errors = _ridge(
+            of_states - centre, values, prior.state_weights[1:], settings.state_ridge, len(values) - 1, settings.stein
+        )
+        prior.state_weights[regressor.CONSTANT] -= centre @ prior.state_weights[1:]
+        of_actions = _within_states(of_actions[is_compared], is_tried)
+        if losses.any():
+            own = of_actions[:, regressor.ACTION_REGRESSORS :]
+            prior.agreement[:] = losses @ own / np.linalg.norm(losses) / (np.linalg.norm(own, axis=0) + _ROUNDING)
+        trust_order(prior, unit, settings)
+        of_actions = of_actions[:, : len(prior.action_weights)]
+        loss_errors = _ridge(
+            of_actions, losses, prior.action_weights, settings.action_ridge, comparisons, settings.stein
+        )
+    return Deviations(
+        _deviation(value_errors, values, len(values), settings), _deviation(loss_errors, losses, comparisons, settings)
+    )
+
+
+def _winsorised(numbers: np.ndarray, centre: float, settings: AutoSettings) -> np.ndarray:
+    limit = settings.outlier_limit * typical_size(numbers - centre)
+    return np.clip(numbers, centre - limit, centre + limit)
+
+
+def _within_states(numbers: np.ndarray, is_tried: np.ndarray) -> np.ndarray:
+    """For each tried action, how its numbers differ from their mean over its state's tried actions."""
+    shares = is_tried / is_tried.sum(axis=1, keepdims=True)
+    return (numbers - shares[:, None, :] @ numbers)[is_tried]
+
+
+def _ridge(
+    regressors: np.ndarray, targets: np.ndarray, weights: np.ndarray, ridge: float, freedom: int, stein: float
+) -> np.ndarray:
+    """Moves the weights from their prior mean to the fit, and gives the residuals."""
+    normal = regressors.T @ regressors + max(ridge, _ROUNDING) * np.eye(len(weights))
+    errors, inverse = targets - regressors @ weights, np.linalg.inv(normal)
+    change = inverse @ (errors @ regressors)
+    fitted, used = regressors @ change, np.trace(inverse @ regressors.T @ regressors)
+    noise = np.sum((errors - fitted) ** 2) / max(1.0, freedom - used)
+    weights += change * max(0.0, 1 - stein * used * noise / (fitted @ fitted)) if fitted @ fitted else 0.0
+    return targets - regressors @ weights
+
+
+def _deviation(errors: np.ndarray, targets: np.ndarray, freedom: int, settings: AutoSettings) -> float:
+    """A fit to few samples looks better than it is, so some more count as not explained at all."""
+    if not freedom:
+        return 0.0
+    unexplained = settings.prior_samples / (freedom + settings.prior_samples)
+    return math.sqrt(((1 - unexplained) * (errors @ errors) + unexplained * (targets @ targets)) / freedom)
+
+
+def shortlisted(prior: Prior, settings: AutoSettings) -> tuple[Prior, np.ndarray]:
+    """The unfitted prior of the three quarters of a large ensemble that agreed best, and their old places."""
+    whole, kept = prior.ensemble, int(settings.kept_sources)
+    places = np.argsort(-prior.agreement, kind="stable")[: max(kept, len(whole.members) * 3 // 4)]
+    smaller = new_ensemble(whole.options, whole.members[places], whole.scales[places], len(whole.actions))
+    return new_prior(smaller, prior.use, kept), places

@@ -1,0 +1,139 @@
+"""Prioritised sweeping (Moore and Atkeson 1993) on the empirical model, with a first-in, first-out queue.
+
+    Q(s, a) = Σ_s' P(s' | s, a) (R(s, a, s') + γ V(s'))     for a tried action
+    Q(s, a) = max(Q₀(s, a) + optimism, floor)               for an untried one
+
+A state's predecessors are queued when V(s) has moved by more than tolerance · (1 − γ) · |V(s)|. That is a share of what
+one more step is worth in that state, so no reward elsewhere can hide it, and a value that only a cycle holds up decays.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.methods.auto.empirical_model import END, ILLEGAL, EmpiricalModel, lengthened, record_type
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.values.renaming import NO_ACTION
+from oomdp_lang.values.weights import CLOSED, NO_SPOT
+
+_STATE = record_type("value announced", "", "greedy choice credited is_queued")
+"""The announced value is the one that predecessors were last queued for. A backup clears the cached choice."""
+_RULE = record_type("discount tolerance alpha optimism unvisited floor unseen margin caution shrink", "head tail work")
+"""`unvisited` is the optimism where nothing was tried. A greedy action yields only to one better by the margin."""
+
+
+class ValueFunction(NamedTuple):
+    """Action values, with the rule of their backups and the states that wait for one."""
+
+    rule: np.ndarray
+    q: np.ndarray
+    states: np.ndarray
+    queue: np.ndarray
+
+
+def new_value_function(discount: float, tolerance: float, alpha: float = 1.0) -> ValueFunction:
+    """One with no room yet."""
+    rule = np.zeros(1, _RULE)
+    rule["discount"], rule["tolerance"], rule["alpha"] = discount, tolerance, alpha
+    return ValueFunction(rule, np.zeros((0, 0)), np.zeros(0, _STATE), np.zeros(1, np.int32))
+
+
+def moved_to(values: ValueFunction, q: np.ndarray) -> ValueFunction:
+    """The value function on a table that has grown."""
+    if len(q) == len(values.states):
+        return values
+    rule = values.rule[0]
+    waiting = values.queue.take(np.arange(rule["head"], rule["tail"]), mode="wrap")
+    rule["head"], rule["tail"] = 0, len(waiting)
+    queue = lengthened(waiting, 1 << len(q).bit_length())
+    return ValueFunction(values.rule, q, lengthened(values.states, len(q)), queue)
+
+
+@helper
+def back_up(model: EmpiricalModel, values: ValueFunction, row: int) -> None:
+    """Works out a state's values, and queues its predecessors if the best has moved."""
+    place = np.uint64(row)
+    rule, state, own, q = values.rule[0], model.states[place], values.states[place], values.q[place]
+    prior = state.prior + (rule.optimism if state.visits else rule.unvisited)
+    best, greedy, work, stays = CLOSED, NO_ACTION, len(q), 0
+    for action in range(len(q)):
+        pair = model.pairs[place, action]
+        if pair.tries == ILLEGAL:
+            q[action] = CLOSED
+            continue
+        value = optimistic = max(prior + pair.advantage, rule.floor)
+        if pair.tries:
+            number, total, mean, squares = pair.outcome, 0.0, 0.0, pair.reward_squares
+            count = 0
+            while number != END:
+                outcome = model.outcomes[np.uint64(number)]
+                future = 0.0 if outcome.next_row == NO_SPOT else values.states[np.uint64(outcome.next_row)].value
+                target = outcome.reward + rule.discount * future
+                total += outcome.count * (outcome.reward if outcome.next_row == row else target)
+                if count:
+                    error = target - mean
+                    mean += error * outcome.count / (count + outcome.count)
+                    squares += outcome.count * error * (target - mean)
+                else:
+                    mean = target
+                number, count, work = outcome.sibling, count + outcome.count, work + 1
+            pair.variance, stays = squares, stays + pair.stays
+            if rule.caution:
+                total -= rule.caution * np.sqrt(squares + model.actions[action].variance)
+            # The value of repeating the action until the state changes, which no sweeps need to find.
+            value = total / (pair.tries - rule.discount * pair.stays)
+            surprises = model.actions[action].surprise_rate
+            if rule.shrink and value > 0:
+                value *= pair.tries / (pair.tries + rule.shrink * surprises)
+            if rule.unseen and optimistic > value:
+                value += (optimistic - value) * rule.unseen * surprises / (pair.tries + rule.unseen * surprises)
+            if rule.alpha != 1:
+                value = rule.alpha * value + (1 - rule.alpha) * q[action]
+        q[action] = value
+        if value > best:
+            best, greedy = value, action
+    if rule.margin and best - q[own.greedy] <= rule.margin * abs(best):
+        best, greedy = q[own.greedy], own.greedy
+    if stays:
+        for action in range(len(q)):
+            pair = model.pairs[place, action]
+            if pair.stays:
+                q[action] += (best - q[action]) * (rule.discount * pair.stays / pair.tries)
+    own.value, own.greedy, own.choice = best, greedy, NO_ACTION
+    if abs(best - own.announced) > rule.tolerance * (1 - rule.discount) * abs(best):
+        own.announced, number = best, state.arrival
+        while number != END:
+            outcome = model.outcomes[np.uint64(number)]
+            if outcome.row != row:
+                _enqueue(values, outcome.row)
+            number, work = outcome.other_arrival, work + 1
+    rule.work -= work
+
+
+@helper
+def _enqueue(values: ValueFunction, row: int) -> None:
+    rule, own = values.rule[0], values.states[np.uint64(row)]
+    if not own.is_queued:
+        own.is_queued, values.queue[np.uint64(rule.tail & (len(values.queue) - 1))] = True, row
+        rule.tail += 1
+
+
+@helper
+def sweep(model: EmpiricalModel, values: ValueFunction) -> None:
+    """Backs up queued states for as long as there is work left to spend."""
+    rule = values.rule[0]
+    while rule.head < rule.tail and rule.work > 0:
+        row = values.queue[np.uint64(rule.head & (len(values.queue) - 1))]
+        rule.head, values.states[np.uint64(row)].is_queued = rule.head + 1, False
+        back_up(model, values, row)
+
+
+@kernel
+def sweep_all(model: EmpiricalModel, values: ValueFunction, work: int) -> None:
+    """Backs up every state, the newest first, and then sweeps for at most so much work."""
+    rule = values.rule[0]
+    saved, rule.work = rule.work, work
+    for row in range(model.totals[0].rows - 1, -1, -1):
+        back_up(model, values, row)
+    sweep(model, values)
+    rule.work = saved
