@@ -1,8 +1,10 @@
 """Runs trials on a Dask cluster."""
 
 import json
+import logging
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from oomdp_lang.errors import OomdpError
@@ -32,7 +34,7 @@ def cluster_trials(
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OomdpError(f"cannot reach a Dask scheduler at `{scheduler}`: {error}") from None
-    with client:
+    with _without_tracebacks(), client:
         try:
             futures = client.map(_work(plan, keeps_policies), list(numbers), pure=False)
             number_of = {future.key: number for future, number in zip(futures, numbers, strict=True)}
@@ -53,6 +55,21 @@ def cluster_trials(
             is_lost = client.status != "running" or isinstance(error, OSError)
             cause = f"lost the Dask scheduler at `{scheduler}`" if is_lost else f"the cluster failed: {error!r}"
             raise OomdpError(f"{cause}; with `--out`, the same command resumes after the finished trials") from None
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Dask's client logs one for a lost scheduler, which our own error explains."""
+
+    def is_plain(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    log = logging.getLogger("distributed.client")
+    log.addFilter(is_plain)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_plain)
 
 
 def _wait(client: Any, finished: Any, scheduler: str, beat: Callable[[], None], tell: Callable[[str], None]) -> None:

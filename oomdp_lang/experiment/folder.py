@@ -13,6 +13,7 @@ from typing import Any
 from oomdp_lang import archive, limits
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.jobs import Job, Plan
+from oomdp_lang.experiment.methods import BASIS, SOLVE
 from oomdp_lang.experiment.trial import Trial
 from oomdp_lang.experiment.trial_files import trial_bytes, trial_of_bytes
 from oomdp_lang.files import refuse_unwritable, replacing, write_text
@@ -70,8 +71,10 @@ def _check_plan(plan: Plan) -> None:
         texts = [job.name, job.task, job.method, job.subgoal or "", job.learner or "", *job.overrides.values()]
         texts += [text for pairs in job.mappings for text in pairs.values()]
         has_numbers = isinstance(job.episodes, int) and isinstance(job.steps, int) and isinstance(job.parameters, dict)
+        has_budget = job.saved or job.method in (BASIS, SOLVE) or min(job.episodes, job.steps) == 0 < job.budget
         is_found = job.saved is None or job.saved in plan.saved
-        return has_numbers and is_found and all(isinstance(t, str) for t in texts) and all(map(is_sound, job.sources))
+        has_texts = all(isinstance(text, str) for text in texts)
+        return bool(has_numbers and has_budget and is_found and has_texts and all(map(is_sound, job.sources)))
 
     texts = [
         plan.name,
@@ -83,7 +86,7 @@ def _check_plan(plan: Plan) -> None:
     if not (plan.files and plan.arms and numbers and isinstance(plan.threshold, int | float | None)):
         raise ValueError("its settings are not those of an experiment")
     if not all(isinstance(text, str) for text in texts) or not all(
-        is_sound(a.job) and not a.job.saved for a in plan.arms
+        is_sound(a.job) and a.job.budget and not a.job.saved for a in plan.arms
     ):
         raise ValueError("its methods are not those of an experiment")
 
