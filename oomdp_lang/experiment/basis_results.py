@@ -12,6 +12,7 @@ NOTE = "The episodes of a method on a basis are tests of its finished policy; it
 
 
 def basis_measures(own: MethodResults) -> dict[str, Estimate]:
+    """By name."""
     return {
         "functions": estimate(_of_fits(own, "functions")),
         "success": estimate(own.series("reached_goal").mean(axis=1)),
@@ -22,11 +23,13 @@ def basis_measures(own: MethodResults) -> dict[str, Estimate]:
 
 
 def basis_json(own: MethodResults) -> dict[str, Any]:
+    """What a summary adds for such a method."""
     measures = {name: measure._asdict() for name, measure in basis_measures(own).items()}
     return measures | {"fits": [outcome.fit for outcome in own.outcomes]}
 
 
 def basis_table(methods: Mapping[str, MethodResults]) -> list[list[str]]:
+    """A header, and a row for each method."""
     rows = [["method", "functions", "success, %", "steps", "min..max", "discounted return", "iterations"]]
     for label, own in methods.items():
         measures = basis_measures(own)
@@ -44,6 +47,7 @@ def basis_table(methods: Mapping[str, MethodResults]) -> list[list[str]]:
 
 
 def basis_notes(methods: Mapping[str, MethodResults]) -> list[str]:
+    """What the table counts, and what went wrong."""
     notes = [NOTE]
     if not all(_of_fits(own, "has_converged").all() for own in methods.values()):
         notes.append("≥ marks iterations that ran out in some trial before LSPI converged.")

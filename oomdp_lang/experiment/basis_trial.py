@@ -20,12 +20,14 @@ _SHOWN_FUNCTIONS = 6
 
 
 def source_basis(job: Job, task: Task, seed: np.random.SeedSequence) -> Basis:
+    """The functions of a source task."""
     given = {"basis_size": 0, "walks": WALKS, "walk_length": WALK_LENGTH, **job.parameters}
     size, walks, length = map(int, given.values())
     return basis(task, size or None, walks=walks, walk_length=length, seed=seed)
 
 
 def outcome(job: Job, task: Task, sources: Sequence[Basis], seed: np.random.SeedSequence, keeps: bool) -> Outcome:
+    """It keeps the policy and the pictures only if asked."""
     run = lspi(task, sources, BASIS_METHODS[job.method], seed_sequence(seed, 0), **job.parameters)
     log = play(run.policy, task, job.episodes, None, seed_word(seed_sequence(seed, 1)) % 2**64)
     series = {name: log[column].copy() for name, column in zip(SERIES, log.dtype.names or (), strict=True)}

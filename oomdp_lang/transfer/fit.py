@@ -10,6 +10,8 @@ from oomdp_lang.model.task import TaskModel
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a source is used, and why."""
+
     name: str
     is_kept: bool
     reason: str
@@ -75,11 +77,13 @@ def _is_wider(axis: ir.Axis, other: ir.Axis) -> bool:
 
 
 def task_object_values(model: TaskModel, id_: int) -> tuple[str, ...]:
+    """Its class and its fixed values."""
     values = (f"{a.name}={model.show(model.fixed_values.get((id_, a), 0), a.type)}" for a in model.attributes_of(id_))
     return model.population.classes[id_].name, *values
 
 
 def task_objects(model: TaskModel) -> Counter[tuple[str, ...]]:
+    """How many there are with each class and values."""
     return Counter(task_object_values(model, id_) for id_, cls in enumerate(model.population.classes) if cls.is_task)
 
 

@@ -20,6 +20,8 @@ BASIS_SUFFIX = ".basis"
 
 
 class Library:
+    """A folder of saved policies and bases."""
+
     def __init__(self, folder: str | Path) -> None:
         self.folder = as_path(folder)
 
@@ -47,6 +49,7 @@ class Library:
         return kept, sorted(verdicts + judged, key=lambda verdict: verdict.name)
 
     def sources(self, target: Task) -> list[Policy]:
+        """The policies that `select` keeps."""
         return self.select(target)[0]
 
     def select_bases(self, target: Task) -> "tuple[list[Basis], list[Verdict]]":
@@ -60,6 +63,7 @@ class Library:
         )
 
     def bases(self, target: Task) -> "list[Basis]":
+        """The bases that `select_bases` keeps."""
         return self.select_bases(target)[0]
 
     def _fitting(
@@ -82,6 +86,7 @@ class Library:
 
 
 def file_stem(name: str) -> str:
+    """A name that is safe for a file."""
     return "".join(char if char.isalnum() or char in "-_=." else "_" for char in name).strip("._")[:100] or "unnamed"
 
 
