@@ -42,7 +42,7 @@ class Chance(ABC):
     negligible: float
     """The weight, relative to the largest, below which the tail of a distribution is left out."""
     is_exact: bool
-    """Whether the last digits of a probability matter."""
+    """Whether the last digits of a probability matter. No sample can tell 0 from 1e-16."""
 
     def __init__(self, code: Emitter) -> None:
         self.code = code

@@ -12,33 +12,27 @@ from oomdp_lang.codegen.unit import DOUBLE, WORD
 from oomdp_lang.model import faults, ir, types
 
 _ZERO, _ONE = DOUBLE(0.0), DOUBLE(1.0)
-_SURELY_REAL = DOUBLE(1e-6)
-"""Sampling takes a greater probability as it is, and so spares the work of estimating its error."""
 
 
-def probability(value: Value, code: Emitter) -> Value:
-    """The value without what rounding left over, and without the slack that the checks allow."""
-
-    def settled() -> Value:
-        return code.extreme("min", code.extreme("max", code.estimates.settled(value), _ZERO), _ONE)
-
-    if code.chance.is_exact:
-        return settled()
-    return code.either(code.between(value, _SURELY_REAL, _ONE), lambda: value, settled)
+def probability(value: Value, code: Emitter, is_exact: bool) -> Value:
+    """The value without the slack that the checks allow and, if it must be exact, without what rounding left over."""
+    value = code.estimates.settled(value) if is_exact else value
+    return code.extreme("min", code.extreme("max", value, _ZERO), _ONE)
 
 
-def remainder(given: Sequence[Value], code: Emitter) -> Value:
-    """The probability that these leave. That of `1 - 1e-12` is 1e-12 to the last digit."""
-    rest = code.estimates.exact(DOUBLE(1.0))
+def remainder(given: Sequence[Value], code: Emitter, is_exact: bool) -> Value:
+    """The probability that these leave. Exactly, that of `1 - 1e-12` is 1e-12 to the last digit."""
+    rest = _ONE
     for value in given:
-        rest = code.estimates.calculated(code.fsub(rest, value), "-", [rest, value])
-    return probability(rest, code)
+        difference = code.fsub(rest, value)
+        rest = code.estimates.calculated(difference, "-", [rest, value]) if is_exact else difference
+    return probability(rest, code, is_exact)
 
 
-def _both_ways(value: Value, code: Emitter) -> tuple[Value, Value]:
+def _both_ways(value: Value, code: Emitter, is_exact: bool) -> tuple[Value, Value]:
     """The probabilities of success and of failure."""
-    failure = remainder([value], code)
-    return code.select(code.compare(failure, "==", _ZERO), _ONE, probability(value, code)), failure
+    success, failure = probability(value, code, is_exact), remainder([value], code, is_exact)
+    return code.select(code.compare(failure, "==", _ZERO), _ONE, success) if is_exact else success, failure
 
 
 @emit.register
@@ -46,9 +40,11 @@ def _draw(node: ir.Draw, code: Emitter) -> Value:
     first, *rest = (code.value(argument) for argument in node.arguments)
     match node.name:
         case "bernoulli":
-            return code.compare(code.chance.among(_both_ways(first, code), _ONE, node.span), "==", 0)
+            weights = _both_ways(first, code, code.chance.is_exact)
+            return code.compare(code.chance.among(weights, _ONE, node.span), "==", 0)
         case "binomial":
-            return _binomial(node, first, *_both_ways(rest[0], code), code)
+            # With enough trials, even a sample shows the last digits.
+            return _binomial(node, first, *_both_ways(rest[0], code, is_exact=True), code)
         case "poisson":
             return _poisson(node, first, rest[0], code)
         case "uniform":

@@ -1,4 +1,4 @@
-"""Emits the estimates of `model/rounding.py` for the reals that reach a draw, and for no others.
+"""Emits the estimates of `model/rounding.py` for the reals that reach a draw and may have cancelled.
 
 Emitters only note how each value came about. When a draw asks, the code for its estimate is added at the end of the
 block that made the value. A tuple or list has two shadows of its own shape, with the corrections and the scales. An
@@ -6,11 +6,12 @@ item about which nothing is known stands for itself in both.
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
-from functools import partialmethod
 
 from llvmlite import ir as ll
 
+from oomdp_lang.codegen import propagation
 from oomdp_lang.codegen.code import Code, Value
 from oomdp_lang.codegen.unit import DOUBLE
 from oomdp_lang.model import rounding, types
@@ -19,26 +20,7 @@ from oomdp_lang.model.rounding import Estimate
 Shadows = Sequence[Value]
 """A value's correction and scale."""
 _ZERO = DOUBLE(0.0)
-
-
-class _Real:
-    """A double in compiled code, with Python's operators."""
-
-    def __init__(self, value: Value, code: Code) -> None:
-        self.value, self._code = value, code
-
-    def _apply(self, instruction: str, other: "_Real | float") -> "_Real":
-        operand = other.value if isinstance(other, _Real) else DOUBLE(other)
-        return _Real(getattr(self._code, instruction)(self.value, operand), self._code)
-
-    __add__, __sub__ = partialmethod(_apply, "fadd"), partialmethod(_apply, "fsub")
-    __mul__, __truediv__ = partialmethod(_apply, "fmul"), partialmethod(_apply, "fdiv")
-
-    def __neg__(self) -> "_Real":
-        return _Real(self._code.fneg(self.value), self._code)
-
-    def __abs__(self) -> "_Real":
-        return _Real(self._code.intrinsic("fabs", self.value), self._code)
+_FOLDED = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
 class Estimates:
@@ -49,27 +31,32 @@ class Estimates:
         self._noted: dict[int, tuple[Value, Sequence[Value], Callable[[], Shadows]]] = {}
         """By a value's id: the value, those that it came from, and the function that emits its shadows."""
         self._emitted: dict[int, Shadows] = {}
+        self._cancelling: set[int] = set()
+        """The values that a sum or difference went into. All others are right to their last digits."""
 
     def settled(self, value: Value) -> Value:
         """The number that a real stands for: 0 if rounding alone made it differ from 0."""
-        if id(value) not in self._noted:
-            return value
-        code, (_, correction, scale) = self._code, self._of(value)
-        corrected = code.fadd(value, correction)
-        counts = code.compare(code.intrinsic("fabs", corrected), ">", code.fmul(scale, DOUBLE(rounding.TOLERANCE)))
-        return code.select(code.compare(scale, "<", DOUBLE(math.inf)), code.select(counts, corrected, _ZERO), value)
+        if _is_number(value):
+            return DOUBLE(rounding.settled(value.constant))
+        return propagation.settle(self._of(value), self._code) if id(value) in self._cancelling else value
 
     def exact(self, value: Value) -> Value:
         """Notes a real that has no error."""
         return self._note(value, (), lambda: (_ZERO, _ZERO))
 
-    def constant(self, value: Value, constant: types.Constant, type_: types.Type) -> Value:
-        """Notes a constant. A list of written numbers gets no shadows, since it may be a large table."""
+    def constant(self, constant: types.Constant, type_: types.Type) -> Value:
+        """Emits a constant. A list of written numbers gets no shadows, since it may be a large table."""
+        if type(constant) is rounding.Computed:
+            return DOUBLE(constant)
+        unit = self._code.unit
+        value = unit.constant(constant, type_)
+        if value.type == DOUBLE or not _holds_reals(value.type):
+            return value
+        is_computed = unit.once(constant, "computed", lambda: _holds_computed(constant))
 
         def shadows() -> Shadows:
-            if isinstance(type_, types.List) and not _holds_computed(constant):
+            if isinstance(type_, types.List) and not is_computed:
                 return value, value
-            unit = self._code.unit
             return unit.once(constant, ("shadows", type_), lambda: [unit.constant(shadow(f), type_) for f in (1, 2)])
 
         def shadow(field: int, part: types.Constant = constant) -> types.Constant:
@@ -77,13 +64,19 @@ class Estimates:
                 return tuple(shadow(field, item) for item in part)
             return rounding.estimate(part)[field] if isinstance(part, float) else part
 
-        return self._note(value, (), shadows) if _holds_reals(value.type) else value
+        return self._note(value, (), shadows, may_cancel=is_computed)
 
     def calculated(self, value: Value, operation: str, operands: Sequence[Value]) -> Value:
         """Notes the result of arithmetic."""
         if value.type != DOUBLE or operation not in (*rounding.OPERATIONS, "min", "max", "clamp", "abs"):
             return value
-        return self._derived(value, operands, lambda *known: self._propagate(operation, value, known)[1:])
+        if operation in _FOLDED and all(map(_is_number, operands)):
+            numbers = [operand.constant for operand in operands]
+            if math.isfinite(result := _FOLDED[operation](*numbers)):
+                return DOUBLE(rounding.computed(operation, result, *numbers))
+        return self._derived(
+            value, operands, lambda *known: self._propagate(operation, value, known)[1:], operation in ("+", "-")
+        )
 
     def rearranged(self, operands: Sequence[Value], rearrange: Callable[..., Value]) -> Value:
         """Puts values into a tuple or list, or takes one out, by code without branches; and notes that."""
@@ -138,23 +131,31 @@ class Estimates:
                 reordering = code.fsub(total, value)  # The fold itself may take its terms in another order.
                 return code.fadd(reordering, correction), code.fadd(scale, code.intrinsic("fabs", reordering))
 
-        return self._note(value, [term], shadows) if value.type == DOUBLE else value
+        return self._note(value, [term], shadows, operation == "+") if value.type == DOUBLE else value
 
-    def _note(self, value: Value, operands: Sequence[Value], shadows: Callable[[], Shadows]) -> Value:
+    def _note(
+        self, value: Value, operands: Sequence[Value], shadows: Callable[[], Shadows], may_cancel: bool = False
+    ) -> Value:
+        if may_cancel or any(id(part) in self._cancelling or _is_computed(part) for part in operands):
+            self._cancelling.add(id(value))
         self._noted.setdefault(id(value), (value, operands, shadows))
         return value
 
-    def _derived(self, value: Value, operands: Sequence[Value], shadows: Callable[..., Shadows]) -> Value:
+    def _derived(
+        self, value: Value, operands: Sequence[Value], shadows: Callable[..., Shadows], may_cancel: bool = False
+    ) -> Value:
         block = self._code.block
 
         def in_place() -> Shadows:
             with self._code.goto_block(block):
                 return shadows(*map(self._of, operands))
 
-        return self._note(value, operands, in_place)
+        return self._note(value, operands, in_place, may_cancel)
 
     def _of(self, value: Value) -> Estimate:
         code = self._code
+        if _is_number(value):
+            return Estimate(*map(DOUBLE, rounding.estimate(value.constant)))
         if id(value) not in self._noted:
             is_real = value.type == DOUBLE
             return Estimate(value, _ZERO, code.intrinsic("fabs", value)) if is_real else Estimate(value, value, value)
@@ -170,8 +171,7 @@ class Estimates:
     def _propagate(self, operation: str, result: Value, operands: Sequence[Estimate]) -> Estimate:
         code = self._code
         if operation in rounding.OPERATIONS:
-            known = (Estimate(*(_Real(part, code) for part in operand)) for operand in operands)
-            return Estimate(*(part.value for part in rounding.propagate(operation, _Real(result, code), *known)))
+            return propagation.propagate(operation, result, operands, code)
         if operation == "abs":
             operands = operands[0], self._propagate("negate", code.fneg(operands[0].value), operands)
         chosen = operands[-1]
@@ -179,6 +179,14 @@ class Estimates:
             is_result = code.compare(operand.value, "==", result)
             chosen = Estimate(*(code.select(is_result, *pair) for pair in zip(operand, chosen, strict=True)))
         return chosen
+
+
+def _is_number(value: Value) -> bool:
+    return isinstance(value, ll.Constant) and isinstance(value.constant, float)
+
+
+def _is_computed(value: Value) -> bool:
+    return _is_number(value) and type(value.constant) is rounding.Computed
 
 
 def _holds_reals(type_: ll.Type) -> bool:

@@ -18,7 +18,7 @@ _BYTES_AN_ITEM = 256
 
 @emit.register
 def _const(node: ir.Const, code: Emitter) -> Value:
-    return code.estimates.constant(code.unit.constant(node.value, node.type), node.value, node.type)
+    return code.estimates.constant(node.value, node.type)
 
 
 @emit.register

@@ -160,13 +160,13 @@ def _while(node: ir.While, code: Emitter) -> None:
 @emit.register
 def _random(node: ir.Random, code: Emitter) -> None:
     given = [code.value(value) for value in node.probabilities]
-    weights = [probability(value, code) for value in given]
+    weights = [probability(value, code, code.chance.is_exact) for value in given]
     total = reduce(code.fadd, weights, DOUBLE(0.0))
     has_else = len(node.branches) > len(weights)
     is_sound = code.between(total, DOUBLE(0.0 if has_else else 1 - PROBABILITY_SLACK), DOUBLE(1 + PROBABILITY_SLACK))
     code.require(is_sound, node.span, f"the probabilities sum to {ir.VALUE}, not 1", total, types.REAL)
     if has_else:
-        weights.append(remainder(given, code))
+        weights.append(remainder(given, code, code.chance.is_exact))
         total = code.fadd(total, weights[-1])
     chosen = code.chance.among(weights, total, node.span)
     end = code.append_basic_block()

@@ -8,6 +8,7 @@ import pytest
 from helpers import CASES, task_of
 
 import oomdp_lang as oomdp
+from oomdp_lang.codegen.functions import simulator_unit, tape_unit
 
 WORLD = """
 const a = 0.7
@@ -56,6 +57,7 @@ def test_residue_is_followed_through_every_kind_of_expression():
         *("if c.one > 0 then (if c.n > 0 then 1 else held) else 0.5", "1 - sum(shares)", "1 - 3 * (c.one / 3)"),
         *("1 - sum(x.share for x in Part)", "max(p for p in [held, rest])", "the(p for (k, p) in table if k == 1)"),
         *("0.343 - product(c.p for i in 1..3)", "1 - 49 * (1 / 49)", "1 - 3 * 0.3333333333333333"),
+        *("left(1 / 3, 2 / 3)", "1 - sum(c.one / 7 for i in 1..7)", "rest * c.p", "if c.one > 0 then rest else 0.5"),
     ]
     draws = [f"c.n = choose(j for j in 0..1 weighted [1, {residue}][j])" for residue in residues]
     assert dict(zip(residues, chances_of("", [d.replace("Part", "parts") for d in draws]), strict=True)) == {
@@ -69,6 +71,17 @@ def test_residue_is_followed_through_every_kind_of_expression():
 )
 def test_small_chances_keep_their_digits(text, chance):
     assert list(chances_of(text)) == [[pytest.approx(chance, rel=1e-15, abs=0)]] * len(DRAWS)
+
+
+def test_a_long_chain_leaves_no_residue_and_adds_little_code():
+    def task_with(last):
+        return task_of(WORLD + "action a { let v = c.p\n" + "let v = v - 0.007\n" * 100 + last + " }")
+
+    drawing, plain = task_with("flip(v)"), task_with("flip(0.5)")
+    assert [(chance, after.c.n) for chance, after, _ in drawing.transitions(drawing.state(), "a")] == [(1, 0)]
+    for unit, growth in (simulator_unit, 1.01), (tape_unit, 1.4):
+        with_chain, without = (str(unit(task.layout).module).count("\n") for task in (drawing, plain))
+        assert with_chain < growth * without
 
 
 def test_random_sums_and_products_agree_with_fractions():
