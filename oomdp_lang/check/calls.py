@@ -59,6 +59,11 @@ def check_probability(node: tree.Expr, scope: Scope) -> ir.Expr:
 
 def _settled(value: ir.Expr, scope: Scope) -> ir.Expr:
     """The real without what rounding left over, which may be negative."""
+    match value:
+        case ir.Op(name="index", arguments=(ir.Op(name="list") as listed, index)):
+            # Constants then settle here, and the list needs no estimates.
+            items = tuple(_settled(item, scope) for item in listed.arguments)
+            return replace(value, arguments=(replace(listed, arguments=items), index))
     return scope.op(value.span, types.REAL, "settled", value)
 
 

@@ -14,25 +14,25 @@ from oomdp_lang.model import faults, ir, types
 _ZERO, _ONE = DOUBLE(0.0), DOUBLE(1.0)
 
 
-def probability(value: Value, code: Emitter, is_exact: bool) -> Value:
-    """The value without the slack that the checks allow and, if it must be exact, without what rounding left over."""
-    value = code.estimates.settled(value) if is_exact else value
+def probability(value: Value, code: Emitter, settles: bool) -> Value:
+    """The value without the slack that the checks allow and, if it settles, without what rounding left over."""
+    value = code.estimates.settled(value, code.chance.is_exact) if settles else value
     return code.extreme("min", code.extreme("max", value, _ZERO), _ONE)
 
 
-def remainder(given: Sequence[Value], code: Emitter, is_exact: bool) -> Value:
-    """The probability that these leave. Exactly, that of `1 - 1e-12` is 1e-12 to the last digit."""
+def remainder(given: Sequence[Value], code: Emitter, settles: bool) -> Value:
+    """The probability that these leave. Settled, that of `1 - 1e-12` is 1e-12 to the last digit."""
     rest = _ONE
     for value in given:
         difference = code.fsub(rest, value)
-        rest = code.estimates.calculated(difference, "-", [rest, value]) if is_exact else difference
-    return probability(rest, code, is_exact)
+        rest = code.estimates.calculated(difference, "-", [rest, value]) if settles else difference
+    return probability(rest, code, settles)
 
 
-def _both_ways(value: Value, code: Emitter, is_exact: bool) -> tuple[Value, Value]:
+def _both_ways(value: Value, code: Emitter, settles: bool) -> tuple[Value, Value]:
     """The probabilities of success and of failure."""
-    success, failure = probability(value, code, is_exact), remainder([value], code, is_exact)
-    return code.select(code.compare(failure, "==", _ZERO), _ONE, success) if is_exact else success, failure
+    success, failure = probability(value, code, settles), remainder([value], code, settles)
+    return code.select(code.compare(failure, "==", _ZERO), _ONE, success) if settles else success, failure
 
 
 @emit.register
@@ -44,7 +44,7 @@ def _draw(node: ir.Draw, code: Emitter) -> Value:
             return code.compare(code.chance.among(weights, _ONE, node.span), "==", 0)
         case "binomial":
             # With enough trials, even a sample shows the last digits.
-            return _binomial(node, first, *_both_ways(rest[0], code, is_exact=True), code)
+            return _binomial(node, first, *_both_ways(rest[0], code, settles=True), code)
         case "poisson":
             return _poisson(node, first, rest[0], code)
         case "uniform":

@@ -8,6 +8,7 @@ item about which nothing is known stands for itself in both.
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from llvmlite import ir as ll
 
@@ -20,6 +21,8 @@ from oomdp_lang.model.rounding import Estimate
 Shadows = Sequence[Value]
 """A value's correction and scale."""
 _ZERO = DOUBLE(0.0)
+_SURELY_REAL = DOUBLE(1e-6)
+"""Sampling takes a greater number as it is, and LLVM moves the work for its estimate out of the way."""
 _FOLDED = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
@@ -34,11 +37,15 @@ class Estimates:
         self._cancelling: set[int] = set()
         """The values that a sum or difference went into. All others are right to their last digits."""
 
-    def settled(self, value: Value) -> Value:
+    def settled(self, value: Value, is_exact: bool) -> Value:
         """The number that a real stands for: 0 if rounding alone made it differ from 0."""
+        code = self._code
         if _is_number(value):
             return DOUBLE(rounding.settled(value.constant))
-        return propagation.settle(self._of(value), self._code) if id(value) in self._cancelling else value
+        if id(value) not in self._cancelling:
+            return value
+        settle = partial(propagation.settle, self._of(value), code)
+        return settle() if is_exact else code.either(code.compare(value, ">", _SURELY_REAL), lambda: value, settle)
 
     def exact(self, value: Value) -> Value:
         """Notes a real that has no error."""

@@ -103,7 +103,7 @@ def _op(node: ir.Op, code: Emitter) -> Value:
         case "list", items:
             return code.estimates.rearranged(items, lambda *parts: _list(parts, code))
         case "settled", [value]:
-            return code.estimates.settled(value)
+            return code.estimates.settled(value, code.chance.is_exact)
         case "+" | "-", [left, right] if isinstance(node.type, types.Tuple):
             pairs = ([code.field(left, n), code.field(right, n)] for n in range(len(node.type.items)))
             return code.tuple_of([_calculated(node, pair, code) for pair in pairs])

@@ -6,6 +6,7 @@ They take dozens of instructions each, so a copy at every use would treble the t
 import math
 from collections.abc import Callable, Sequence
 from functools import partialmethod
+from itertools import count
 
 from llvmlite import ir as ll
 
@@ -13,6 +14,9 @@ from oomdp_lang.codegen.code import Code, Value
 from oomdp_lang.codegen.unit import DOUBLE, Unit
 from oomdp_lang.model import rounding
 from oomdp_lang.model.rounding import Estimate
+
+_MOVABLE_CALLS = 64
+"""LLVM moves pure calls to where they are needed, in quadratic time. So later calls claim a side effect."""
 
 
 class _Real:
@@ -64,12 +68,14 @@ def settle(estimate: Estimate, code: Code) -> Value:
 
 def _call(name: str, body: Callable[..., Value], result: ll.Type, arguments: Sequence[Value], code: Code) -> Value:
     """Calls a function of doubles, whose body is emitted at its first use in the unit."""
-    if (function := code.module.globals.get(f"rounding {name}")) is None:
-        function = ll.Function(code.module, ll.FunctionType(result, [DOUBLE] * len(arguments)), f"rounding {name}")
+    is_pinned = next(code.unit.once(_call, "calls", count)) >= _MOVABLE_CALLS
+    name = f"rounding {name}{', pinned' * is_pinned}"
+    if (function := code.module.globals.get(name)) is None:
+        function = ll.Function(code.module, ll.FunctionType(result, [DOUBLE] * len(arguments)), name)
         function.linkage = "internal"
         function.attributes.add("noinline")
         builder = ll.IRBuilder(function.append_basic_block())
-        # LLVM would move a chain of pure calls down to the draw, block by block, in quadratic time.
-        builder.call(code.module.declare_intrinsic("llvm.sideeffect", fnty=ll.FunctionType(ll.VoidType(), [])), [])
+        if is_pinned:
+            builder.call(code.module.declare_intrinsic("llvm.sideeffect", fnty=ll.FunctionType(ll.VoidType(), [])), [])
         builder.ret(body(*(_Real(argument, builder, code.unit) for argument in function.args)))
     return code.call(function, arguments)
