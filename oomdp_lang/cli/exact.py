@@ -1,6 +1,8 @@
 """`oomdp solve`, `oomdp evaluate` and `oomdp export`."""
 
+import math
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,13 +23,16 @@ from oomdp_lang.cli.console import (
     show_json,
     status,
 )
-from oomdp_lang.errors import OomdpError
-from oomdp_lang.files import refuse_existing
+from oomdp_lang.errors import OomdpError, counted
+from oomdp_lang.files import refuse_existing, refuse_unwritable
+from oomdp_lang.syntax.diagnostics import LocatedError
 
 if TYPE_CHECKING:
     from oomdp_lang.planning.solution import Evaluation
 
-Horizon = Annotated[int | None, typer.Option(min=1, metavar="N", help="Count only the first N steps.")]
+Horizon = Annotated[
+    int | None, typer.Option(min=1, max=10**18, metavar="N", help="Count and search only the first N steps.")
+]
 
 
 def solve(
@@ -42,13 +47,13 @@ def solve(
 ) -> None:
     """Find the reachable states and the optimal value."""
     chosen = load_task(file, task, overrides)
-    if save and not overwrite:
-        refuse_existing(save)
+    if save:
+        _refuse_early(save, overwrite)
     from oomdp_lang.planning import solution
 
     with status() as progress:
         best = solution.solve(chosen, horizon, max_states=max_states, progress=progress)
-        facts = _facts(best)
+        facts = _facts(best, lambda steps: solution.solve(best.graph, steps, progress=progress))
         if save:
             best.policy.save(save, overwrite)
     _show_facts(facts, as_json)
@@ -84,25 +89,82 @@ def evaluate(
         if episodes or target.model.features:
             facts = sample_scores(policy, target, episodes or 1000, horizon, seed)
         else:
-            score = solution.evaluate(
-                adapted(policy, target), target, horizon, max_states=max_states, progress=progress
-            )
-            facts = _facts(score) | {"optimal_value": solution.solve(score.graph, horizon, progress=progress).value}
+            policy = adapted(policy, target)
+            score = solution.evaluate(policy, target, horizon, max_states=max_states, progress=progress)
+            facts = _facts(score, lambda steps: solution.evaluate(policy, score.graph, steps, progress=progress))
+
+            def optimum() -> float:
+                best = solution.solve(score.graph, score.horizon, progress=progress)
+                if best.horizon != score.horizon:
+                    raise OomdpError("over whole episodes it is not finite; give `--horizon`")
+                return best.value
+
+            _add(facts, "optimal_value", optimum)
     _show_facts(facts, as_json)
 
 
-def _facts(result: "Evaluation") -> dict[str, Any]:
-    names = "states", "value", "error_bound", "goal_chance", "expected_steps", "discount", "horizon"
-    return {"task": result.graph.task.label, **{name: getattr(result, name) for name in names}}
+def _refuse_early(path: Path, overwrite: bool) -> None:
+    if not overwrite:
+        refuse_existing(path)
+    refuse_unwritable(path)
+
+
+def _facts(result: "Evaluation", within: "Callable[[int], Evaluation]") -> dict[str, Any]:
+    """Beside figures of whole episodes comes the value within the file's horizon, if that differs."""
+    task = result.graph.task
+    facts = {"task": task.label, "states": result.states, "value": result.value, "error_bound": result.error_bound}
+    for name in ("goal_chance", "expected_steps"):
+        if _add(facts, name, partial(getattr, result, name)):
+            facts[f"{name}_bound"] = getattr(result, f"{name}_bound")
+    facts |= {"discount": result.discount, "horizon": result.horizon, "counts": result.counts, "note": result.note}
+    if result.horizon is None and "horizon" in task.model.settings:
+        limited = cache(partial(within, task.horizon))
+        if _add(facts, "horizon_value", lambda: limited().value):
+            if abs(limited().value - result.value) > limited().error_bound + result.error_bound:
+                facts |= {"horizon_value_bound": limited().error_bound, "file_horizon": task.horizon}
+            else:
+                del facts["horizon_value"]
+    return facts
+
+
+def _add(facts: dict[str, Any], name: str, figure: Callable[[], float]) -> bool:
+    """A figure that cannot be had is refused alone, and costs the user none of the others."""
+    try:
+        facts[name] = figure()
+    except OomdpError as error:
+        reason = error.diagnostics[0].message if isinstance(error, LocatedError) else str(error)
+        facts.setdefault("refused", {})[name] = reason
+    return name in facts
 
 
 def _show_facts(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         show_json(facts)
         return
-    forms = {"error_bound": ".1e", "states": ",", "episodes": ",", "horizon": ",", "task": ""}
-    digits = ".5g" if "episodes" in facts else ".10g"
-    show_fields({n.replace("_", " "): format(v, forms.get(n, digits)) for n, v in facts.items() if v is not None})
+    fields: dict[str, object] = {}
+    for name, value in facts.items():
+        if name == "error_bound":
+            fields["error bound"] = f"{1.05 * value:.1e}"  # Rounding must not lower a bound.
+        elif name == "refused":
+            fields |= {figure.replace("_", " "): f"not given: {reason}" for figure, reason in value.items()}
+        elif value is not None and not name.endswith("_bound") and name != "file_horizon":
+            fields[name.replace("_", " ")] = _written(name, facts)
+    if "file_horizon" in facts:
+        fields["horizon value"] = (
+            f"{fields['horizon value']}, within the file's {counted(facts['file_horizon'], 'step')}"
+        )
+    show_fields(fields)
+
+
+def _written(name: str, facts: dict[str, Any]) -> str:
+    """A certified figure shows no more digits than its bound bears out."""
+    value, bound = facts[name], facts.get("error_bound" if name == "value" else f"{name}_bound")
+    if not isinstance(value, float):
+        return f"{value:,}" if isinstance(value, int) else str(value)
+    if name == "discount":
+        return f"{value:.16g}"
+    digits = math.ceil(math.log10(abs(value) / bound)) if bound and 0 < abs(value) < 1e10 * bound else 10
+    return f"{value:.{5 if 'episodes' in facts else max(7, digits)}g}"
 
 
 def export(
@@ -115,16 +177,17 @@ def export(
 ) -> None:
     """Write a task's reachable states and transitions for another tool."""
     chosen = load_task(file, task, overrides)
-    from oomdp_lang.planning.export import WRITERS
+    from oomdp_lang.planning.export import write_graphml, write_npz
     from oomdp_lang.planning.graph import explore
+    from oomdp_lang.planning.storm import write_drn
 
-    if out.suffix not in WRITERS:
-        raise OomdpError(f"`{out}` must end in one of {', '.join(WRITERS)}")
-    if not overwrite:
-        refuse_existing(out)
+    writers = {".drn": write_drn, ".graphml": write_graphml, ".npz": write_npz}
+    if out.suffix not in writers:
+        raise OomdpError(f"`{out}` must end in one of {', '.join(writers)}")
+    _refuse_early(out, overwrite)
     with status() as progress:
         graph = explore(chosen, max_states, progress=progress)
-        WRITERS[out.suffix](graph, out, overwrite)
+        writers[out.suffix](graph, out, overwrite)
     show(f"wrote {len(graph):,} states to {out}")
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from oomdp_lang.errors import counted
 from oomdp_lang.experiment.statistics import estimate
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.playing import play
@@ -9,6 +10,7 @@ from oomdp_lang.values.policy import Policy
 
 
 def sample_scores(policy: Policy, task: Task, episodes: int, horizon: int | None, seed: int) -> dict[str, Any]:
+    horizon = horizon or policy.horizon or task.horizon
     log = play(policy, task, episodes, horizon, seed)
     value, total = estimate(log["discounted"]), estimate(log["return"])
     return {
@@ -21,5 +23,6 @@ def sample_scores(policy: Policy, task: Task, episodes: int, horizon: int | None
         "goal_chance": float(log["reached_goal"].mean()),
         "expected_steps": float(log["steps"].mean()),
         "discount": task.discount,
-        "horizon": horizon or task.horizon,
+        "horizon": horizon,
+        "counts": f"the first {counted(horizon, 'step')} of {counted(episodes, 'sampled episode')}",
     }

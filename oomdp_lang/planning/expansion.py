@@ -11,7 +11,7 @@ from oomdp_lang.native.index import Index, enter, index_of
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.planning.matrix import Matrix
+from oomdp_lang.planning.matrix import CANCELLED, ROUNDOFF, Matrix
 from oomdp_lang.runtime.outcomes import Lister, larger_lister, list_outcomes, new_lister
 from oomdp_lang.runtime.task import AT_THE_START, Task
 
@@ -19,8 +19,10 @@ START = -1
 """Stands for a state's row while the start states are listed."""
 
 _GO_ON, _FAULT, _NEEDS_PATHS, _NEEDS_STATES, _NEEDS_CHOICES, _NEEDS_ENTRIES = range(6)
-_CURSOR = np.dtype([(name, "i8") for name in ("row", "action", "choices", "entries", "wanted")])
-_NOISE = 1e-14
+_CURSOR = np.dtype(
+    [(name, "i8") for name in ("row", "action", "choices", "entries", "wanted", "steps_left", "layer_end")]
+    + [(name, "f8") for name in ("rounding", "start_rounding")]
+)
 
 
 class _Arrays(NamedTuple):
@@ -48,9 +50,10 @@ class _Functions(NamedTuple):
 
 
 class Expansion:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, horizon: int | None) -> None:
+        """With a horizon, a state that takes all its steps to reach gets no choices."""
         self._task, self._cursor = task, np.zeros(1, _CURSOR)
-        self._cursor["row"] = START
+        self._cursor["row"], self._cursor["steps_left"] = START, -1 if horizon is None else horizon + 1
         tape, simulator, plan = task.tape, task.simulator, task.keys.plan
         self._lister = new_lister(tape, task.keys)
         self._functions = _Functions(
@@ -69,7 +72,7 @@ class Expansion:
             index_of(np.zeros((0, plan.words), np.int64), 1024, plan.bits),
             np.empty(1024, np.int8),
             np.empty(1024, np.int32),
-            Matrix(choice_starts, entry_starts, np.empty(1024, np.int32), np.empty(1024), np.empty(1024)),
+            Matrix(choice_starts, entry_starts, np.empty(1024, np.int32), np.empty(1024), *np.zeros((2, 1024))),
             np.empty(1024, np.int32),
         )
 
@@ -80,6 +83,11 @@ class Expansion:
     @property
     def fault_rows(self) -> list[int]:
         return sorted({int(row) for row in self._functions.fault_rows if row >= START})
+
+    @property
+    def start_rounding(self) -> float:
+        """The relative error of the start's probabilities."""
+        return float(self._cursor[0]["start_rounding"])
 
     def run(self, max_states: int, stops_at_fault: bool, progress: Callable[[int], None]) -> bool:
         """Whether it ended within the limits."""
@@ -109,6 +117,8 @@ class Expansion:
             matrix.targets[first:entries],
             matrix.probabilities[first:entries],
             matrix.rewards[1:choices],
+            matrix.reward_errors[1:choices] if matrix.reward_errors[1:choices].any() else np.zeros(0),
+            float(cursor["rounding"]),
         )
         keys = self.keys
         del self._arrays
@@ -133,8 +143,11 @@ class Expansion:
             matrix = matrix._replace(choice_starts=_grown(matrix.choice_starts, size + 1))
         elif result == _NEEDS_CHOICES:
             arrays = arrays._replace(actions=_grown(arrays.actions, size))
+            errors = matrix.reward_errors
             matrix = matrix._replace(
-                entry_starts=_grown(matrix.entry_starts, size + 1), rewards=_grown(matrix.rewards, size)
+                entry_starts=_grown(matrix.entry_starts, size + 1),
+                rewards=_grown(matrix.rewards, size),
+                reward_errors=_grown(errors if errors.any() else errors[:0], size),
             )
         elif result == _NEEDS_ENTRIES:
             matrix = matrix._replace(
@@ -149,7 +162,7 @@ class Expansion:
 
 
 def _grown(array: np.ndarray, size: int) -> np.ndarray:
-    larger = np.empty(size, array.dtype)
+    larger = np.zeros(size, array.dtype)
     larger[: len(array)] = array
     return larger
 
@@ -160,10 +173,13 @@ def _expand(arrays: _Arrays, functions: _Functions, lister: Lister, cursors: np.
     cursor = cursors[0]
     while cursor.row < arrays.states.size[0]:
         action_count, result = 1, _GO_ON
+        if cursor.row == cursor.layer_end:
+            cursor.layer_end, cursor.steps_left = arrays.states.size[0], cursor.steps_left - 1
         if cursor.row != START:
-            action_count = len(functions.mask) * (arrays.status[cursor.row] == abi.RUNNING)
+            acts = arrays.status[cursor.row] == abi.RUNNING and cursor.steps_left != 0
+            action_count = len(functions.mask) * acts
             call(functions.unpack, 0, arrays.states.keys[cursor.row], 0, functions.state)
-            if arrays.status[cursor.row] == abi.RUNNING:
+            if acts:
                 legal = call(functions.legal, functions.context, functions.state, 0, functions.mask)
                 if legal < 0:
                     action_count, result = 0, _note_fault(functions, functions.step_sites + ~legal, cursor.row)
@@ -207,7 +223,7 @@ def _add_choice(arrays: _Arrays, functions: _Functions, lister: Lister, cursor: 
             return need
     if count == 0:
         result = _note_fault(functions, lister.context[abi.DRAW_SITE], cursor.row)
-    end, reward, magnitude = first, 0.0, 0.0
+    end, reward, magnitude, is_mean = first, 0.0, 0.0, False
     for number in range(count):
         outcome, known = lister.outcomes[number], arrays.states.size[0]
         if outcome.status < 0:
@@ -221,9 +237,21 @@ def _add_choice(arrays: _Arrays, functions: _Functions, lister: Lister, cursor: 
             end += 1
         matrix.probabilities[arrays.last_entry[target]] += outcome.probability
         reward += outcome.probability * outcome.reward
-        magnitude += outcome.probability * abs(outcome.reward)
-    # At discount 1 it matters whether a cycle earns exactly nothing.
-    matrix.rewards[cursor.choices] = reward if abs(reward) > _NOISE * magnitude else 0.0
+        magnitude += outcome.probability * (abs(outcome.reward) + outcome.averaged)
+        is_mean |= (outcome.reward != lister.outcomes[0].reward) | (outcome.averaged != 0)
+    # Each path adds at most a few roundings to a probability.
+    rounding = 2 * ROUNDOFF * (lister.outcomes[max(0, count - 1)].path + 4)
+    if cursor.row == START:
+        cursor.start_rounding = rounding * (end - first > 1)
+    elif end - first > 1:
+        cursor.rounding = max(cursor.rounding, rounding)
+    if end - first == 1:
+        matrix.probabilities[first] = 1.0
+    matrix.rewards[cursor.choices] = lister.outcomes[0].reward
+    if is_mean:
+        kept = reward if abs(reward) > CANCELLED * magnitude else 0.0
+        matrix.rewards[cursor.choices] = kept
+        matrix.reward_errors[cursor.choices] = rounding * magnitude + abs(reward - kept)
     arrays.actions[cursor.choices] = cursor.action
     cursor.choices, cursor.entries = cursor.choices + 1, end
     matrix.entry_starts[cursor.choices] = end

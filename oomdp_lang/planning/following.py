@@ -1,41 +1,67 @@
 """The Markov chain that a policy makes of a task's graph."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from oomdp_lang.arguments import shown
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import kernel
+from oomdp_lang.planning.finite_horizon import Stages
 from oomdp_lang.planning.graph import StateGraph
-from oomdp_lang.planning.matrix import Matrix, starts_of
+from oomdp_lang.planning.matrix import CANCELLED, ROUNDOFF, Matrix, starts_of
+from oomdp_lang.runtime.state import State
 from oomdp_lang.values.policy import Policy
 
+AnyPolicy = Policy | Callable[[State], Any]
 
-def chain_of(policy: Any, graph: StateGraph) -> Matrix:
-    """One choice a state, which mixes those that the policy takes. States that it never reaches have none."""
+
+def stages_of(policy: AnyPolicy, graph: StateGraph, horizon: int | None) -> Stages:
+    """The policy's chain for each number of steps left."""
+    if not isinstance(policy, Policy):
+        chain = _chain(graph, _weights_of_function(policy, graph), True)
+    elif policy.task != graph.task:
+        raise OomdpError(f"the policy is for {policy.task}, not for {graph.task}")
+    elif horizon and len(changes := policy.values.changes) > 1:
+        chain_at = lru_cache(1)(lambda left: _chain(graph, _weights_of_policy(policy, graph, left), False))
+        return Stages(changes[changes <= horizon].tolist(), chain_at)
+    else:
+        chain = _chain(graph, _weights_of_policy(policy, graph, 0), True)
+    return Stages([1], lambda _: chain)
+
+
+def _chain(graph: StateGraph, weights: np.ndarray, prunes: bool) -> Matrix:
+    """One choice a state, which mixes those that have weights. Pruned, a state that it never reaches has none."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
 
     matrix, count = graph.matrix, len(graph)
-    weights = _weights_of_policy(policy, graph) if isinstance(policy, Policy) else _weights_of_function(policy, graph)
     mixing = csr_array((weights, np.arange(len(weights)), matrix.choice_starts), (count, len(weights)), copy=True)
     mixing.eliminate_zeros()
     steps = mixing @ csr_array((matrix.probabilities, matrix.targets, matrix.entry_starts), (len(weights), count))
-    is_reached = np.isfinite(dijkstra(steps, indices=np.flatnonzero(graph.start), unweighted=True, min_only=True))
-    acts = is_reached & ~matrix.is_terminal()
-    steps, rewards = steps[acts], (mixing @ matrix.rewards)[acts]
-    rewards[np.abs(rewards) < 1e-14 * (mixing @ np.abs(matrix.rewards))[acts]] = 0
-    return Matrix(starts_of(acts), steps.indptr.astype(np.int32), steps.indices.astype(np.int32), steps.data, rewards)
+    acts = np.diff(mixing.indptr) > 0
+    if prunes:
+        acts &= np.isfinite(dijkstra(steps, indices=np.flatnonzero(graph.start), unweighted=True, min_only=True))
+    steps, mixing = steps[acts], mixing[acts]
+    steps.data[steps.indptr[:-1][np.diff(steps.indptr) == 1]] = 1.0
+    rewards, sizes, mixed = mixing @ matrix.rewards, mixing @ np.abs(matrix.rewards), np.diff(mixing.indptr)
+    rounding = 2 * ROUNDOFF * (mixed + 1) * (mixed > 1)
+    errors = rounding * sizes + (2 * (mixing @ matrix.reward_errors) if len(matrix.reward_errors) else 0.0)
+    cancels = np.abs(rewards) < CANCELLED * sizes
+    errors[cancels], rewards[cancels] = errors[cancels] + np.abs(rewards[cancels]), 0.0
+    layout = starts_of(acts), steps.indptr.astype(np.int32), steps.indices.astype(np.int32)
+    errors = errors if errors.any() else np.zeros(0)
+    return Matrix(*layout, steps.data, rewards, errors, matrix.rounding + float(rounding.max(initial=0)))
 
 
-def _weights_of_policy(policy: Policy, graph: StateGraph) -> np.ndarray:
+def _weights_of_policy(policy: Policy, graph: StateGraph, steps_left: int) -> np.ndarray:
     task = graph.task
-    if policy.task != task:
-        raise OomdpError(f"the policy is for {policy.task}, not for {task}")
     rater, weights = policy.values.rater(task), np.zeros(len(graph.actions))
-    functions = task.keys.compiled.address("unpack"), rater.function, rater.context
+    functions = task.keys.compiled.address("unpack"), rater.function, rater.context, steps_left
     buffers = task.declared_words.copy(), np.zeros(task.action_count + 1)
     _weigh_best(graph.keys, graph.matrix.choice_starts, graph.actions, functions, *buffers, weights)
     return weights
@@ -46,16 +72,17 @@ def _weigh_best(
     keys: np.ndarray,
     starts: np.ndarray,
     actions: np.ndarray,
-    functions: tuple[int, int, int],
+    functions: tuple[int, int, int, int],
     state: np.ndarray,
     rating: np.ndarray,
     weights: np.ndarray,
 ) -> None:
+    unpack, rate, rater, steps_left = functions
     for row in range(len(keys)):
         if starts[row] == starts[row + 1]:
             continue
-        call(functions[0], 0, keys[row], 0, state)
-        is_known = call(functions[1], functions[2], state, 0, rating) == 0
+        call(unpack, 0, keys[row], 0, state)
+        is_known = call(rate, rater, state, steps_left, rating) == 0
         best, ties = -np.inf, 0
         for choice in range(starts[row], starts[row + 1]):
             weights[choice] = rating[actions[choice]] if is_known else 0.0
@@ -65,9 +92,9 @@ def _weigh_best(
             weights[choice] = (weights[choice] == best) / ties
 
 
-def _weights_of_function(policy: Any, graph: StateGraph) -> np.ndarray:
+def _weights_of_function(policy: Callable[[State], Any], graph: StateGraph) -> np.ndarray:
     """Asks the function only about the states that it reaches."""
-    matrix, task = graph.matrix, graph.task
+    matrix = graph.matrix
     weights, pending = np.zeros(len(graph.actions)), np.flatnonzero(graph.start).tolist()
     seen = set(pending)
     for row in pending:
@@ -75,14 +102,25 @@ def _weights_of_function(policy: Any, graph: StateGraph) -> np.ndarray:
         if first == end:
             continue
         state = graph.state(row)
-        answer = policy(state)
-        chances = answer if isinstance(answer, Mapping) else {answer: 1.0}
-        if min(chances.values(), default=0) < 0 or not abs(sum(chances.values()) - 1) <= 1e-9:
-            raise OomdpError(f"the policy's probabilities {dict(chances)} do not sum to 1\n  {task.notes(state)[0]}")
-        for action in (action for action, chance in chances.items() if chance):
-            choice = first + np.searchsorted(graph.actions[first:end], task.action_space.legal_index(state, action))
-            weights[choice] += chances[action]
+        for action, chance in chances_of(policy(state), state).items():
+            choice = first + np.searchsorted(graph.actions[first:end], action)
+            weights[choice] = chance
             fresh = set(matrix.targets[matrix.entry_starts[choice] : matrix.entry_starts[choice + 1]].tolist()) - seen
             seen |= fresh
             pending += fresh
     return weights
+
+
+def chances_of(answer: Any, state: State) -> dict[int, float]:
+    """The probability of each ground action, from a function's answer: an action, or a dict of probabilities."""
+    task, found = state.task, dict[int, float]()
+    pairs = list(answer.items()) if isinstance(answer, Mapping) else [(answer, 1.0)]
+    chances = [chance for _, chance in pairs]
+    if not all(isinstance(chance, Real) and not chance < 0 for chance in chances) or not abs(sum(chances) - 1) <= 1e-9:
+        raise OomdpError(f"the policy's probabilities {shown(answer)} do not sum to 1\n  {task.notes(state)[0]}")
+    for action, chance in pairs:
+        if chance:
+            number = task.action_space.legal_index(state, action)
+            found[number] = found.get(number, 0.0) + chance
+    whole = sum(found.values())
+    return {number: chance / whole for number, chance in found.items()}

@@ -1,6 +1,5 @@
 """The reachable states of a task, up to renaming, with their transitions."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.arguments import A_TASK, as_path, expect, expect_function, flag, whole
 from oomdp_lang.errors import OomdpError
+from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, index_of, row_of
 from oomdp_lang.planning.expansion import START, Expansion
+from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.matrix import renumber, reorder
-from oomdp_lang.planning.structure import attract
+from oomdp_lang.planning.structure import attract, links
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
-
-Progress = Callable[[str], None]
 
 _SAMPLED_STATES = 5000
 _LONGEST_ROUTE = 2000
@@ -36,14 +36,30 @@ class StateGraph:
     A graph with faults keeps the order of its breadth-first search from the start.
     """
 
-    def __init__(self, task: Task, expansion: Expansion) -> None:
-        self.task, self._fault_rows = task, expansion.fault_rows
+    def __init__(self, task: Task, expansion: Expansion, horizon: int | None) -> None:
+        self.task, self._fault_rows, self.start_rounding = task, expansion.fault_rows, expansion.start_rounding
         self.keys, self.matrix, self.actions, self.status, self.start = expansion.results()
         if not self._fault_rows:
             self._renumber()
+        self.horizon = horizon if self.frontier.any() else None
+        """The steps after which the search stopped, or None if it found all states."""
+
+    @property
+    def frontier(self) -> np.ndarray:
+        """Marks the states at which a horizon stopped the search. They have no choices."""
+        return self.matrix.is_terminal() & (self.status == abi.RUNNING)
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """For each state, how many steps from it the search has covered."""
+        if not self.horizon:
+            return np.full(len(self), np.inf)
+        from scipy.sparse.csgraph import dijkstra
+
+        return dijkstra(links(self.matrix).T, indices=np.flatnonzero(self.frontier), unweighted=True, min_only=True)
 
     def _renumber(self) -> None:
-        ending = attract(self.matrix, self.matrix.is_terminal(), np.ones(len(self.actions), np.bool_))
+        ending = attract(self.matrix, self.matrix.is_terminal())
         order = np.concatenate([ending.order, np.flatnonzero(~ending.reached())[::-1]], dtype=np.int32)
         numbers = np.empty_like(order)
         numbers[order] = np.arange(len(order))
@@ -55,7 +71,7 @@ class StateGraph:
             reorder(array, matrix.entry_starts[matrix.choice_starts], order, scratch)
         sizes = scratch[len(scratch) - len(self.actions) :]
         np.subtract(matrix.entry_starts[1:], matrix.entry_starts[:-1], out=sizes)
-        for array in (matrix.rewards, self.actions, sizes):
+        for array in filter(len, (matrix.rewards, matrix.reward_errors, self.actions, sizes)):
             reorder(array, matrix.choice_starts, order, scratch)
         renumber(matrix.targets, numbers)
         np.cumsum(sizes, out=matrix.entry_starts[1:])
@@ -65,12 +81,15 @@ class StateGraph:
         return len(self.keys)
 
     def state(self, number: int) -> State:
-        return self.task.state_of_key(self.keys[number])
+        """The state of that number, in one of its namings."""
+        return self.task.state_of_key(self.keys[whole(number, "number", -len(self), len(self) - 1)])
 
     def number(self, state: State) -> int:
+        """The number of a state."""
         row = row_of(self._index, np.frombuffer(self.task.own(state).key, np.int64).copy())
         if row == MISSING:
-            raise OomdpError(f"this state cannot be reached from the start\n  {self.task.notes(state)[0]}")
+            within = f" within {self.horizon:,} steps" if self.horizon else ""
+            raise OomdpError(f"this state cannot be reached from the start{within}\n  {self.task.notes(state)[0]}")
         return row
 
     def faults(self) -> list[Diagnostic]:
@@ -87,19 +106,22 @@ class StateGraph:
         return list(found.values())
 
     def to_scipy(self) -> Any:
+        """Sparse transition arrays `P`, rewards `R`, `start`, `discount`, and the labels `states` and `actions`."""
         from oomdp_lang.planning.export import to_scipy
 
         return to_scipy(self)
 
     def to_networkx(self) -> Any:
+        """A `MultiDiGraph` whose edges have `action`, `probability` and `reward`."""
         from oomdp_lang.planning.export import to_networkx
 
         return to_networkx(self)
 
     def write_drn(self, path: str | Path, overwrite: bool = False) -> None:
-        from oomdp_lang.planning.export import write_drn
+        """Writes the model for Storm. The first line has the query that gives the value."""
+        from oomdp_lang.planning.storm import write_drn
 
-        write_drn(self, Path(path), overwrite)
+        write_drn(self, as_path(path), flag(overwrite, "overwrite"))
 
     @cached_property
     def _index(self) -> Index:
@@ -151,18 +173,31 @@ class StateGraph:
 
 
 def explore(
-    task: Task, max_states: int = limits.STATES, *, allows_faults: bool = False, progress: Progress = lambda _: None
+    task: Task,
+    max_states: int = limits.STATES,
+    *,
+    horizon: int | None = None,
+    allows_faults: bool = False,
+    progress: Progress = lambda _: None,
 ) -> StateGraph:
-    """The graph of a task. It raises the nearest fault, unless faults are allowed: then the graph lists them."""
-    if not isinstance(task, Task):
-        raise OomdpError(f"expected a task, such as `domain.task()`, but got {task!r}")
-    expansion = Expansion(task)
+    """The graph of a task's reachable states, or of those within so many steps of the start.
+
+    It raises the nearest fault, unless faults are allowed: then the graph lists them.
+    """
+    expect(task, Task, A_TASK)
+    expect_function(progress, "progress")
+    max_states, horizon = whole(max_states, "max_states", 1), None if horizon is None else checked_horizon(horizon)
+    expansion = Expansion(task, horizon)
     if not expansion.run(max_states, not allows_faults, lambda count: progress(f"{count:,} states")):
         raise _too_many(task, expansion.keys, max_states)
-    graph = StateGraph(task, expansion)
+    graph = StateGraph(task, expansion, horizon)
     if not allows_faults and (faults := graph.faults()):
         raise Fault(faults[:1])
     return graph
+
+
+def checked_horizon(horizon: object) -> int:
+    return whole(horizon, "horizon", 1, 10**18)
 
 
 def _too_many(task: Task, keys: np.ndarray, max_states: int) -> TooManyStates:

@@ -1,85 +1,107 @@
-"""Value iteration."""
+"""Modified policy iteration in doubles: Gauss-Seidel sweeps, and a sparse LU solve where they crawl (Puterman, 6.5).
 
+    V(s) ← max over a of (r + γ Σ p V(s')) / (1 − γ p(s | s, a)), summed over the s' other than s
+
+It only proposes values. What they are worth is for `certificate` to say.
+"""
+
+import zlib
 from collections.abc import Callable
 
 import numpy as np
 
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.planning.matrix import NO_CHOICE, Matrix
+from oomdp_lang.planning.bellman import UNDERFLOW, best_excess, excess, excesses
+from oomdp_lang.planning.matrix import ROUNDOFF, Matrix
 from oomdp_lang.planning.structure import attract
 
-TOLERANCE = 1e-12
-"""Sweeps stop when no value changes by more than this share of the largest."""
+Progress = Callable[[str], None]
+
+TOLERANCE = 1e-13
+"""Sweeps stop when no value changes by more than this share of its own terms."""
 _STRETCH, _WAKE_EVERY = 512, 8
 _WILDEST_ESTIMATE = 1e100
+_MOST_SOLVES, _MOST_REPEATS = 200, 2
 
 
-def converge(
-    matrix: Matrix, order: np.ndarray, values: np.ndarray, discount: float, progress: Callable[[str], None]
-) -> None:
-    """Makes the values of some states optimal. In their order, each has a way to an earlier one or to a known value.
+def first_estimate(matrix: Matrix, order: np.ndarray, discount: float) -> np.ndarray:
+    """One backup of each state, in an order in which each has a way to an earlier one."""
+    values = np.where(matrix.is_terminal(), 0.0, np.nan)
+    _estimate(matrix, order[np.isnan(values[order])], values, discount)
+    return values
 
-    That order gives a first estimate. Later sweeps go by number, which suits the processor's caches.
+
+def converge(matrix: Matrix, values: np.ndarray, discount: float, progress: Progress) -> bool:
+    """Moves values towards the optimal ones, until they settle or doubles can do no better.
+
+    It says whether sweeps alone did that.
     """
-    values[order] = np.nan
-    _estimate(matrix, order, values, discount)
-    states = np.sort(order)
-    changes = np.full(-(-len(states) // _STRETCH), np.inf)
-    sweeps, scale, next_shortcut = 0, 1.0, 200 + matrix.state_count // 20
+    states = np.flatnonzero(~matrix.is_terminal()).astype(np.int32)
+    is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)
+    sweeps, next_solve, solved = 0, first_solve(matrix), list[int]()
     for budget in budgets(100):
-        last = min(sweeps + budget, next_shortcut)
-        sweeps, scale = _sweeps(matrix, states, values, discount, changes, scale, sweeps, last)
-        if not changes.any():
-            return
-        progress(f"{matrix.state_count:,} states, sweep {sweeps:,}, change {changes.max() / scale:.0e}")
-        if sweeps >= next_shortcut:
-            _evaluate_greedy_policy(matrix, values, discount)
-            changes[:] = np.inf
-            next_shortcut = sweeps + 10 + matrix.state_count // 100
+        sweeps = _sweeps(matrix, states, values, discount, is_moving, sweeps, min(sweeps + budget, next_solve))
+        if not is_moving.any():
+            break
+        progress(f"{matrix.state_count:,} states, sweep {sweeps:,}")
+        if sweeps >= next_solve:
+            policy = greedy_policy(matrix, values, discount)
+            chain = matrix.chain(policy)
+            solved.append(zlib.crc32(policy.tobytes()))
+            change = total_excess(chain, discount, best_excess(chain, values, discount)[0])
+            if change is None or len(solved) > _MOST_SOLVES or solved.count(solved[-1]) > _MOST_REPEATS:
+                break
+            values += change
+            is_moving[:], next_solve = True, sweeps + 10 + matrix.state_count // 100
+    return not solved
 
 
-def _evaluate_greedy_policy(matrix: Matrix, values: np.ndarray, discount: float) -> None:
-    """A step of policy iteration, for the long episodes on which sweeps crawl."""
-    from scipy.sparse import csr_array, eye_array
-    from scipy.sparse.linalg import spsolve
-
-    chain = matrix.chain(greedy(matrix, values, discount)[1])
-    is_open = ~chain.is_terminal() & np.isfinite(values)
-    if discount == 1 and not attract(chain, ~is_open, np.ones(len(chain.rewards), np.bool_)).reached().all():
-        return
-    steps = csr_array((chain.probabilities, chain.targets, chain.entry_starts), (len(chain.rewards), len(values)))
-    rows = is_open[~chain.is_terminal()]
-    system = eye_array(int(is_open.sum())) - discount * steps[rows][:, is_open]
-    values[is_open] = spsolve(system.tocsc(), chain.rewards[rows])
+def first_solve(matrix: Matrix) -> int:
+    """The sweeps to try before a factorisation, whose cost can grow much faster than the states."""
+    return 200 + matrix.state_count // 20
 
 
-def greedy(matrix: Matrix, values: np.ndarray, discount: float) -> tuple[np.ndarray, np.ndarray]:
-    """One backup of every state: its new value, and the first choice that earns it."""
-    backed_up, policy = np.empty_like(values), np.empty(len(values), np.int32)
-    _back_up(matrix, values, discount, backed_up, policy)
-    return backed_up, policy
+def greedy_policy(matrix: Matrix, values: np.ndarray, discount: float) -> np.ndarray:
+    """At discount 1 it surely ends: where rounding hides the cost of circling, it takes a choice that leads on."""
+    if matrix.is_chain:
+        return matrix.first_choices()
+    best, policy = best_excess(matrix, values, discount)
+    if discount == 1:
+        ends = attract(matrix.chain(policy), matrix.is_terminal()).reached()
+        for share in (ROUNDOFF, 100 * TOLERANCE, np.inf):
+            if not ends.all():
+                with np.errstate(invalid="ignore"):
+                    is_worse = excesses(matrix, values, 1.0) < (best - share * np.abs(values))[matrix.owners()]
+                way = attract(matrix, ends, ~is_worse)
+                policy, ends = np.where(way.reached() & ~ends, way.via, policy), way.reached()
+    return policy
 
 
-def choice_values(matrix: Matrix, values: np.ndarray, discount: float) -> np.ndarray:
-    each_alone = matrix._replace(choice_starts=np.arange(len(matrix.rewards) + 1, dtype=np.int32))
-    backed_up, policy = np.empty(len(matrix.rewards)), np.empty(len(matrix.rewards), np.int32)
-    _back_up(each_alone, values, discount, backed_up, policy)
-    return backed_up
+def total_excess(
+    chain: Matrix, discount: float, each: np.ndarray, slack: np.ndarray | None = None
+) -> np.ndarray | None:
+    """What the states' excesses add up to along a chain, or None where doubles cannot tell.
 
+    With a slack, each move also adds that of its two ends.
+    """
+    from scipy.sparse import csr_array, diags_array, eye_array
+    from scipy.sparse.linalg import splu
 
-@kernel
-def _back_up(matrix: Matrix, values: np.ndarray, discount: float, backed_up: np.ndarray, policy: np.ndarray) -> None:
-    for state in range(len(backed_up)):
-        best, chosen = 0.0, NO_CHOICE
-        for choice in range(matrix.choice_starts[state], matrix.choice_starts[state + 1]):
-            total = 0.0
-            for entry in range(np.uint32(matrix.entry_starts[choice]), np.uint32(matrix.entry_starts[choice + 1])):
-                total += matrix.probabilities[entry] * values[np.uint32(matrix.targets[entry])]
-            value = matrix.rewards[choice] + discount * total
-            if chosen == NO_CHOICE or value > best:
-                best, chosen = value, choice
-        backed_up[state], policy[state] = best, chosen
+    count, starts = chain.state_count, chain.entry_starts[chain.choice_starts]
+    steps = csr_array((discount * chain.probabilities, chain.targets, starts), (count, count), copy=True)
+    moves = steps - diags_array(steps.diagonal())
+    escape = np.where(chain.is_terminal(), 1.0, 1 - discount + moves.sum(axis=1))
+    if not (escape > UNDERFLOW).all():
+        return None
+    moves = diags_array(1 / escape) @ moves
+    try:
+        # Without pivoting, a state's result is untouched by the states that it cannot reach.
+        factors = splu((eye_array(count) - moves).tocsc(), diag_pivot_thresh=0.0)
+    except RuntimeError:
+        return None
+    total = factors.solve(each if slack is None else each + slack + moves @ slack)
+    return total if np.isfinite(total).all() else None
 
 
 @helper
@@ -101,6 +123,25 @@ def _best_value(matrix: Matrix, values: np.ndarray, discount: float, state: np.u
     return best
 
 
+@helper
+def size_of_terms(matrix: Matrix, values: np.ndarray, choice: int) -> float:
+    """A backup's rounding goes by this, which is more than its result where terms cancel."""
+    size = abs(matrix.rewards[choice])
+    for entry in range(matrix.entry_starts[choice], matrix.entry_starts[choice + 1]):
+        size += matrix.probabilities[entry] * abs(values[matrix.targets[entry]])
+    return size
+
+
+@helper
+def _size_of_best(matrix: Matrix, values: np.ndarray, discount: float, state: int) -> float:
+    most, size = -np.inf, 0.0
+    for choice in range(matrix.choice_starts[state], matrix.choice_starts[state + 1]):
+        gain = excess(matrix, values, discount, 0.0, state, choice)
+        if gain > most:
+            most, size = gain, size_of_terms(matrix, values, choice)
+    return size
+
+
 @kernel
 def _estimate(matrix: Matrix, order: np.ndarray, values: np.ndarray, discount: float) -> None:
     for state in order:
@@ -110,35 +151,24 @@ def _estimate(matrix: Matrix, order: np.ndarray, values: np.ndarray, discount: f
 
 @kernel
 def _sweeps(
-    matrix: Matrix,
-    states: np.ndarray,
-    values: np.ndarray,
-    discount: float,
-    changes: np.ndarray,
-    scale: float,
-    done: int,
-    last: int,
-) -> tuple[int, float]:
-    """Gauss-Seidel sweeps, until the last or until nothing changes. Gives the sweeps so far and the largest value.
+    matrix: Matrix, states: np.ndarray, values: np.ndarray, discount: float, is_moving: np.ndarray, done: int, last: int
+) -> int:
+    """Sweeps until the last or until nothing changes, and gives their number so far.
 
     A stretch of states that did not change rests, but for every few sweeps and the one that confirms the end.
     """
     is_quiet = False
     while done < last or is_quiet:
         wakes_all, is_quiet, done = is_quiet or done % _WAKE_EVERY == 0, True, done + 1
-        if wakes_all:
-            scale = 1e-300
-            for state in states:
-                scale = max(scale, abs(values[np.uint64(state)]))
-        for stretch in range(len(changes)):
-            if wakes_all or changes[stretch]:
-                change = 0.0
+        for stretch in range(len(is_moving)):
+            if wakes_all or is_moving[stretch]:
+                moves = False
                 for state in states[stretch * _STRETCH : (stretch + 1) * _STRETCH]:
                     value = _best_value(matrix, values, discount, np.uint64(state), False)
-                    change = max(change, abs(value - values[np.uint64(state)]))
-                    values[np.uint64(state)] = value
-                changes[stretch] = change if change > TOLERANCE * scale else 0.0
-                is_quiet &= not changes[stretch]
+                    change, values[np.uint64(state)] = abs(value - values[np.uint64(state)]), value
+                    if not moves and change > TOLERANCE * abs(value):
+                        moves = change > TOLERANCE * _size_of_best(matrix, values, discount, state)
+                is_moving[stretch], is_quiet = moves, is_quiet and not moves
         if is_quiet and wakes_all:
             break
-    return done, scale
+    return done

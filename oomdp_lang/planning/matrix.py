@@ -7,6 +7,10 @@ import numpy as np
 from oomdp_lang.native.kernel import kernel
 
 NO_CHOICE = -1
+ROUNDOFF = float(np.finfo(np.float64).eps)
+"""More than the relative error of one operation on doubles."""
+CANCELLED = 1e-14
+"""A mean reward below this share of its terms is 0. At discount 1 it matters whether a cycle earns exactly nothing."""
 
 
 class Matrix(NamedTuple):
@@ -17,7 +21,11 @@ class Matrix(NamedTuple):
     targets: np.ndarray
     probabilities: np.ndarray
     rewards: np.ndarray
-    """The mean reward of each choice. Minus infinity rules a choice out."""
+    """The mean reward of each choice."""
+    reward_errors: np.ndarray = np.zeros(0)
+    """How far rounding may have moved each of those means. It is empty where all are exact."""
+    rounding: float = 0.0
+    """The relative error of the probabilities."""
 
     @property
     def state_count(self) -> int:
@@ -38,11 +46,59 @@ class Matrix(NamedTuple):
         """The matrix whose states have these choices, so many each."""
         entry_starts = starts_of(self.entry_starts[choices + 1] - self.entry_starts[choices])
         entries = (gathered(part, self.entry_starts, choices) for part in (self.targets, self.probabilities))
-        return Matrix(starts_of(counts), entry_starts, next(entries), next(entries), self.rewards[choices])
+        errors = self.reward_errors[choices] if len(self.reward_errors) else self.reward_errors
+        return Matrix(
+            starts_of(counts), entry_starts, next(entries), next(entries), self.rewards[choices], errors, self.rounding
+        )
+
+    def only(self, is_kept: np.ndarray) -> "Matrix":
+        """The matrix with only the marked choices."""
+        if is_kept.all():
+            return self
+        return self.of_choices(
+            np.flatnonzero(is_kept).astype(np.int32), np.diff(starts_of(is_kept)[self.choice_starts])
+        )
+
+    def paying(self, reward: float) -> "Matrix":
+        """The matrix in which every choice has this reward."""
+        return self._replace(rewards=np.full(len(self.rewards), reward), reward_errors=np.zeros(0))
+
+    def with_stops(self, states: np.ndarray) -> "tuple[Matrix, np.ndarray]":
+        """The matrix in which some states may also step for nothing to a new, last state, which is terminal.
+
+        With it comes the origin of each choice, which is NO_CHOICE for a stop.
+        """
+        stop, count = len(self.rewards), self.state_count
+        longer = self._replace(
+            entry_starts=np.append(self.entry_starts, self.entry_starts[-1] + 1).astype(np.int32),
+            targets=np.append(self.targets, count).astype(np.int32),
+            probabilities=np.append(self.probabilities, 1.0),
+            rewards=np.append(self.rewards, 0.0),
+            reward_errors=np.append(self.reward_errors, [0.0] * bool(len(self.reward_errors))),
+        )
+        origins = np.insert(np.arange(stop), self.choice_starts[states + 1], stop)
+        counts = np.append(np.diff(self.choice_starts), 0) + np.bincount(states, minlength=count + 1)
+        return longer.of_choices(origins, counts), np.where(origins == stop, NO_CHOICE, origins)
+
+    @property
+    def is_chain(self) -> bool:
+        """Whether no state has two choices."""
+        return bool(np.diff(self.choice_starts).max(initial=0) <= 1)
+
+    def first_choices(self) -> np.ndarray:
+        return np.where(self.is_terminal(), NO_CHOICE, self.choice_starts[:-1]).astype(np.int32)
 
     def chain(self, policy: np.ndarray) -> "Matrix":
         """The matrix with only the policy's choice in each state."""
-        return self.of_choices(policy[policy != NO_CHOICE], policy != NO_CHOICE)
+        acts = policy != NO_CHOICE
+        return self if acts.sum() == len(self.rewards) else self.of_choices(policy[acts], acts)
+
+
+def carried_back(policy: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    """A policy of a matrix whose choices came from these choices of another, as a policy of that one."""
+    carried, acts = policy.copy(), policy != NO_CHOICE
+    carried[acts] = origins[policy[acts]]
+    return carried
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:

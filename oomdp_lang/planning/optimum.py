@@ -1,160 +1,129 @@
-"""The optimal values of a matrix, a policy that earns them, and a bound on their error.
+"""The optimal values of a matrix, a policy that earns them, and a bound on the error of each.
 
-At discount 1, value iteration alone can settle on numbers that no policy earns. So each set of states in which a
-policy can stay for free first becomes one state that may stop. What is left either ends or loses without bound.
+Discount 1 is first reduced to a stochastic shortest path problem (Bertsekas and Tsitsiklis, 1991), in which every
+state can surely end and no cycle is free. Values come from doubles if those can be certified, and else from decimals.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.planning.iteration import converge, greedy
-from oomdp_lang.planning.matrix import NO_CHOICE, Matrix
-from oomdp_lang.planning.structure import attract, end_components, surely_ending
+from oomdp_lang import limits
+from oomdp_lang.native.kernel import kernel
+from oomdp_lang.planning.bellman import excess
+from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
+from oomdp_lang.planning.figures import PRECISION, Start, is_tight, unit_of
+from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
+from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
+from oomdp_lang.planning.matrix import NO_CHOICE, ROUNDOFF, Matrix, carried_back
+from oomdp_lang.planning.precise import Work, refinements
+from oomdp_lang.planning.quotient import quotient_of
+from oomdp_lang.planning.structure import attract, surely_reaching
 
-Progress = Callable[[str], None]
-
-_ROUNDING = 8 * np.finfo(np.float64).eps
-_NO_GAIN = 1e-9
+_SIDE_OPERATIONS = 5_000_000
+"""The work in decimals that states get on which the start does not depend."""
 
 
 class Optimum(NamedTuple):
     values: np.ndarray
+    errors: np.ndarray
+    """Both the optimal values and the policy's are within these of the values."""
     policy: np.ndarray
-    error: float
-    """Both the optimal values and the policy's are within this of the values."""
-    steps: np.ndarray | None = None
-    """The policy's expected steps, where bounding the error found them."""
+    shortfalls: np.ndarray
+    """By choice, what it loses, as a multiple of what the errors could hide. Up to 1 it may be a best one."""
 
 
-class EndlessReward(Exception):
-    """At discount 1, a policy can take a rewarding choice again and again at a gain, or else at no loss."""
-
-    def __init__(self, state: int, gains: bool) -> None:
-        self.state, self.gains = state, gains
-
-
-def optimise(matrix: Matrix, discount: float, progress: Progress, bounds_error: bool = True) -> Optimum:
+def optimise(
+    matrix: Matrix, discount: float, start: Start, progress: Progress, guess: np.ndarray | None = None
+) -> Optimum:
+    """It may raise EndlessReward, and TooMuchWork in looking for that. The errors are as small as it could get them."""
     if discount < 1:
-        return _discounted(matrix, discount, progress)
-    is_free = matrix.rewards == 0
-    labels, inner = end_components(matrix, is_free) if is_free.any() else (np.empty(0, np.int64),) * 2
-    if not len(inner):
-        return _total(matrix, progress, bounds_error)
-    firsts = np.unique(labels, return_index=True)[1]
-    labels = np.argsort(np.argsort(firsts))[labels]  # Sweeps converge fastest in the order of the states.
-    merged, origins = _merge(matrix, labels, inner)
+        return _certified(matrix, discount, start, progress, guess)
+    if not (quotient := quotient_of(matrix)):
+        return _total(matrix, start, progress, guess)
+    labels, origins, merged_guess = quotient.labels, quotient.origins, None
+    if guess is not None:
+        merged_guess = np.zeros(quotient.matrix.state_count)
+        merged_guess[labels] = guess
     try:
-        optimum = _total(merged, progress, bounds_error)
+        merged = _total(quotient.matrix, start._replace(states=labels[start.states]), progress, merged_guess)
     except EndlessReward as endless:
         raise EndlessReward(int(np.argmax(labels == endless.state)), endless.gains) from None
-    return Optimum(optimum.values[labels], _unmerged_policy(matrix, inner, origins, optimum.policy), optimum.error)
+    shortfalls = np.zeros(len(matrix.rewards), np.float32)
+    shortfalls[origins[origins != NO_CHOICE]] = merged.shortfalls[origins != NO_CHOICE]
+    return Optimum(merged.values[labels], merged.errors[labels], quotient.policy(merged.policy), shortfalls)
 
 
-def _discounted(matrix: Matrix, discount: float, progress: Progress) -> Optimum:
-    is_terminal = matrix.is_terminal()
-    attraction = attract(matrix, is_terminal, np.ones(len(matrix.rewards), np.bool_))
-    order = np.concatenate([attraction.order, np.flatnonzero(~attraction.reached())[::-1]], dtype=np.int32)
-    values = np.zeros(matrix.state_count)
-    converge(matrix, order[is_terminal.sum() :], values, discount, progress)
-    backed_up, policy = greedy(matrix, values, discount)
-    return Optimum(values, policy, _residual(values, backed_up) / (1 - discount))
+def _total(matrix: Matrix, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
+    """For a matrix in which no policy can stay for free. A state that cannot surely end loses without bound."""
+    refuse_endless_reward(matrix, progress)
+    ending, is_safe = surely_reaching(matrix, matrix.is_terminal())
+    safe, ends = matrix.only(is_safe), ending.reached()
+    guess = first_estimate(safe, ending.order, 1.0) if guess is None else guess
+    best = _certified(safe, 1.0, start, progress, guess)
+    if safe is matrix:
+        return best
+    shortfalls = np.where(ends[matrix.owners()], np.float32(np.inf), np.float32(0))
+    shortfalls[is_safe] = best.shortfalls
+    policy = np.where(ends, carried_back(best.policy, np.flatnonzero(is_safe)), matrix.first_choices())
+    return Optimum(np.where(ends, best.values, -np.inf), best.errors, policy, shortfalls)
 
 
-def _residual(values: np.ndarray, backed_up: np.ndarray) -> float:
-    return float(np.abs(backed_up - values).max(initial=0) + _ROUNDING * np.abs(values).max(initial=0))
+def _certified(matrix: Matrix, discount: float, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
+    """For a matrix that is discounted, or a shortest path problem."""
+    if guess is None:
+        ending = attract(matrix, matrix.is_terminal())
+        order = np.concatenate([ending.order, np.flatnonzero(~ending.reached())[::-1]], dtype=np.int32)
+        guess = first_estimate(matrix, order, discount)
+    values = np.where(np.isfinite(guess) & ~matrix.is_terminal(), guess, 0.0)
+    with np.errstate(all="ignore"):
+        effort = Effort(converge(matrix, values, discount, progress), progress)
+        policy, advantages = greedy_policy(matrix, values, discount), np.zeros(0)
+        below = values - lower_bound(matrix.chain(policy), values, discount, effort)
+        errors = np.maximum(below, upper_bound(matrix, values, discount, effort) - values)
+        errors = np.nan_to_num(errors * (1 + ROUNDOFF), nan=np.inf, posinf=np.inf)
+        if not _suffices(matrix, start, values, errors):
+            limit = _SIDE_OPERATIONS if start.figure(values, errors).is_tight else limits.DECIMAL_OPERATIONS
+            for found in refinements(matrix, policy, discount, Work(limit, progress)):
+                if start.figure(*found[:2]).is_tight or not start.figure(values, errors).is_tight:
+                    values, errors, policy, advantages = found
+                if _suffices(matrix, start, values, errors):
+                    break
+    shortfalls = np.zeros(len(matrix.rewards), np.float32)
+    if not matrix.is_chain:
+        _shortfalls(matrix, values, discount, advantages, errors, shortfalls)
+    return Optimum(values, errors, policy, shortfalls)
 
 
-def _total(matrix: Matrix, progress: Progress, bounds_error: bool) -> Optimum:
-    """For a matrix in which no policy can stay for free."""
-    _refuse_endless_reward(matrix)
-    attraction, is_safe = surely_ending(matrix)
-    is_terminal, ends = matrix.is_terminal(), attraction.reached()
-    safe = matrix if is_safe.all() else matrix._replace(rewards=np.where(is_safe, matrix.rewards, -np.inf))
-    order, values = attraction.order[is_terminal.sum() :], np.where(ends, 0.0, -np.inf)
-    converge(safe, order, values, 1.0, progress)
-    policy = greedy(safe, values, 1.0)[1]
-    if not bounds_error:
-        return Optimum(values, policy, np.inf)
-    chain, order = _ending_chain(safe, policy, ends, attraction.via)
-    residual = max(_residual(values[ends], greedy(part, values, 1.0)[0][ends]) for part in (safe, chain))
-    chain.rewards[:], steps = 1.0, np.zeros(len(policy))
-    converge(chain, order, steps, 1.0, progress)
-    del chain, order  # This is where memory peaks.
-    error = _error(safe, values, ends, 2 * residual * steps, residual)
-    return Optimum(values, policy, error, np.where(ends, steps, np.inf))
-
-
-def _ending_chain(matrix: Matrix, policy: np.ndarray, ends: np.ndarray, via: np.ndarray) -> tuple[Matrix, np.ndarray]:
-    """The policy's chain, and its states from the end back. The policy is mended where tiny costs let it circle."""
-    chain, is_terminal = matrix.chain(policy), matrix.is_terminal()
-    leaving = attract(chain, is_terminal, np.ones(len(chain.rewards), np.bool_))
-    if (circles := ends & ~leaving.reached()).any():
-        policy[circles] = via[circles]
-        return _ending_chain(matrix, policy, ends, via)
-    return chain, leaving.order[(ends & ~is_terminal)[leaving.order]]
-
-
-def _error(matrix: Matrix, values: np.ndarray, ends: np.ndarray, margin: np.ndarray, residual: float) -> float:
-    """The policy loses at most the residual a step. Values that no backup raises lie above the optimal ones."""
-    upper = values + margin
-    for _ in range(matrix.state_count + 100):
-        backed_up = greedy(matrix, upper, 1.0)[0]
-        if (backed_up <= upper).all():
-            return float(max(margin.max(initial=0), (upper[ends] - values[ends]).max(initial=0)))
-        upper = np.where(backed_up > upper - residual / 2, backed_up + residual, upper)
-    return np.inf
-
-
-def _refuse_endless_reward(matrix: Matrix) -> None:
-    """Bounds the best mean reward a step in each end component that has a rewarding choice."""
-    if not (matrix.rewards > 0).any() or not ((matrix.rewards > 0) & ~matrix.leads_into(matrix.is_terminal())).any():
-        return
-    labels, inner = end_components(matrix, np.ones(len(matrix.rewards), np.bool_))
-    owners = matrix.owners()
-    inner = inner[np.isin(labels[owners[inner]], labels[owners[inner[matrix.rewards[inner] > 0]]])]
-    part = matrix.of_choices(inner, np.bincount(owners[inner], minlength=matrix.state_count))
-    states, values = np.flatnonzero(~part.is_terminal()), np.zeros(matrix.state_count)
-    if not len(states):
-        return
-    states = states[np.argsort(labels[states], kind="stable")]
-    firsts = np.flatnonzero(np.diff(labels[states], prepend=-1))
-    no_gain = _NO_GAIN * np.abs(part.rewards).max()
-    while True:
-        gains = greedy(part, values, 1.0)[0] - values
-        values += gains / 2  # Half steps converge on periodic cycles too.
-        least, most = np.minimum.reduceat(gains[states], firsts), np.maximum.reduceat(gains[states], firsts)
-        if (most < -no_gain).all():
-            return
-        if (found := (least > no_gain) | ((most >= -no_gain) & (most - least <= no_gain))).any():
-            raise EndlessReward(int(states[firsts[found][0]]), bool(least[found][0] > no_gain))
-
-
-def _merge(matrix: Matrix, labels: np.ndarray, inner: np.ndarray) -> tuple[Matrix, np.ndarray]:
-    """The matrix over labels, with a last, terminal state for stopping, and where each of its choices came from."""
-    owners, count, stop = labels[matrix.owners()], int(labels.max()) + 1, len(matrix.rewards)
-    with_stop = Matrix(
-        matrix.choice_starts,
-        np.append(matrix.entry_starts, matrix.entry_starts[-1] + 1).astype(np.int32),
-        np.append(labels[matrix.targets], count).astype(np.int32),
-        np.append(matrix.probabilities, 1.0),
-        np.append(matrix.rewards, 0.0),
+def _suffices(matrix: Matrix, start: Start, values: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether the start is certified, and each state too, unless its rewards cancel to 0."""
+    is_loose = ~is_tight(values, errors)
+    sizes, doubts = np.abs(values[is_loose]), errors[is_loose]
+    return start.figure(values, errors).is_tight and (
+        not len(sizes) or (sizes <= doubts).all() and doubts.max() <= PRECISION * unit_of(matrix)
     )
-    outer, stoppers = np.setdiff1d(np.arange(stop), inner, assume_unique=True), np.unique(owners[inner])
-    origins, new_owners = np.append(outer, np.full(len(stoppers), stop)), np.append(owners[outer], stoppers)
-    origins = origins[np.argsort(new_owners, kind="stable")]
-    merged = with_stop.of_choices(origins, np.bincount(new_owners, minlength=count + 1))
-    return merged, np.where(origins == stop, NO_CHOICE, origins)
 
 
-def _unmerged_policy(matrix: Matrix, inner: np.ndarray, origins: np.ndarray, merged_policy: np.ndarray) -> np.ndarray:
-    """Within a merged set it walks for free to the state that has the chosen way out, or else stays for ever."""
-    owners, policy = matrix.owners(), np.full(matrix.state_count, NO_CHOICE, np.int32)
-    exits = origins[merged_policy[merged_policy != NO_CHOICE]]
-    exits = exits[exits != NO_CHOICE]
-    policy[owners[exits]] = exits
-    via = attract(matrix, policy != NO_CHOICE, np.isin(np.arange(len(owners)), inner)).via
-    staying = np.full_like(policy, NO_CHOICE)
-    staying[owners[inner]] = inner
-    return np.where(policy != NO_CHOICE, policy, np.where(via != NO_CHOICE, via, staying))
+@kernel
+def _shortfalls(
+    matrix: Matrix,
+    values: np.ndarray,
+    discount: float,
+    advantages: np.ndarray,
+    errors: np.ndarray,
+    shortfalls: np.ndarray,
+) -> None:
+    """The advantages are given where they were found in more digits than the values have."""
+    for state in range(len(errors)):
+        for choice in range(matrix.choice_starts[state], matrix.choice_starts[state + 1]):
+            ahead, leaving = 0.0, 0.0
+            for entry in range(matrix.entry_starts[choice], matrix.entry_starts[choice + 1]):
+                if matrix.targets[entry] != state:
+                    ahead += matrix.probabilities[entry] * errors[matrix.targets[entry]]
+                    leaving += matrix.probabilities[entry]
+            hidden = errors[state] + (ahead / leaving if leaving else 0.0)
+            if len(matrix.reward_errors):
+                hidden += matrix.reward_errors[choice]
+            gain = advantages[choice] if len(advantages) else excess(matrix, values, discount, 0.0, state, choice)
+            if gain < 0:
+                shortfalls[choice] = -gain / hidden if hidden < np.inf else np.inf

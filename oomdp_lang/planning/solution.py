@@ -1,171 +1,187 @@
-"""Solves a task exactly, and evaluates any policy exactly."""
+"""Solves a task exactly, and evaluates any policy exactly. Each figure is certified, or else refused."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from functools import cached_property
-from itertools import islice
-from typing import Any
+from numbers import Real
+from typing import TypeVar
 
 import numpy as np
 
 from oomdp_lang import limits
-from oomdp_lang.errors import OomdpError
+from oomdp_lang.arguments import A_POLICY, expect_function, shown
+from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.native import abi
-from oomdp_lang.planning.following import chain_of
-from oomdp_lang.planning.graph import Progress, StateGraph, explore
-from oomdp_lang.planning.iteration import TOLERANCE, choice_values, greedy
-from oomdp_lang.planning.matrix import NO_CHOICE, Matrix
-from oomdp_lang.planning.optimum import EndlessReward, Optimum, optimise
+from oomdp_lang.planning.figures import PRECISION, Figure, Start, unit_of
+from oomdp_lang.planning.finite_horizon import FiniteHorizon, Stages
+from oomdp_lang.planning.following import AnyPolicy, stages_of
+from oomdp_lang.planning.gain import EndlessReward
+from oomdp_lang.planning.graph import Progress, StateGraph, TooManyStates, checked_horizon, explore
+from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
+from oomdp_lang.planning.precise import TooMuchWork
+from oomdp_lang.planning.tabulation import scheduled_values, table_values
 from oomdp_lang.runtime.actions import Action
+from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
-from oomdp_lang.values.policy import Experience, Policy
-from oomdp_lang.values.table_values import TableValues
-
-_ROUNDING = 4 * np.finfo(np.float64).eps
+from oomdp_lang.values.policy import Experience, Policy, Values
 
 
 class NoFiniteValue(LocatedError):
-    pass
+    """At discount 1, the total reward has no bound or never settles."""
+
+
+class NotCertified(LocatedError):
+    """A figure could not be bounded to a millionth of its size."""
 
 
 class Evaluation:
-    """The exact worth of the best policy in a matrix. A policy's own matrix has one choice a state."""
+    """The exact worth of a policy. Each figure is within a millionth of its size, or raises an error."""
 
     def __init__(
-        self, graph: StateGraph, matrix: Matrix, horizon: int | None, discount: float, progress: Progress
+        self, graph: StateGraph, stages: Stages, horizon: int | None, discount: float, progress: Progress
     ) -> None:
         self.graph, self.horizon, self.discount = graph, horizon, discount
-        self._matrix, self._progress = matrix, progress
-        self._optimum = self._unlimited() if horizon is None else self._limited(horizon)
-        self.V = self._optimum.values
-        """By the graph's number of the state."""
-        self.value = self._from_start(self.V)
+        self.note: str | None = None
+        """Why the file's horizon counts although none was asked for, if it does."""
+        self._stages, self._progress = stages, progress
+        starts = np.flatnonzero(graph.start)
+        self._start = Start(starts, graph.start[starts], graph.start_rounding)
+        matrix = stages.matrix_at(horizon or 1)
+        self._result = self._unlimited() if horizon is None else self._limited(horizon)
+        is_known = (graph.status != abi.RUNNING) | (~matrix.is_terminal() & (graph.reach >= (horizon or 0)))
+        self.V = np.where(is_known, self._result.values, np.nan)
+        """By the graph's number of the state. It is NaN where the policy or the search did not go far enough."""
+        self._unit = unit_of(matrix)
+        self._raw = self._start.figure(self._result.values, self._result.errors)
+        self.value = self._certified("the value", self._raw, self._unit).value
         """The expected discounted return from the start."""
-        self.error_bound = self._optimum.error
 
     @property
     def states(self) -> int:
+        """How many the search found, up to renaming."""
         return len(self.graph)
 
+    @property
+    def counts(self) -> str:
+        """Which steps the figures count, in words."""
+        return f"the first {counted(self.horizon, 'step')}" if self.horizon else "whole episodes, without a horizon"
+
     @cached_property
+    def error_bound(self) -> float:
+        """How far the value may be from the true one, and a solution's from that of its policy."""
+        error = self._start.figure(self._result.values, self._result.policy_errors).error
+        return error + (abs(self._raw.value) if self.value == 0 else 0.0)
+
+    @property
     def goal_chance(self) -> float:
         """The chance that an episode reaches the goal."""
-        at_goal = self.graph.status == abi.GOAL
-        if self.horizon is not None:
-            return self._from_start(self._along_the_way(at_goal.astype(np.float64), 0.0))
-        if not at_goal.any() or (at_goal == self._matrix.is_terminal()).all() and self.expected_steps < np.inf:
-            return float(at_goal.any())
-        chain = self._chain._replace(rewards=np.zeros(len(self._chain.rewards)))
-        arrivals = chain._replace(rewards=choice_values(chain, at_goal.astype(np.float64), 1.0))
-        return min(1.0, self._from_start(optimise(arrivals, 1.0, self._progress, False).values + at_goal))
+        return min(1.0, self._certified("the goal chance", self._result.goal_chance).value)
 
-    @cached_property
+    @property
+    def goal_chance_bound(self) -> float:
+        """How far the goal chance may be from the true one."""
+        return self._certified("the goal chance", self._result.goal_chance).error
+
+    @property
     def expected_steps(self) -> float:
         """The mean length of an episode; infinite if it may never end."""
-        if self.horizon is not None:
-            return self._from_start(self._along_the_way(np.zeros(self.states), 1.0))
-        if self._optimum.steps is not None:
-            return self._from_start(self._optimum.steps)
-        costs = self._chain._replace(rewards=np.full(len(self._chain.rewards), -1.0))
-        return 0.0 - self._from_start(optimise(costs, 1.0, self._progress, False).values)
+        return self._certified("the expected steps", self._result.expected_steps).value
+
+    @property
+    def expected_steps_bound(self) -> float:
+        """How far the expected steps may be from the true ones."""
+        return self._certified("the expected steps", self._result.expected_steps).error
 
     def value_of(self, state: State) -> float:
-        return float(self.V[self.graph.number(state)])
-
-    @cached_property
-    def _chain(self) -> Matrix:
-        return self._matrix.chain(self._optimum.policy)
-
-    def _from_start(self, values: np.ndarray) -> float:
-        starts = np.flatnonzero(self.graph.start)
-        return float(self.graph.start[starts] @ values[starts]) + 0.0
-
-    def _unlimited(self) -> Optimum:
-        try:
-            return optimise(self._matrix, self.discount, self._progress)
-        except EndlessReward as endless:
-            cycle = (
-                "earn without bound"
-                if endless.gains
-                else "collect rewards that cancel out, so their total never settles"
+        """The expected discounted return from a state, with all of any horizon left."""
+        row, notes = self.graph.number(state), self.graph.task.notes(state)
+        if np.isnan(self.V[row]):
+            reason = (
+                f"the search stopped {counted(self.graph.horizon, 'step')} from the start; pass `explore(task)`"
+                if self.graph.horizon and self.graph.reach[row] < (self.horizon or 0)
+                else "the policy never comes here from the start"
             )
-            raise no_finite_value(self.graph, endless.state, f"a policy can go round for ever and {cycle}") from None
+            raise OomdpError(f"this state has no value, because {reason}\n  {notes[0]}")
+        figure = Figure(float(self.V[row]), float(self._result.errors[row]))
+        return figure.value if figure.error <= PRECISION * self._unit else self._certified("its value", figure).value
 
-    def _backups(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The values and policy with 1, 2, 3, … steps left."""
-        values = np.zeros(self.states)
-        while True:
-            values, policy = greedy(self._matrix, values, self.discount)
-            yield values, policy
+    def _unlimited(self) -> InfiniteHorizon:
+        graph = self.graph
+        try:
+            return InfiniteHorizon(
+                self._stages.matrix_at(1), self.discount, graph.status == abi.GOAL, self._start, self._progress
+            )
+        except EndlessReward as endless:
+            cycle = "earn without bound"
+            if not endless.gains:
+                cycle = "collect rewards that cancel out, so their total never settles"
+            raise _no_finite_value(graph, endless.state, f"a policy can go round for ever and {cycle}") from None
+        except TooMuchWork:
+            message = "telling whether a policy can earn without bound passes the limit on work"
+            raise NotCertified([Diagnostic(graph.task.model.origin, message, (_ADVICE,))]) from None
 
-    def _limited(self, horizon: int) -> Optimum:
-        previous = np.zeros(self.states)
-        for left, (values, policy) in enumerate(self._backups(), 1):
-            self._progress(f"{self.states:,} states, step {left:,} of {horizon:,}")
-            change, scale = np.abs(values - previous).max(), np.abs(values).max()
-            # A backup changes no value by more than the last one did.
-            to_come = change * min(horizon - left, self.discount / (1 - self.discount) if self.discount < 1 else np.inf)
-            if to_come <= TOLERANCE * scale:
-                return Optimum(values, policy, float(to_come + _ROUNDING * scale * left))
-            previous = values
-        raise AssertionError
+    def _limited(self, horizon: int) -> FiniteHorizon:
+        graph, at_goal = self.graph, self.graph.status == abi.GOAL
+        return FiniteHorizon(self._stages, self.discount, horizon, graph.reach, at_goal, self._start, self._progress)
 
-    def _along_the_way(self, totals: np.ndarray, per_step: float) -> np.ndarray:
-        """The undiscounted mean, under the policies of the horizon, of a sum a step and a total at the end."""
-        is_terminal, earlier = self._matrix.is_terminal(), np.zeros(self.states)
-        for values, policy in islice(self._backups(), self.horizon):
-            chain = self._matrix.chain(policy)
-            following = greedy(chain._replace(rewards=np.full(len(chain.rewards), per_step)), totals, 1.0)[0]
-            following = np.where(is_terminal, totals, following)
-            if np.array_equal(following, totals) and np.array_equal(values, earlier):
-                break
-            totals, earlier = following, values
-        return totals
+    def _certified(self, name: str, figure: Figure, unit: float = 0.0) -> Figure:
+        if certified := figure.certified(unit):
+            return certified
+        notes: tuple[str, ...] = (_ADVICE,)
+        if np.isinf(figure.value):
+            reason = "it is too large for a double"
+        elif figure.error < np.inf:
+            reason = f"it is {figure.value:.6g} ± {figure.error:.1e}"
+            notes = ("large rewards may cancel, and leave little but the rounding of their probabilities",)
+        else:
+            reason = "the task mixes too slowly for doubles, and more digits pass the limit on work"
+        message = f"{name} cannot be certified to a millionth: {reason}"
+        raise NotCertified([Diagnostic(self.graph.task.model.origin, message, notes)])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.graph.task}, {self.states:,} states, value {self.value:.10g})"
 
 
+_ADVICE = "a lower discount, a horizon or a smaller task can help"
+
+
 class Solution(Evaluation):
+    """The optimal values, and a policy that earns them. The goal chance and the steps are that policy's."""
+
     @cached_property
     def policy(self) -> Policy:
-        """With a horizon, this is the policy of the first step."""
-        if self.horizon is not None:
-            return self.policy_at(self.horizon)
-        return self._policy(self.V, self._optimum.policy)
+        """Of the best policies, one with the best chance of the goal. With a horizon it goes by the steps left."""
+        result = self._result
+        if isinstance(result, FiniteHorizon):
+            return self._policy(scheduled_values(self.graph, result.decision, result.switches, self.horizon or 0))
+        return self._policy(table_values(self.graph, result.decision))
 
-    @property
+    @cached_property
     def Q(self) -> np.ndarray:
         """By the graph's number of the state and by ground action; minus infinity where that is not legal."""
-        assert isinstance(self.policy.values, TableValues)
-        return self.policy.values.q
+        if not self.graph.horizon:
+            return self.policy.values.q
+        q = np.full((self.states, self.graph.task.action_count), np.nan)
+        q[~self.graph.frontier] = self.policy.values.q
+        return np.where(np.isnan(self.V)[:, None], np.nan, q)
 
     def q(self, state: State) -> dict[Action, float]:
-        self.graph.number(state)
+        """The optimal value of each legal action."""
+        self.value_of(state)
         return self.policy.q(state)
 
     def policy_at(self, steps_left: int) -> Policy:
         """The best policy for a step after which at most `steps_left - 1` more follow."""
-        _check_horizon(steps_left)
-        values = next(islice(self._backups(), steps_left - 2, None))[0] if steps_left > 1 else np.zeros(self.states)
-        return self._policy(values, greedy(self._matrix, values, self.discount)[1])
+        _check_horizon(checked_horizon(steps_left), self.graph)
+        return self._policy(table_values(self.graph, self._limited(steps_left).decision))
 
-    def _policy(self, values: np.ndarray, choices: np.ndarray) -> Policy:
-        graph, owners = self.graph, self._matrix.owners()
-        if 8 * self.states * graph.task.action_count > limits.TABLE_BYTES:
-            raise OomdpError("a table of all states by all ground actions would pass the limit on a table's memory")
-        worth, chosen = choice_values(self._matrix, values, self.discount), choices[choices != NO_CHOICE]
-        # An action that ties with the chosen one may circle for ever, so the chosen one alone must be the best.
-        capped = np.minimum(worth, np.nextafter(worth[choices[owners]], -np.inf))
-        capped[chosen] = worth[chosen]
-        q = np.full((self.states, graph.task.action_count), -np.inf)
-        q[owners, graph.actions] = capped
-        table = TableValues(graph.keys.copy(), q, np.full(self.states, np.inf), shares_twins=False)
-        return Policy(graph.task, table, Experience(min(self.expected_steps, graph.task.horizon)))
+    def _policy(self, values: Values) -> Policy:
+        task = self.graph.task
+        return Policy(task, values, Experience(float(np.fmin(abs(self._result.expected_steps.value), task.horizon))))
 
 
-def no_finite_value(graph: StateGraph, row: int, reason: str) -> NoFiniteValue:
+def _no_finite_value(graph: StateGraph, row: int, reason: str) -> NoFiniteValue:
     task = graph.task
     setting = task.model.settings.get("discount")
     message = f"at discount 1 there is no finite value: {reason}. Use a discount below 1, or a horizon"
@@ -181,17 +197,25 @@ def solve(
     max_states: int = limits.STATES,
     progress: Progress = lambda _: None,
 ) -> Solution:
-    """The optimal values and policy: over whole episodes, or over at most so many steps."""
-    graph, discount = _prepared(task, horizon, discount, max_states, progress)
-    solution = Solution(graph, graph.matrix, horizon, discount, progress)
-    if solution.value == -np.inf:
-        row = int(np.argmax((graph.start > 0) & np.isinf(solution.V)))
-        raise no_finite_value(graph, row, "from this start, every policy may go on for ever and lose without bound")
-    return solution
+    """The optimal values and policy: over whole episodes, or over at most so many steps.
+
+    Where whole episodes have no value but the file sets a `horizon`, it solves for that.
+    """
+
+    def solved(graph: StateGraph, horizon: int | None, discount: float) -> Solution:
+        solution = Solution(graph, Stages([1], lambda _: graph.matrix), horizon, discount, progress)
+        if solution.value == -np.inf:
+            row = int(np.argmax((graph.start > 0) & np.isinf(solution.V)))
+            raise _no_finite_value(
+                graph, row, "from this start, every policy may go on for ever and lose without bound"
+            )
+        return solution
+
+    return _within_horizon(solved, task, horizon, discount, max_states, progress)
 
 
 def evaluate(
-    policy: Policy | Callable[[State], Action | str | Mapping[Any, float]],
+    policy: AnyPolicy,
     task: Task | StateGraph | None = None,
     horizon: int | None = None,
     *,
@@ -199,25 +223,63 @@ def evaluate(
     max_states: int = limits.STATES,
     progress: Progress = lambda _: None,
 ) -> Evaluation:
-    """The exact worth of a policy, or of a function from a state to an action or to the probabilities of actions."""
-    if task is None and not isinstance(policy, Policy):
+    """The exact worth of a policy, or of a function from a state to an action or to the probabilities of actions.
+
+    A policy that goes by the steps left is scored over its own horizon, unless another is given.
+    """
+    if not callable(policy):
+        raise OomdpError(f"expected {A_POLICY}, or a function, but got {shown(policy)}")
+    if isinstance(policy, Policy):
+        task, horizon = policy.task if task is None else task, policy.horizon if horizon is None else horizon
+    elif task is None:
         raise OomdpError("to evaluate a function, give its task too")
-    task = policy.task if task is None and isinstance(policy, Policy) else task
-    graph, discount = _prepared(task, horizon, discount, max_states, progress)
-    return Evaluation(graph, chain_of(policy, graph), horizon, discount, progress)
+
+    def scored(graph: StateGraph, horizon: int | None, discount: float) -> Evaluation:
+        return Evaluation(graph, stages_of(policy, graph, horizon), horizon, discount, progress)
+
+    return _within_horizon(scored, task, horizon, discount, max_states, progress)
 
 
-def _prepared(
-    task: Any, horizon: int | None, discount: Any, max_states: int, progress: Progress
-) -> tuple[StateGraph, float]:
+_Result = TypeVar("_Result", bound=Evaluation)
+
+
+def _within_horizon(
+    work_out: Callable[[StateGraph, int | None, float], _Result],
+    task: Task | StateGraph,
+    horizon: int | None,
+    discount: float | None,
+    max_states: int,
+    progress: Progress,
+) -> _Result:
+    """Works on the graph for the horizon that was asked for, and failing whole episodes, for the file's."""
+    if discount is not None and (
+        isinstance(discount, bool) or not isinstance(discount, Real) or not 0 <= discount <= 1
+    ):
+        raise OomdpError(f"a discount is a number from 0 to 1, not {shown(discount)}")
+    expect_function(progress, "progress")
+    graph = task if isinstance(task, StateGraph) else None
+    own = task.task if isinstance(task, StateGraph) else task
+
+    def attempt(horizon: int | None) -> _Result:
+        nonlocal graph
+        if graph is None:
+            graph = explore(own, max_states, horizon=horizon, progress=progress)
+        _check_horizon(horizon, graph)
+        return work_out(graph, horizon, own.discount if discount is None else float(discount))
+
+    try:
+        return attempt(horizon)
+    except (NoFiniteValue, Fault, TooManyStates) as error:
+        if horizon is not None or "horizon" not in own.model.settings:
+            raise
+        reason = error.diagnostics[0].message.partition(". Use")[0].partition("; narrow")[0]
+    result = attempt(own.horizon)
+    result.note = f"the file's horizon counts, because without it: {reason}"
+    return result
+
+
+def _check_horizon(horizon: int | None, graph: StateGraph) -> None:
     if horizon is not None:
-        _check_horizon(horizon)
-    if discount is not None and not (isinstance(discount, int | float) and 0 <= discount <= 1):
-        raise OomdpError(f"a discount is a number from 0 to 1, not {discount!r}")
-    graph = task if isinstance(task, StateGraph) else explore(task, max_states, progress=progress)
-    return graph, graph.task.discount if discount is None else float(discount)
-
-
-def _check_horizon(horizon: Any) -> None:
-    if isinstance(horizon, bool) or not isinstance(horizon, int | np.integer) or horizon < 1:
-        raise OomdpError(f"a horizon is a whole number from 1 up, not {horizon!r}")
+        checked_horizon(horizon)
+    if graph.horizon and (horizon is None or horizon > graph.horizon):
+        raise OomdpError(f"the search stopped {counted(graph.horizon, 'step')} from the start, so no more can count")

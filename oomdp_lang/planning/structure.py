@@ -1,6 +1,6 @@
 """What a matrix's graph alone decides: who can reach what, and where a policy can stay for ever."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,9 @@ class Attraction(NamedTuple):
         return reached
 
 
-def attract(matrix: Matrix, marked: np.ndarray, allowed: np.ndarray) -> Attraction:
-    """Searches back from the marked states over the allowed choices."""
+def attract(matrix: Matrix, marked: np.ndarray, allowed: np.ndarray | None = None) -> Attraction:
+    """Searches back from the marked states over the allowed choices, or all."""
+    allowed = np.ones(len(matrix.rewards), np.bool_) if allowed is None else allowed
     order, via = np.empty(matrix.state_count, np.int32), np.full(matrix.state_count, NO_CHOICE, np.int32)
     starts, sources = np.zeros(matrix.state_count + 2, np.int32), np.empty(len(matrix.targets), np.int32)
     count = _search_back(matrix, marked.copy(), allowed, starts, sources, order, via)
@@ -64,31 +65,41 @@ def _search_back(
     return count
 
 
-def surely_ending(matrix: Matrix) -> tuple[Attraction, np.ndarray]:
-    """The states from which some policy ends the episode for sure, and the choices that keep to them."""
-    allowed, is_terminal = np.isfinite(matrix.rewards), matrix.is_terminal()
+def surely_reaching(matrix: Matrix, marked: np.ndarray) -> tuple[Attraction, np.ndarray]:
+    """The states from which some policy reaches a marked one for sure, and the choices that keep to them."""
+    allowed = np.ones(len(matrix.rewards), np.bool_)
     while True:
-        attraction = attract(matrix, is_terminal, allowed)
+        attraction = attract(matrix, marked, allowed)
         if len(attraction.order) == matrix.state_count:
             return attraction, allowed
         is_risky = allowed & matrix.leads_into(~attraction.reached())
         if not is_risky.any():
             return attraction, allowed
         allowed &= ~is_risky
+        if matrix.is_chain:
+            # One search does for a chain, where the loop might drop a single state a round.
+            allowed &= ~attract(matrix, ~attraction.reached()).reached()[matrix.owners()]
+
+
+def links(matrix: Matrix) -> Any:
+    """The sparse array of which state may lead to which."""
+    from scipy.sparse import csr_array
+
+    parts = np.ones(len(matrix.targets)), matrix.targets.copy(), matrix.entry_starts[matrix.choice_starts]
+    found = csr_array(parts, shape=(matrix.state_count, matrix.state_count))
+    found.sum_duplicates()
+    return found
 
 
 def end_components(matrix: Matrix, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The largest sets of states that allowed choices can keep to for ever: a label a state, and those choices."""
-    from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
     choices, owners, count = np.flatnonzero(allowed), matrix.owners(), matrix.state_count
     while True:
         part = matrix.of_choices(choices, np.bincount(owners[choices], minlength=count))
         row_starts = part.entry_starts[part.choice_starts]
-        links = csr_array((np.ones(len(part.targets)), part.targets.copy(), row_starts.copy()), shape=(count, count))
-        links.sum_duplicates()
-        labels = connected_components(links, connection="strong")[1]
+        labels = connected_components(links(part), connection="strong")[1]
         stays = per_choice(part, np.logical_and, labels[part.targets] == np.repeat(labels, np.diff(row_starts)))
         if stays.all():
             return labels, choices

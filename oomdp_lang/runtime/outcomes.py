@@ -17,11 +17,11 @@ from oomdp_lang.runtime.compiled import Compiled, Fault, address
 from oomdp_lang.runtime.keys import Keyer, Keys
 from oomdp_lang.syntax.diagnostics import Diagnostic
 
-_PATH = np.dtype(
-    [("parent", "i8"), ("choice", "i8"), ("probability", "f8"), ("reward", "f8"), ("surplus", "f8")], align=True
-)
+_MEASURES = [("probability", "f8"), ("reward", "f8"), ("averaged", "f8")]
+"""Where a reward is a mean over merged paths, `averaged` is the mean size of its terms, which bounds its rounding."""
+_PATH = np.dtype([("parent", "i8"), ("choice", "i8"), *_MEASURES, ("surplus", "f8")], align=True)
 """`surplus` is the mean reward of the paths merged into this one, less its own."""
-_OUTCOME = np.dtype([("path", "i8"), ("status", "i8"), ("probability", "f8"), ("reward", "f8")], align=True)
+_OUTCOME = np.dtype([("path", "i8"), ("status", "i8"), *_MEASURES], align=True)
 
 
 class Lister(NamedTuple):
@@ -85,7 +85,7 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
     Unless rewards are kept apart, merged paths share their mean reward.
     """
     paths, context = lister.paths, lister.context
-    paths[0].probability, paths[0].surplus = 1.0, 0.0
+    paths[0].probability, paths[0].surplus, paths[0].averaged = 1.0, 0.0, 0.0
     start, end, depth, count = 0, 1, 0, 0
     while start < end:
         clear(lister.digests)
@@ -94,7 +94,7 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
             path = paths[number]
             if depth:
                 path.probability *= paths[path.parent].probability
-                path.surplus = paths[path.parent].surplus
+                path.surplus, path.averaged = paths[path.parent].surplus, paths[path.parent].averaged
             status = run_path(lister, function, state, action, number, depth)
             path.reward = as_real(context[abi.REWARD])
             if status == abi.NEEDS_DRAW:
@@ -105,7 +105,7 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
                 total = _branch(lister, number, total)
             elif status != abi.REJECTED:
                 outcome = lister.outcomes[count]
-                outcome.path, outcome.status = number, status
+                outcome.path, outcome.status, outcome.averaged = number, status, path.averaged
                 outcome.probability, outcome.reward = path.probability, path.reward + path.surplus
                 if status >= 0:
                     call(lister.keyer.function, lister.keyer.context, lister.state, 0, lister.keys[count])
@@ -125,8 +125,10 @@ def _merged(lister: Lister, number: int, keeps_rewards: bool) -> bool:
         return False
     path, first = lister.paths[number], lister.paths[lister.digest_paths[row]]
     mean, other, both = first.reward + first.surplus, path.reward + path.surplus, first.probability + path.probability
-    if other != mean and both > 0:
-        mean = mean * (first.probability / both) + other * (path.probability / both)
+    if (other != mean or path.averaged) and both > 0:
+        share, other_share = first.probability / both, path.probability / both
+        first.averaged = share * max(first.averaged, abs(mean)) + other_share * max(path.averaged, abs(other))
+        mean = mean if other == mean else mean * share + other * other_share
     # The path with the smallest reward goes on for all, or a rare large reward would swallow the digits of the rest.
     if abs(path.reward) < abs(first.reward):
         first.parent, first.choice, first.reward = path.parent, path.choice, path.reward

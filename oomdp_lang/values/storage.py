@@ -9,6 +9,7 @@ import numpy as np
 
 from oomdp_lang import archive
 from oomdp_lang.arguments import as_path
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.files import writing
 from oomdp_lang.model import types
 from oomdp_lang.runtime.rows import words_of
@@ -16,11 +17,13 @@ from oomdp_lang.runtime.task import Task, task_from_sources
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.values.linear import LinearValues
 from oomdp_lang.values.policy import Experience, Policy, Values
+from oomdp_lang.values.schedule import Schedule, ScheduledValues
 from oomdp_lang.values.table_values import TableValues, states_of_table, table_of_states
 from oomdp_lang.version import __version__
 
 SUFFIX = ".policy"
-VERSION = 1
+VERSION = 2
+"""Version 2 adds the kind `schedule`. The other kinds are written as version 1, which earlier releases open."""
 
 
 def task_header(task: Task) -> dict[str, Any]:
@@ -45,17 +48,20 @@ def task_of_header(header: Mapping[str, Any], name: str) -> Task:
 
 
 def policy_bytes(policy: Policy) -> bytes:
-    values = policy.values
+    values, arrays = policy.values, {}
+    header: dict[str, Any] = {"kind": values.kind, "written_by": __version__, "experience": asdict(policy.experience)}
+    if isinstance(values, ScheduledValues):
+        header["horizon"], arrays, values = values.horizon, values.schedule._asdict(), values.table
     if isinstance(values, TableValues):
         states, q = states_of_table(policy.task, values)
         is_small = np.abs(states).max(initial=0) < 2**15 and states.min(initial=0) > -(2**15)
-        arrays = {"states": states.astype(np.int16) if is_small else states, "q": q, "frequencies": values.frequencies}
-    else:
-        assert isinstance(values, LinearValues)
+        arrays |= {"states": states.astype(np.int16) if is_small else states, "q": q, "frequencies": values.frequencies}
+    elif isinstance(values, LinearValues):
         arrays = {f"{number}.{name}": a for number, subset in enumerate(values.subsets) for name, a in subset.items()}
         arrays |= {"q": values.q, "frequencies": values.frequencies}
-    header = {"kind": values.kind, "written_by": __version__, "experience": asdict(policy.experience)}
-    return archive.pack("policy", VERSION, header | task_header(policy.task), arrays)
+    else:
+        raise OomdpError("an adapted policy cannot be saved; save the original, and adapt it again after loading")
+    return archive.pack("policy", VERSION if policy.horizon else 1, header | task_header(policy.task), arrays)
 
 
 def save_policy(policy: Policy, path: Path, overwrite: bool) -> None:
@@ -79,7 +85,11 @@ def policy_of_bytes(data: bytes, name: str) -> Policy:
         experience = Experience(**{key: float(value) for key, value in header["experience"].items()})
         if not np.isfinite(list(vars(experience).values())).all():
             raise ValueError("its statistics are not numbers")
-        policy = Policy(task, {"table": _table, "features": _linear}[header["kind"]](task, q, arrays), experience)
+        if header["kind"] == "schedule":
+            values = _scheduled(task, q, arrays, header["horizon"])
+        else:
+            values = {"table": _table, "features": _linear}[header["kind"]](task, q, arrays)
+        policy = Policy(task, values, experience)
     policy.name = Path(name).name.removesuffix(SUFFIX)
     return policy
 
@@ -95,9 +105,23 @@ def checked_states(task: Task, stored: np.ndarray, count: int) -> np.ndarray:
     return states
 
 
-def _table(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Values:
+def _table(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray]) -> TableValues:
     return table_of_states(
         task, checked_states(task, arrays["states"], len(q)), q, arrays["frequencies"].astype(np.float64)
+    )
+
+
+def _scheduled(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray], horizon: int) -> Values:
+    starts, steps_left, actions = (arrays[name].astype(np.int64, casting="safe") for name in Schedule._fields)
+    rows = np.repeat(np.arange(len(q)), np.diff(starts))
+    if (starts.shape, starts[0], steps_left.shape, actions.shape) != ((len(q) + 1,), 0, rows.shape, rows.shape):
+        raise ValueError("its schedule does not fit its states")
+    if type(horizon) is not int or not 1 <= horizon < 2**63 or (steps_left < 1).any() or (actions < 0).any():
+        raise ValueError("its schedule does not fit its horizon")
+    # A table of the actions' own numbers shows which column each has under today's keys.
+    numbers = _table(task, np.tile(np.arange(q.shape[1], dtype=np.float64), (len(q), 1)), arrays).q
+    return ScheduledValues(
+        _table(task, q, arrays), Schedule(starts, steps_left, numbers.argsort()[rows, actions]), horizon
     )
 
 

@@ -74,7 +74,10 @@ def episode(policy: AnyPolicy, state: State, generator: np.random.Generator) -> 
     moment = Moment(state)
     yield moment
     while not moment.ending:
-        action = policy(moment.state, generator) if isinstance(policy, Policy) else policy(moment.state)
+        if isinstance(policy, Policy):
+            action = policy(moment.state, generator, steps_left=max(1, (policy.horizon or 0) - moment.step))
+        else:
+            action = policy(moment.state)
         moment = moment.after(action, generator)
         yield moment
 

@@ -1,0 +1,105 @@
+"""Bounds on values, proved in doubles: guess and check, as in Hartmanns and Kaminski's optimistic value iteration.
+
+If no choice has a positive advantage under U, rounding included, then U is at least the optimal value of every state.
+A lower bound on a policy's values is such a bound on its chain with the rewards negated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.slices import budgets
+from oomdp_lang.planning.bellman import best_excess, excess
+from oomdp_lang.planning.iteration import TOLERANCE, Progress, first_solve, size_of_terms, total_excess
+from oomdp_lang.planning.matrix import ROUNDOFF, Matrix
+from oomdp_lang.planning.structure import attract
+
+_GUESS = 500 * TOLERANCE
+"""The first margin, as a share of each value. It suffices where all steps cost about alike and number a few hundred."""
+_OVERSHOOT = 10 * TOLERANCE
+_SLACK = 8 * ROUNDOFF
+_FEW_SWEEPS, _MOST_SOLVES = 50, 50
+_HOPELESS = 1e-3
+"""A margin of this share of the largest value shows that the chain mixes too slowly for doubles."""
+
+
+class Effort(NamedTuple):
+    sweeps_suffice: bool
+    """Whether sweeps found the values. If they crawled there, they would here too."""
+    progress: Progress
+
+
+def lower_bound(chain: Matrix, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
+    """For a chain that is discounted or surely ends. It is minus infinity where none was found."""
+    return -upper_bound(chain._replace(rewards=-chain.rewards), -values, discount, effort)
+
+
+def upper_bound(matrix: Matrix, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
+    """A bound near some estimated values. It is infinite where none was found."""
+    with np.errstate(all="ignore"):
+        upper = values + _GUESS * np.abs(values)
+        fails = _failures(matrix, upper, discount)
+        if fails.any():
+            _raise_by_sweeps(matrix, upper, discount, effort)
+            fails = _failures(matrix, upper, discount)
+        if fails.any() and (solved := _raised_by_solves(matrix, values, discount, effort.progress)) is not None:
+            return solved
+    if fails.any():
+        upper[attract(matrix, fails).order] = np.inf
+    return upper
+
+
+def _failures(matrix: Matrix, upper: np.ndarray, discount: float) -> np.ndarray:
+    return ~(best_excess(matrix, upper, discount, 1.0)[0] <= 0) | ~np.isfinite(upper)
+
+
+def _raise_by_sweeps(matrix: Matrix, upper: np.ndarray, discount: float, effort: Effort) -> None:
+    done, last = 0, first_solve(matrix) if effort.sweeps_suffice else _FEW_SWEEPS
+    for budget in budgets(100):
+        effort.progress(f"{matrix.state_count:,} states, bounding the error, sweep {done:,}")
+        count = min(budget, last - done)
+        if not count or _raise(matrix, upper, discount, count):
+            return
+        done += count
+
+
+@kernel
+def _raise(matrix: Matrix, upper: np.ndarray, discount: float, sweeps: int) -> bool:
+    """Raises the bounds that fail, and says whether none did in the end."""
+    for _ in range(sweeps):
+        holds = True
+        for state in range(len(upper)):
+            for choice in range(matrix.choice_starts[state], matrix.choice_starts[state + 1]):
+                gain = excess(matrix, upper, discount, 1.0, state, choice)
+                if gain > 0:
+                    least = max(upper[state] + gain, np.nextafter(upper[state], np.inf))
+                    upper[state], holds = _overshot(matrix, upper, choice, least), False
+        if holds:
+            return True
+    return False
+
+
+@helper
+def _overshot(matrix: Matrix, upper: np.ndarray, choice: int, least: float) -> float:
+    """A little more, to end sooner. It does not pass the highest next state, or a free cycle would climb for ever."""
+    highest = -np.inf
+    for entry in range(matrix.entry_starts[choice], matrix.entry_starts[choice + 1]):
+        highest = max(highest, upper[matrix.targets[entry]])
+    more = least + _OVERSHOOT * size_of_terms(matrix, upper, choice)
+    return min(more, highest) if least <= highest else more
+
+
+def _raised_by_solves(matrix: Matrix, values: np.ndarray, discount: float, progress: Progress) -> np.ndarray | None:
+    """Policy iteration on rewards with a small bonus, which leaves every advantage below 0 in spite of rounding."""
+    upper, most = values, _HOPELESS * np.abs(values).max()
+    for number in range(_MOST_SOLVES):
+        progress(f"{matrix.state_count:,} states, bounding the error, round {number + 1}")
+        gains, policy = best_excess(matrix, upper, discount, 2.0)
+        change = total_excess(matrix.chain(policy), discount, gains, _SLACK * np.abs(upper))
+        if change is None or not np.abs(upper + change - values).max() <= most:
+            break
+        upper = upper + change
+        if not _failures(matrix, upper, discount).any():
+            return upper
+    return None

@@ -1,0 +1,249 @@
+"""Backward induction, with a running bound on its error (Puterman, 4.5; Higham, 3.3).
+
+    V_k(s) = max over a of r + γ Σ p V_(k−1)(s'),  V_0 = 0
+
+Among tied choices it takes the best chance of the goal, and then the fewest steps.
+"""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang import limits
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.planning.bellman import UNDERFLOW
+from oomdp_lang.planning.figures import Decision, Figure, Start
+from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.planning.matrix import NO_CHOICE, ROUNDOFF, Matrix
+from oomdp_lang.planning.precise import DIGITS, TooMuchWork, Work, as_decimals, precision
+
+_VALUE, _GOAL, _STEPS, _COLUMNS = 0, 2, 4, 6
+"""Each figure's column in a table by state. Its error follows it."""
+_TIE = 256
+"""In roundoffs of the terms."""
+_COST_OF_A_STEP = 5_000
+"""What a step costs in Python, in entries."""
+
+
+class Stages(NamedTuple):
+    """The matrix for each number of steps left. It changes only at some of them, and the first is 1."""
+
+    changes: Sequence[int]
+    matrix_at: Callable[[int], Matrix]
+
+
+class _Arithmetic(NamedTuple):
+    discount: Any
+    roundoff: Any
+    underflow: Any
+
+
+class _Choices(NamedTuple):
+    values: np.ndarray
+    errors: np.ndarray
+    is_tied: np.ndarray
+    policy: np.ndarray
+
+
+class _Induction(NamedTuple):
+    table: np.ndarray
+    choices: _Choices
+    switches: np.ndarray
+    """Rows of a state, a number of steps left, and the choice that it takes from so many on."""
+
+
+class FiniteHorizon:
+    """The best policy over so many steps. A state's figures are for no more steps than its reach."""
+
+    def __init__(
+        self,
+        stages: Stages,
+        discount: float,
+        horizon: int,
+        reach: np.ndarray,
+        at_goal: np.ndarray,
+        start: Start,
+        progress: Progress,
+    ) -> None:
+        self._stages, self._discount, self._horizon, self._reach = stages, discount, horizon, reach
+        self._at_goal, self._start, self._progress, self._digits = at_goal, start, progress, 0
+        table = self._induce(_GOAL).table
+        if not start.figure(*table.T).is_tight:
+            self._digits = DIGITS[0]
+            try:
+                table = self._induce(_GOAL).table
+            except TooMuchWork:
+                self._digits = 0
+        self.values, self.errors = table[:, _VALUE].copy(), table[:, _VALUE + 1].copy()
+
+    @cached_property
+    def _whole(self) -> _Induction:
+        return self._induce(_COLUMNS)
+
+    @property
+    def policy_errors(self) -> np.ndarray:
+        return self.errors
+
+    @property
+    def decision(self) -> Decision:
+        """That of the first step."""
+        choices = self._whole.choices
+        return Decision(choices.policy, choices.is_tied, choices.values.astype(np.float64))
+
+    @property
+    def switches(self) -> np.ndarray:
+        return self._whole.switches
+
+    @property
+    def goal_chance(self) -> Figure:
+        return self._start.figure(*self._whole.table.T[_GOAL:_STEPS])
+
+    @property
+    def expected_steps(self) -> Figure:
+        return self._start.figure(*self._whole.table.T[_STEPS:])
+
+    def _induce(self, columns: int) -> _Induction:
+        table = np.zeros((len(self._reach), columns), np.int64)
+        table[:, _GOAL : _GOAL + 1] = self._at_goal[:, None]
+        if not self._digits:
+            return self._steps(table.astype(np.float64), _Arithmetic(self._discount, ROUNDOFF, UNDERFLOW), None)
+        with precision(self._digits) as roundoff:
+            arithmetic = _Arithmetic(Decimal(self._discount), roundoff, 0)
+            found = self._steps(table.astype(object), arithmetic, Work(limits.DECIMAL_OPERATIONS // 10, self._progress))
+        table = found.table.astype(np.float64)
+        table[:, 1::2] += ROUNDOFF * (np.abs(table[:, ::2]) + table[:, 1::2]) + UNDERFLOW * (found.table[:, 1::2] != 0)
+        return found._replace(table=table)
+
+    def _steps(self, table: np.ndarray, arithmetic: _Arithmetic, work: Work | None) -> _Induction:
+        following, policy = table.copy(), np.full(len(table), NO_CHOICE, np.int32)
+        changes, switches, switch_count = set(self._stages.changes), [np.zeros((0, 3), np.int64)], 0
+        for left in range(1, self._horizon + 1):
+            if left in changes:
+                changes.remove(left)
+                matrix = self._stages.matrix_at(left)
+                count, most = len(matrix.rewards), limits.BACKUPS // (len(matrix.targets) + _COST_OF_A_STEP)
+                values, errors = np.zeros((2, count), table.dtype)
+                choices = _Choices(values, errors, np.zeros(count, np.bool_), policy)
+                matrix, policy[:] = as_decimals(matrix, work) if work else matrix, NO_CHOICE
+            if self._horizon > most and left > most // 50:
+                raise OomdpError(
+                    f"a horizon of {self._horizon:,} passes the limit of {most:,} steps for a task of this size, "
+                    f"and its values do not settle within the first {left - 1:,}"
+                )
+            self._progress(f"{len(table):,} states, step {left:,} of {self._horizon:,}")
+            if work:
+                work.spend(10 * len(matrix.targets))
+            earlier = policy.copy() if table.shape[1] > _GOAL else None
+            moves = (_step if work else _compiled_step)(
+                matrix, arithmetic, self._reach, left, table, following, choices
+            )
+            table, following = following, table
+            if earlier is not None and len(states := np.flatnonzero(policy != earlier)):
+                switches.append(np.column_stack([states, np.full(len(states), left), policy[states]]))
+                if (switch_count := switch_count + switches[-1].nbytes) > limits.TABLE_BYTES // 2:
+                    raise OomdpError("the policy's changes with the steps left pass the limit on a table's memory")
+            if not moves and not changes:
+                break
+        return _Induction(table, choices, np.concatenate(switches))
+
+
+@helper
+def _expected(matrix: Matrix, arithmetic: _Arithmetic, table: np.ndarray, column: int, choice: int) -> tuple[Any, ...]:
+    """A figure's mean after a choice, the error of that, and the size of its terms."""
+    first, end = matrix.entry_starts[choice], matrix.entry_starts[choice + 1]
+    total = size = error = 0 * arithmetic.roundoff
+    is_zero = True
+    for entry in range(np.uint32(first), np.uint32(end)):
+        chance, target = matrix.probabilities[entry], np.uint32(matrix.targets[entry])
+        value, its_error = table[target, column], table[target, column + 1]
+        total, size, error = total + chance * value, size + chance * abs(value), error + chance * its_error
+        is_zero &= (value == 0) & (its_error == 0)
+    if end - first > 1 and not is_zero:
+        error += (arithmetic.roundoff * (end - first + 2) + 2 * matrix.rounding) * (size + error) + arithmetic.underflow
+    return total, error, size
+
+
+@helper
+def _step(
+    matrix: Matrix,
+    arithmetic: _Arithmetic,
+    reach: np.ndarray,
+    left: int,
+    table: np.ndarray,
+    following: np.ndarray,
+    choices: _Choices,
+) -> bool:
+    """Fills the following table, in doubles or in decimals. Says whether a further step could change anything."""
+    discount, roundoff, moves = arithmetic.discount, arithmetic.roundoff, False
+    for state in range(len(table)):
+        first, end = matrix.choice_starts[state], matrix.choice_starts[state + 1]
+        if first == end or reach[state] < left:
+            for column in range(table.shape[1]):
+                following[state, column] = table[state, column]
+            continue
+        best = width = worst_error = 0 * roundoff
+        for choice in range(first, end):
+            total, error, size = _expected(matrix, arithmetic, table, _VALUE, choice)
+            reward = matrix.rewards[choice]
+            value, size, error = reward + discount * total, abs(reward) + discount * size, discount * error
+            if reward != 0 or discount != 1:
+                error += 2 * roundoff * (size + error) + arithmetic.underflow * (total != 0)
+            if len(matrix.reward_errors):
+                error += matrix.reward_errors[choice]
+            choices.values[choice], choices.errors[choice] = value, error
+            if choice == first or value > best:
+                best, width = value, _TIE * roundoff * size
+        for choice in range(first, end):
+            loss, error = best - choices.values[choice], choices.errors[choice]
+            choices.is_tied[choice] = loss <= width
+            # The error covers what any choice may really be worth, and what a tied one may lose.
+            worst_error = max(worst_error, error + loss if loss <= width else error - loss)
+        following[state, _VALUE], following[state, _VALUE + 1] = best, worst_error
+        if table.shape[1] > _GOAL:
+            _break_ties(matrix, arithmetic, state, table, following, choices)
+        for column in range(0, table.shape[1], 2):
+            if (
+                following[state, column] != table[state, column]
+                or following[state, column + 1] > table[state, column + 1]
+            ):
+                moves = True
+            else:
+                following[state, column + 1] = table[state, column + 1]
+    return moves
+
+
+@helper
+def _break_ties(
+    matrix: Matrix, arithmetic: _Arithmetic, state: int, table: np.ndarray, following: np.ndarray, choices: _Choices
+) -> None:
+    """The choice of the step before stays unless another is better, so that the policy switches seldom."""
+    first, end, own = matrix.choice_starts[state], matrix.choice_starts[state + 1], following[state]
+    near, earlier, chosen = 1 - _TIE * arithmetic.roundoff, int(choices.policy[state]), NO_CHOICE
+    for turn in range(first - 1, end):
+        choice = earlier if turn < first else turn
+        if choice == NO_CHOICE or not choices.is_tied[choice] or turn == earlier >= first:
+            continue
+        goal, goal_error, _ = _expected(matrix, arithmetic, table, _GOAL, choice)
+        steps, steps_error, _ = _expected(matrix, arithmetic, table, _STEPS, choice)
+        steps += 1
+        if chosen == NO_CHOICE or near * goal > own[_GOAL] or goal >= near * own[_GOAL] and steps < near * own[_STEPS]:
+            chosen, own[_GOAL], own[_GOAL + 1] = choice, goal, goal_error
+            own[_STEPS], own[_STEPS + 1] = steps, steps_error + arithmetic.roundoff * steps
+    choices.policy[state] = chosen
+
+
+@kernel
+def _compiled_step(
+    matrix: Matrix,
+    arithmetic: _Arithmetic,
+    reach: np.ndarray,
+    left: int,
+    table: np.ndarray,
+    following: np.ndarray,
+    choices: _Choices,
+) -> bool:
+    return _step(matrix, arithmetic, reach, left, table, following, choices)

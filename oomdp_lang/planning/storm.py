@@ -1,0 +1,86 @@
+"""Writes a task's graph in Storm's explicit format, with a first line whose query gives the task's value."""
+
+from pathlib import Path
+
+import numpy as np
+
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.files import writing
+from oomdp_lang.native import abi
+from oomdp_lang.planning.bellman import choice_values
+from oomdp_lang.planning.export import choices_of
+from oomdp_lang.planning.graph import StateGraph
+from oomdp_lang.planning.solution import solve
+from oomdp_lang.planning.structure import end_components
+
+_PLAIN_NAME = str.maketrans("[]", "<>", " ")
+_LABELS = {abi.RUNNING: "", abi.TERMINAL: "end", abi.GOAL: "end goal"}
+
+
+def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
+    """Two states follow the task's own: the initial one, which draws a start, and an end.
+
+    Each step leads there with probability 1 - discount. Storm counts a policy that never ends as infinitely costly, so
+    at discount 1 a state in which a policy can stay for free has the action `forever`, which ends for nothing.
+    """
+    matrix, count, discount = graph.matrix, len(graph), graph.task.discount
+    stays = np.zeros(count, np.bool_)
+    if discount == 1:
+        stays[matrix.owners()[end_components(matrix, matrix.rewards == 0)[1]]] = True
+    headline, potential = _query(graph)
+    costs = potential[matrix.owners()] - choice_values(matrix, potential, discount)
+    if potential.any():
+        costs = np.maximum(costs, 0.0)  # Only rounding makes one negative.
+    choice_count = len(graph.actions) + matrix.is_terminal().sum() + stays.sum() + 2
+    header = [f"// {headline}", "@type: MDP", "@parameters", "", "@reward_models", "reward cost"]
+    header += ["@nr_states", str(count + 2), "@nr_choices", str(choice_count), "@model", ""]
+
+    def choice(action: str, reward: float, cost: float, pairs: list[tuple[int, float]]) -> str:
+        entries = "".join(f"\t\t{target} : {chance!r}\n" for target, chance in pairs if chance)
+        return f"\taction {action.translate(_PLAIN_NAME)} [{reward!r}, {float(cost)!r}]\n{entries}"
+
+    def state(number: int, labels: str, choices: list[str]) -> bytes:
+        body = "".join(choices) or choice("stay", 0.0, 0.0, [(number, 1.0)])
+        return f"{f'state {number} [0, 0] {labels}'.rstrip()}\n{body}".encode()
+
+    with writing(path, overwrite) as file:
+        file.write("\n".join(header).encode())
+        for row, status in enumerate(graph.status.tolist()):
+            choices = [
+                choice(action, reward, cost, [*((to, discount * p) for to, p in pairs), (count + 1, 1 - discount)])
+                for (action, reward, pairs), cost in zip(
+                    choices_of(graph, row), costs[matrix.choice_starts[row] :], strict=False
+                )
+            ]
+            if stays[row]:
+                choices.append(choice("forever", 0.0, max(potential[row], 0.0), [(count + 1, 1.0)]))
+            file.write(state(row, _LABELS[status], choices))
+        start = choice("start", 0.0, -(graph.start @ potential), list(enumerate(graph.start.tolist())))
+        file.write(state(count, "init", [start]))
+        # Storm rejects a reward model that is all 0. This cost comes after the end, so it never counts.
+        file.write(state(count + 1, "end", [choice("stay", 0.0, float(not costs.any()), [(count + 1, 1.0)])]))
+
+
+def _query(graph: StateGraph) -> tuple[str, np.ndarray]:
+    """The first line, and the potential that turns rewards into costs.
+
+    Storm's default solver goes wrong where rewards have both signs. Shaping by a potential changes no policy's total
+    (Ng, Harada and Russell, 1999), and shaping by the optimal values leaves no cost negative after the start.
+    """
+    rewards, flat, least_cost = (
+        graph.matrix.rewards,
+        np.zeros(len(graph)),
+        'The value is minus R{"cost"}min=? [F "end"]',
+    )
+    if (rewards <= 0).all():
+        return least_cost, flat
+    if (rewards >= 0).all():
+        return 'The value is R{"reward"}max=? [C]', flat
+    try:
+        solution = solve(graph)
+    except OomdpError:
+        solution = None
+    if not solution or solution.horizon:
+        return "No query gives a value: over whole episodes there is none that is finite and certified", flat
+    # A state that loses without bound never ends, so Storm shuns it whatever its potential.
+    return least_cost, np.where(np.isfinite(solution.V), solution.V, 0.0)

@@ -1,0 +1,111 @@
+"""Chooses among best policies: one with the best chance of the goal, and of those one that ends soonest.
+
+A choice that the bounds cannot tell from a best one may still lose a little at every step. So each candidate policy is
+certified afresh, and where it falls short, ties are drawn more narrowly.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.planning.figures import PRECISION, Start
+from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
+from oomdp_lang.planning.matrix import NO_CHOICE, Matrix, carried_back
+from oomdp_lang.planning.optimum import Optimum, optimise
+from oomdp_lang.planning.reachability import best_chance
+from oomdp_lang.planning.structure import surely_reaching
+
+_NARROWINGS = (1e-3, 1e-9, 1e-24)
+_HARMLESS = PRECISION / 100
+
+
+class TieBreak(NamedTuple):
+    policy: np.ndarray
+    errors: np.ndarray
+    """Both the optimal values and this policy's are within these of the optimum's values."""
+    is_tied: np.ndarray
+    steps: np.ndarray | None = None
+    """An estimate of the policy's expected steps."""
+
+
+def break_ties(
+    matrix: Matrix, discount: float, best: Optimum, at_goal: np.ndarray, start: Start, progress: Progress
+) -> TieBreak:
+    is_chosen = np.zeros(len(matrix.rewards), np.bool_)
+    is_chosen[best.policy[best.policy != NO_CHOICE]] = True
+    widths, is_tied = np.ones(matrix.state_count, np.float32), is_chosen | (best.shortfalls <= 1)
+    if (
+        (at_goal == matrix.is_terminal()).all()
+        and np.isfinite(best.values).all()
+        and step_cost(matrix, discount, is_tied)
+    ):
+        return TieBreak(best.policy, best.errors, is_tied)  # All best policies surely succeed, and equally soon.
+    for narrowing in _NARROWINGS:
+        if (is_tied == is_chosen).all():
+            break
+        for policy, steps in _candidates(matrix, is_tied, best.policy, at_goal, start, progress):
+            if (policy == best.policy).all():
+                return TieBreak(policy, best.errors, is_tied, steps)
+            errors, falls_short = _compared(
+                best, optimise(matrix.chain(policy), discount, start, progress, best.values)
+            )
+            stays_tight = start.figure(best.values, errors).is_tight >= start.figure(best.values, best.errors).is_tight
+            if stays_tight and not falls_short.any():
+                return TieBreak(policy, errors, is_tied, steps)
+        widths[falls_short if falls_short.any() else slice(None)] *= narrowing
+        is_tied = is_chosen | (best.shortfalls <= widths[matrix.owners()])
+    return TieBreak(best.policy, best.errors, is_tied)
+
+
+def step_cost(matrix: Matrix, discount: float, is_taken: np.ndarray) -> float | None:
+    """What each of these choices costs, if all cost the same and nothing is discounted: values then count steps."""
+    cost = -float(matrix.rewards.max(initial=-np.inf, where=is_taken))
+    is_even = -cost == matrix.rewards.min(initial=np.inf, where=is_taken) and not len(matrix.reward_errors)
+    return cost if discount == 1 and is_even and cost > 0 else None
+
+
+def _compared(best: Optimum, own: Optimum) -> tuple[np.ndarray, np.ndarray]:
+    """Errors that also cover a policy's own values, and where those are too large."""
+    with np.errstate(invalid="ignore"):
+        errors = np.fmax(best.errors, np.abs(own.values - best.values) + own.errors)
+    return errors, errors > np.maximum(_HARMLESS * np.abs(best.values), 4 * best.errors)
+
+
+def _candidates(
+    matrix: Matrix, is_tied: np.ndarray, plain: np.ndarray, at_goal: np.ndarray, start: Start, progress: Progress
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Policies of tied choices with the best chance of the goal, the quickest first.
+
+    Each surely comes to the end, or to states where it is the plain policy. So none circles where that would lose.
+    """
+    part, origins = matrix.only(is_tied), np.flatnonzero(is_tied).astype(np.int32)
+    likeliest = best_chance(part, at_goal, start, progress)
+    is_kept = likeliest.shortfalls <= 1
+    is_kept[likeliest.policy[likeliest.policy != NO_CHOICE]] = True
+    quick, steps = _quickest(part.only(is_kept), likeliest.policy == NO_CHOICE, progress)
+    quick = np.where(quick == NO_CHOICE, plain, carried_back(quick, origins[is_kept]))
+    del part
+    if (
+        not likeliest.errors.any()
+        or not _compared(likeliest, best_chance(matrix.chain(quick), at_goal, start, progress, likeliest.values))[
+            1
+        ].any()
+    ):
+        yield quick, steps
+    yield np.where(likeliest.policy == NO_CHOICE, plain, carried_back(likeliest.policy, origins)), None
+
+
+def _quickest(matrix: Matrix, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    """A policy with the fewest expected steps. It has no choice where no goal is in reach and no end is sure."""
+    costs, origins = matrix.paying(-1.0), np.arange(len(matrix.rewards), dtype=np.int32)
+    ending, is_safe = surely_reaching(costs, costs.is_terminal())
+    if not is_safe.all():
+        owners = matrix.owners()
+        is_kept = np.where(is_hopeless[owners], is_safe, True)
+        costs, origins = costs.only(is_kept), origins[is_kept]
+        ending = surely_reaching(costs, costs.is_terminal())[0]
+    values = first_estimate(costs, ending.order, 1.0)
+    with np.errstate(all="ignore"):
+        converge(costs, values, 1.0, progress)
+        return carried_back(greedy_policy(costs, values, 1.0), origins), -values

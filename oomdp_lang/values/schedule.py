@@ -1,0 +1,61 @@
+"""A table's policy that depends on the steps left, as the best policy for a finite horizon does."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang.native.index import find
+from oomdp_lang.native.intrinsics import array_at, call, load
+from oomdp_lang.native.kernel import Closure
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.policy import Values
+from oomdp_lang.values.table_values import TableValues, column_of
+
+
+class Schedule(NamedTuple):
+    """For each row of a table, a run of switches: from so many steps left upwards, it takes that column."""
+
+    starts: np.ndarray
+    steps_left: np.ndarray
+    columns: np.ndarray
+
+
+class ScheduledValues(Values):
+    """The table holds the action values of the first step."""
+
+    kind = "schedule"
+
+    def __init__(self, table: TableValues, schedule: Schedule, horizon: int) -> None:
+        self.table, self.schedule, self.horizon = table, schedule, horizon
+        self.q, self.frequencies = table.q, table.frequencies
+        self.changes = np.union1d(schedule.steps_left, [1])
+
+    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
+        first = self.table.rater(task, looks_nearby)
+        return Closure(_rate, _Rater(first.function, first.context, first.data, self.schedule), first)
+
+
+class _Rater(NamedTuple):
+    rate: int
+    context: int
+    first: Any
+    schedule: Schedule
+
+
+def _rate(context: Any, state: int, steps_left: int, output: int) -> int:
+    """With steps left, only the order of the values has a meaning: the action to take has the highest."""
+    rater = load(context)
+    first, schedule, result = rater.first, rater.schedule, call(rater.rate, rater.context, state, 0, output)
+    row = find(first.states, first.keyer.key)
+    if result or not steps_left or row < 0 or schedule.starts[row] == schedule.starts[row + 1]:
+        return result
+    switches = schedule.steps_left[schedule.starts[row] : schedule.starts[row + 1]]
+    low, high = 0, len(switches)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if switches[middle] <= steps_left else (low, middle)
+    rating = array_at(output, first.rating)
+    for action in range(len(rating) - 1):
+        if rating[action] > -np.inf:
+            rating[action] = column_of(first, action) == schedule.columns[schedule.starts[row] + low]
+    return 0
