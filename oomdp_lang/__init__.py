@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from oomdp_lang.api import load as load
     from oomdp_lang.errors import OomdpError as OomdpError
     from oomdp_lang.experiment.running import run_experiment as run_experiment
+    from oomdp_lang.experiment.scoring import Sample as Sample
+    from oomdp_lang.experiment.scoring import evaluate as evaluate
     from oomdp_lang.learning.run import Run as Run
     from oomdp_lang.methods.auto.settings import AutoSettings as AutoSettings
     from oomdp_lang.model.signature import Signature as Signature
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from oomdp_lang.planning.graph import explore as explore
     from oomdp_lang.planning.solution import Evaluation as Evaluation
     from oomdp_lang.planning.solution import Solution as Solution
-    from oomdp_lang.planning.solution import evaluate as evaluate
     from oomdp_lang.planning.solution import solve as solve
     from oomdp_lang.runtime.actions import Action as Action
     from oomdp_lang.runtime.compiled import Fault as Fault
@@ -33,12 +34,12 @@ if TYPE_CHECKING:
     from oomdp_lang.spectral.taxonomy import compare as compare
     from oomdp_lang.spectral.translating import translate as translate
     from oomdp_lang.syntax.diagnostics import CheckError as CheckError
+    from oomdp_lang.transfer.adapting import adapted as adapted
     from oomdp_lang.transfer.learn import learn as learn
     from oomdp_lang.transfer.library import Library as Library
     from oomdp_lang.transfer.mappings import Mapping as Mapping
     from oomdp_lang.transfer.mappings import mapping as mapping
     from oomdp_lang.transfer.mappings import mappings as mappings
-    from oomdp_lang.transfer.playing import adapted as adapted
     from oomdp_lang.values.policy import Policy as Policy
     from oomdp_lang.values.storage import load_policy as load_policy
 
@@ -46,10 +47,11 @@ _HOMES = {
     "api": ("load", "compile"),
     "transfer.learn": ("learn",),
     "transfer.mappings": ("mappings", "mapping", "Mapping"),
-    "planning.solution": ("solve", "evaluate", "Solution", "Evaluation"),
+    "planning.solution": ("solve", "Solution", "Evaluation"),
+    "experiment.scoring": ("evaluate", "Sample"),
     "planning.graph": ("explore", "StateGraph"),
     "values.storage": ("load_policy",),
-    "transfer.playing": ("adapted",),
+    "transfer.adapting": ("adapted",),
     "transfer.library": ("Library",),
     "spectral.basis": ("basis", "load_basis", "Basis"),
     "spectral.control": ("lspi", "BasisRun"),

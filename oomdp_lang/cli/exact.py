@@ -72,10 +72,10 @@ def evaluate(
 ) -> None:
     """Score a saved policy: exactly, or by sampling where the task has features."""
     from oomdp_lang.api import load
-    from oomdp_lang.experiment.scoring import sample_scores
+    from oomdp_lang.experiment.scoring import evaluate as score_of
     from oomdp_lang.planning import solution
     from oomdp_lang.runtime.domain import Domain
-    from oomdp_lang.transfer.playing import adapted
+    from oomdp_lang.transfer.adapting import adapted
     from oomdp_lang.values.storage import load_policy
 
     replaced = pairs(overrides, "--set")
@@ -87,7 +87,9 @@ def evaluate(
             kept = {} if task else target.model.overrides
             target = domain.task(task or (target.name if target.name in domain.tasks else None), **{**kept, **replaced})
         if episodes or target.model.features:
-            facts = sample_scores(policy, target, episodes or 1000, horizon, seed)
+            sample = score_of(policy, target, horizon, episodes=episodes or 1000, seed=seed, progress=progress)
+            facts = vars(sample) | {"task": target.label, "counts": sample.counts}
+            del facts["returns"]
         else:
             policy = adapted(policy, target)
             score = solution.evaluate(policy, target, horizon, max_states=max_states, progress=progress)

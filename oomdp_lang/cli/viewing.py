@@ -33,7 +33,7 @@ from oomdp_lang.syntax.source import Source
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
-    from oomdp_lang.values.policy import Policy
+    from oomdp_lang.values.policy import TaskPolicy
 
 _EPISODES = 1000
 
@@ -192,7 +192,7 @@ def _check_out(out: Path, forms: tuple[str, ...], overwrite: bool) -> None:
         refuse_existing(out)
 
 
-def _policy(task: "Task", saved: Path | None, episodes: int | None, seed: int, max_states: int) -> "Policy":
+def _policy(task: "Task", saved: Path | None, episodes: int | None, seed: int, max_states: int) -> "TaskPolicy":
     import oomdp_lang as oomdp
 
     if saved and episodes:

@@ -6,6 +6,7 @@ import numpy as np
 
 from oomdp_lang.experiment.jobs import Job
 from oomdp_lang.experiment.trial import SERIES, Outcome, Score
+from oomdp_lang.learning.rollouts import play
 from oomdp_lang.model.vocabulary import BASIS_METHODS
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
@@ -13,7 +14,6 @@ from oomdp_lang.spectral.basis import WALK_LENGTH, Basis, basis
 from oomdp_lang.spectral.control import WALKS, lspi
 from oomdp_lang.spectral.maps import flattened
 from oomdp_lang.transfer.goals import has_goal
-from oomdp_lang.transfer.playing import play
 from oomdp_lang.values.storage import policy_bytes
 
 _SHOWN_FUNCTIONS = 6
@@ -29,7 +29,7 @@ def source_basis(job: Job, task: Task, seed: np.random.SeedSequence) -> Basis:
 def outcome(job: Job, task: Task, sources: Sequence[Basis], seed: np.random.SeedSequence, keeps: bool) -> Outcome:
     """It keeps the policy and the pictures only if asked."""
     run = lspi(task, sources, BASIS_METHODS[job.method], seed_sequence(seed, 0), **job.parameters)
-    log = play(run.policy, task, job.episodes, None, seed_word(seed_sequence(seed, 1)) % 2**64)
+    log = play(run.policy, job.episodes, None, seed_word(seed_sequence(seed, 1)) % 2**64)
     series = {name: log[column].copy() for name, column in zip(SERIES, log.dtype.names or (), strict=True)}
     axes, images = flattened(run.basis.space, np.column_stack([run.values, run.basis.functions[:, :_SHOWN_FUNCTIONS]]))
     fit = {

@@ -1,28 +1,108 @@
-"""Scores a policy by sampled episodes, for tasks that cannot be solved."""
+"""Scores a policy: exactly, or by sampled episodes."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import overload
 
-from oomdp_lang.errors import counted
+import numpy as np
+
+from oomdp_lang import limits
+from oomdp_lang.arguments import A_TASK, expect, expect_function, whole
+from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.experiment.statistics import estimate
+from oomdp_lang.learning.rollouts import play
+from oomdp_lang.planning import solution
+from oomdp_lang.planning.graph import StateGraph, checked_horizon
+from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.progress import show_progress
+from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.playing import play
-from oomdp_lang.values.policy import Policy
+from oomdp_lang.transfer.adapting import adapted, bound
+from oomdp_lang.values.policy import Policy, TaskPolicy
 
 
-def sample_scores(policy: Policy, task: Task, episodes: int, horizon: int | None, seed: int) -> dict[str, Any]:
-    horizon = horizon or policy.horizon or task.horizon
-    log = play(policy, task, episodes, horizon, seed)
-    value, total = estimate(log["discounted"]), estimate(log["return"])
-    return {
-        "task": task.label,
-        "episodes": episodes,
-        "value": value.mean,
-        "value_margin": value.margin,
-        "mean_return": total.mean,
-        "return_margin": total.margin,
-        "goal_chance": float(log["reached_goal"].mean()),
-        "expected_steps": float(log["steps"].mean()),
-        "discount": task.discount,
-        "horizon": horizon,
-        "counts": f"the first {counted(horizon, 'step')} of {counted(episodes, 'sampled episode')}",
-    }
+@dataclass(frozen=True, repr=False)
+class Sample:
+    """A policy's score over sampled episodes. A margin is half a 95% interval; one episode has none."""
+
+    task: Task
+    episodes: int
+    value: float
+    """The mean discounted return."""
+    value_margin: float | None
+    mean_return: float
+    """The mean return without discount."""
+    return_margin: float | None
+    goal_chance: float
+    expected_steps: float
+    discount: float
+    horizon: int
+    returns: np.ndarray
+    """Of each episode, without discount."""
+
+    @property
+    def counts(self) -> str:
+        """Which steps the figures count, in words."""
+        return f"the first {counted(self.horizon, 'step')} of {counted(self.episodes, 'sampled episode')}"
+
+    def __repr__(self) -> str:
+        episodes = counted(self.episodes, "episode")
+        return f"Sample({self.task}, {episodes}, return {estimate(self.returns)}, goal chance {self.goal_chance:.3g})"
+
+
+@overload
+def evaluate(
+    policy: Policy,
+    task: Task | None = None,
+    horizon: int | None = None,
+    *,
+    episodes: int,
+    seed: int | None = 0,
+    progress: Progress = ...,
+) -> Sample: ...
+
+
+@overload
+def evaluate(
+    policy: Policy,
+    task: Task | StateGraph | None = None,
+    horizon: int | None = None,
+    *,
+    discount: float | None = None,
+    max_states: int = ...,
+    progress: Progress = ...,
+) -> solution.Evaluation: ...
+
+
+def evaluate(
+    policy: Policy,
+    task: Task | StateGraph | None = None,
+    horizon: int | None = None,
+    *,
+    episodes: int | None = None,
+    seed: int | None = 0,
+    discount: float | None = None,
+    max_states: int = limits.STATES,
+    progress: Progress = show_progress,
+) -> solution.Evaluation | Sample:
+    """The worth of a policy or of any function of a state: exact, or from so many sampled `episodes`.
+
+    A policy that goes by the steps left is scored over its own horizon, unless another is given.
+    """
+    if task is None and not isinstance(policy, TaskPolicy):
+        expect_function(policy, "policy")
+        raise OomdpError("to evaluate a function, give its task too")
+    task = policy.task if task is None and isinstance(policy, TaskPolicy) else task
+    target = task.task if isinstance(task, StateGraph) else expect(task, Task, A_TASK)
+    assert target and task
+    native = adapted(bound(policy, target, seed_sequence(seed, 2)), target)
+    if episodes is None:
+        exact = native if isinstance(policy, TaskPolicy) else policy
+        return solution.evaluate(exact, task, horizon, discount=discount, max_states=max_states, progress=progress)
+    if discount is not None:
+        raise OomdpError("a sampled score has the task's discount; set another with `domain.task(discount=…)`")
+    episodes, progress = whole(episodes, "episodes", 1, limits.EPISODES), expect_function(progress, "progress")
+    horizon = native.horizon or target.horizon if horizon is None else checked_horizon(horizon)
+    log = play(native, episodes, horizon, seed, lambda done: progress(f"episode {done:,} of {episodes:,}"))
+    means = float(log["reached_goal"].mean()), float(log["steps"].mean())
+    scores = *estimate(log["discounted"]), *estimate(log["return"])
+    return Sample(target, episodes, *scores, *means, target.discount, horizon, log["return"].copy())

@@ -13,6 +13,7 @@ import numpy as np
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.jobs import Job, Plan, read_saved
 from oomdp_lang.experiment.methods import SOLVE, share_of
+from oomdp_lang.learning.rollouts import play
 from oomdp_lang.learning.run import Run, SourceUse
 from oomdp_lang.planning.solution import solve
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
@@ -22,8 +23,7 @@ from oomdp_lang.syntax.program import Program
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.transfer.learn import learn
 from oomdp_lang.transfer.mappings import mapping
-from oomdp_lang.transfer.playing import play
-from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.policy import TaskPolicy
 from oomdp_lang.values.storage import policy_bytes
 
 SERIES = ("returns", "discounted_returns", "steps", "reached_goal")
@@ -88,7 +88,7 @@ _saved = lru_cache(maxsize=64)(read_saved)
 
 
 @lru_cache(maxsize=16)
-def _solved(task: Task) -> Policy:
+def _solved(task: Task) -> TaskPolicy:
     try:
         return solve(task).policy
     except OomdpError as error:
@@ -165,10 +165,10 @@ class _Runner:
         seed = self._seed(job, is_source)
         return learn(task, sources, job.method, job.episodes or None, seed, **keywords, **dict[str, Any](parameters))
 
-    def _score(self, policy: Policy, job: Job) -> Score:
+    def _score(self, policy: TaskPolicy, job: Job) -> Score:
         """All tests of a trial have one seed, apart from those of its runs."""
         seed = seed_word(seed_sequence(self._plan.seed, self._number, 2)) % 2**64
-        log = play(policy, policy.task, episodes_of_test(job), min(policy.task.horizon, TEST_HORIZON), seed)
+        log = play(policy, episodes_of_test(job), min(policy.task.horizon, TEST_HORIZON), seed)
         return Score(float(log["return"].mean()), float(log["reached_goal"].mean()))
 
     def _load(self, job: Job) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from oomdp_lang.entry_points import entry_point
 from oomdp_lang.learning.parameters import Parameters
-from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.policy import TaskPolicy
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class SourceUse:
 class Run:
     """The arrays have one entry an episode."""
 
-    policy: Policy
+    policy: TaskPolicy
     """Over primitive actions only, so it needs none of the sources."""
     returns: np.ndarray
     discounted_returns: np.ndarray

@@ -1,5 +1,6 @@
 """How kernels are compiled: once per install, without reference counts, free of the interpreter lock."""
 
+import ctypes
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
@@ -93,6 +94,14 @@ class Closure:
 
     def __call__(self, input_: int, number: int, output: int) -> int:
         return SIGNATURE(self.function)(self.context, input_, number, output)
+
+
+class Callback(Closure):
+    """A Python function in a closure's place. Each call takes the interpreter lock, and must not raise."""
+
+    def __init__(self, function: Callable[[int, int, int], int]) -> None:
+        self._compiled = SIGNATURE(lambda _, *arguments: function(*arguments))
+        self.context, self.function = 0, ctypes.cast(self._compiled, ctypes.c_void_p).value or 0
 
 
 @kernel

@@ -1,32 +1,26 @@
 """The Markov chain that a policy makes of a task's graph."""
 
-from collections.abc import Callable, Mapping
 from functools import lru_cache
-from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from oomdp_lang.arguments import shown
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.planning.finite_horizon import Stages
 from oomdp_lang.planning.graph import StateGraph
 from oomdp_lang.planning.matrix import CANCELLED, ROUNDOFF, Matrix, starts_of
-from oomdp_lang.runtime.state import State
-from oomdp_lang.values.policy import Policy
-
-AnyPolicy = Policy | Callable[[State], Any]
+from oomdp_lang.values.function_policy import chances_of
+from oomdp_lang.values.policy import Policy, TaskPolicy
 
 
-def stages_of(policy: AnyPolicy, graph: StateGraph, horizon: int | None) -> Stages:
+def stages_of(policy: Policy, graph: StateGraph, horizon: int | None) -> Stages:
     """The policy's chain for each number of steps left."""
-    if not isinstance(policy, Policy):
+    if not isinstance(policy, TaskPolicy):
         chain = _chain(graph, _weights_of_function(policy, graph), True)
     elif policy.task != graph.task:
         raise OomdpError(f"the policy is for {policy.task}, not for {graph.task}")
-    elif horizon and len(changes := policy.values.changes) > 1:
+    elif horizon and len(changes := policy.changes) > 1:
         chain_at = lru_cache(1)(lambda left: _chain(graph, _weights_of_policy(policy, graph, left), False))
         return Stages(changes[changes <= horizon].tolist(), chain_at)
     else:
@@ -58,12 +52,13 @@ def _chain(graph: StateGraph, weights: np.ndarray, prunes: bool) -> Matrix:
     return Matrix(*layout, steps.data, rewards, errors, matrix.rounding + float(rounding.max(initial=0)))
 
 
-def _weights_of_policy(policy: Policy, graph: StateGraph, steps_left: int) -> np.ndarray:
+def _weights_of_policy(policy: TaskPolicy, graph: StateGraph, steps_left: int) -> np.ndarray:
     task = graph.task
-    rater, weights = policy.values.rater(task), np.zeros(len(graph.actions))
+    rater, weights = policy.rater(), np.zeros(len(graph.actions))
     functions = task.keys.compiled.address("unpack"), rater.function, rater.context, steps_left
     buffers = task.declared_words.copy(), np.zeros(task.action_count + 1)
     _weigh_best(graph.keys, graph.matrix.choice_starts, graph.actions, functions, *buffers, weights)
+    policy.raise_failure()
     return weights
 
 
@@ -92,7 +87,7 @@ def _weigh_best(
             weights[choice] = (weights[choice] == best) / ties
 
 
-def _weights_of_function(policy: Callable[[State], Any], graph: StateGraph) -> np.ndarray:
+def _weights_of_function(policy: Policy, graph: StateGraph) -> np.ndarray:
     """Asks the function only about the states that it reaches."""
     matrix = graph.matrix
     weights, pending = np.zeros(len(graph.actions)), np.flatnonzero(graph.start).tolist()
@@ -109,18 +104,3 @@ def _weights_of_function(policy: Callable[[State], Any], graph: StateGraph) -> n
             seen |= fresh
             pending += fresh
     return weights
-
-
-def chances_of(answer: Any, state: State) -> dict[int, float]:
-    """The probability of each ground action, from a function's answer: an action, or a dict of probabilities."""
-    task, found = state.task, dict[int, float]()
-    pairs = list(answer.items()) if isinstance(answer, Mapping) else [(answer, 1.0)]
-    chances = [chance for _, chance in pairs]
-    if not all(isinstance(chance, Real) and not chance < 0 for chance in chances) or not abs(sum(chances) - 1) <= 1e-9:
-        raise OomdpError(f"the policy's probabilities {shown(answer)} do not sum to 1\n  {task.notes(state)[0]}")
-    for action, chance in pairs:
-        if chance:
-            number = task.action_space.legal_index(state, action)
-            found[number] = found.get(number, 0.0) + chance
-    whole = sum(found.values())
-    return {number: chance / whole for number, chance in found.items()}

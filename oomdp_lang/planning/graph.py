@@ -16,6 +16,7 @@ from oomdp_lang.planning.expansion import START, Expansion
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.matrix import renumber, reorder
 from oomdp_lang.planning.structure import attract, links
+from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import State
@@ -178,7 +179,7 @@ def explore(
     *,
     horizon: int | None = None,
     allows_faults: bool = False,
-    progress: Progress = lambda _: None,
+    progress: Progress = show_progress,
 ) -> StateGraph:
     """The graph of a task's reachable states, or of those within so many steps of the start.
 

@@ -8,23 +8,24 @@ from typing import TypeVar
 import numpy as np
 
 from oomdp_lang import limits
-from oomdp_lang.arguments import A_POLICY, expect_function, shown
+from oomdp_lang.arguments import expect_function, shown
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.native import abi
 from oomdp_lang.planning.figures import PRECISION, Figure, Start, unit_of
 from oomdp_lang.planning.finite_horizon import FiniteHorizon, Stages
-from oomdp_lang.planning.following import AnyPolicy, stages_of
+from oomdp_lang.planning.following import stages_of
 from oomdp_lang.planning.gain import EndlessReward
 from oomdp_lang.planning.graph import Progress, StateGraph, TooManyStates, checked_horizon, explore
 from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
 from oomdp_lang.planning.precise import TooMuchWork
 from oomdp_lang.planning.tabulation import scheduled_values, table_values
+from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
-from oomdp_lang.values.policy import Experience, Policy, Values
+from oomdp_lang.values.policy import Experience, GreedyPolicy, Policy, TaskPolicy, Values
 
 
 class NoFiniteValue(LocatedError):
@@ -150,7 +151,7 @@ class Solution(Evaluation):
     """The optimal values, and a policy that earns them. The goal chance and the steps are that policy's."""
 
     @cached_property
-    def policy(self) -> Policy:
+    def policy(self) -> GreedyPolicy:
         """Of the best policies, one with the best chance of the goal. With a horizon it goes by the steps left."""
         result = self._result
         if isinstance(result, FiniteHorizon):
@@ -171,14 +172,16 @@ class Solution(Evaluation):
         self.value_of(state)
         return self.policy.q(state)
 
-    def policy_at(self, steps_left: int) -> Policy:
+    def policy_at(self, steps_left: int) -> GreedyPolicy:
         """The best policy for a step after which at most `steps_left - 1` more follow."""
         _check_horizon(checked_horizon(steps_left), self.graph)
         return self._policy(table_values(self.graph, self._limited(steps_left).decision))
 
-    def _policy(self, values: Values) -> Policy:
+    def _policy(self, values: Values) -> GreedyPolicy:
         task = self.graph.task
-        return Policy(task, values, Experience(float(np.fmin(abs(self._result.expected_steps.value), task.horizon))))
+        return GreedyPolicy(
+            task, values, Experience(float(np.fmin(abs(self._result.expected_steps.value), task.horizon)))
+        )
 
 
 def _no_finite_value(graph: StateGraph, row: int, reason: str) -> NoFiniteValue:
@@ -195,7 +198,7 @@ def solve(
     *,
     discount: float | None = None,
     max_states: int = limits.STATES,
-    progress: Progress = lambda _: None,
+    progress: Progress = show_progress,
 ) -> Solution:
     """The optimal values and policy: over whole episodes, or over at most so many steps.
 
@@ -215,24 +218,17 @@ def solve(
 
 
 def evaluate(
-    policy: AnyPolicy,
-    task: Task | StateGraph | None = None,
+    policy: Policy,
+    task: Task | StateGraph,
     horizon: int | None = None,
     *,
     discount: float | None = None,
     max_states: int = limits.STATES,
-    progress: Progress = lambda _: None,
+    progress: Progress = show_progress,
 ) -> Evaluation:
-    """The exact worth of a policy, or of a function from a state to an action or to the probabilities of actions.
-
-    A policy that goes by the steps left is scored over its own horizon, unless another is given.
-    """
-    if not callable(policy):
-        raise OomdpError(f"expected {A_POLICY}, or a function, but got {shown(policy)}")
-    if isinstance(policy, Policy):
-        task, horizon = policy.task if task is None else task, policy.horizon if horizon is None else horizon
-    elif task is None:
-        raise OomdpError("to evaluate a function, give its task too")
+    """The exact worth of a policy for this task, or of a function."""
+    if horizon is None and isinstance(policy, TaskPolicy):
+        horizon = policy.horizon
 
     def scored(graph: StateGraph, horizon: int | None, discount: float) -> Evaluation:
         return Evaluation(graph, stages_of(policy, graph, horizon), horizon, discount, progress)

@@ -16,7 +16,7 @@ from oomdp_lang.spectral.basis import WALK_LENGTH, Basis, basis_of, usual_size
 from oomdp_lang.spectral.extension import extend
 from oomdp_lang.spectral.least_squares import iterate
 from oomdp_lang.spectral.samples import Samples, collect
-from oomdp_lang.values.policy import Experience, Policy
+from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy
 from oomdp_lang.values.table_values import TableValues
 
 WALKS = 200
@@ -25,7 +25,7 @@ _DEFAULTS = {"walks": WALKS, "walk_length": WALK_LENGTH, "iterations": 50, "tole
 
 @dataclass(frozen=True, repr=False)
 class BasisRun:
-    policy: Policy
+    policy: TaskPolicy
     basis: Basis
     """Over the states that the target's samples hold."""
     values: np.ndarray
@@ -67,7 +67,7 @@ def lspi(
     return BasisRun(_policy(samples, fit.q), own, values, *ending, tuple(name for _, name in each), used)
 
 
-def _policy(samples: Samples, q: np.ndarray) -> Policy:
+def _policy(samples: Samples, q: np.ndarray) -> TaskPolicy:
     task = samples.task
     table = TableValues(samples.keys.copy(), q, np.full(len(q), np.inf), shares_twins=False)
-    return Policy(task, table, Experience(min(task.horizon, len(samples) ** 0.5)))
+    return GreedyPolicy(task, table, Experience(min(task.horizon, len(samples) ** 0.5)))

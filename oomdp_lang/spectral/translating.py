@@ -20,11 +20,11 @@ from oomdp_lang.spectral.basis import Basis
 from oomdp_lang.spectral.extension import filled
 from oomdp_lang.spectral.samples import Samples, samples_of
 from oomdp_lang.transfer.translation import Translation
-from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 from oomdp_lang.values.renaming import NO_ACTION
 from oomdp_lang.values.table_values import TableValues
 
-Learned = TypeVar("Learned", Policy, Basis)
+Learned = TypeVar("Learned", TaskPolicy, Basis)
 
 
 def translate(
@@ -36,13 +36,13 @@ def translate(
     progress: Progress = show_progress,
 ) -> Learned:
     """Reads each reachable state of the target through a mapping: a TOML file, or a dict of the same form."""
-    expect(learned, Policy | Basis, "a policy or a basis")
+    expect(learned, TaskPolicy | Basis, "a policy or a basis")
     whole(max_states, "max_states", 1)
     expect_function(progress, "progress")
     translation = Translation(learned.task, target, mapping)
     samples = samples_of(explore(target, max_states, progress=progress))
     states, applies = translation.states(samples.states)
-    if isinstance(learned, Policy):
+    if isinstance(learned, TaskPolicy):
         return _policy(learned, translation, samples, states, applies & (samples.status == abi.RUNNING))
     rows = learned.space.find(states)
     _check_any(rows != MISSING, learned.name)
@@ -51,11 +51,11 @@ def translate(
 
 
 def _policy(
-    policy: Policy, translation: Translation, samples: Samples, states: np.ndarray, applies: np.ndarray
-) -> Policy:
+    policy: TaskPolicy, translation: Translation, samples: Samples, states: np.ndarray, applies: np.ndarray
+) -> TaskPolicy:
     """It has no value for a state that the source does not know, or in which the source's episode is over."""
     source, images, rows = policy.task, translation.actions(), np.flatnonzero(applies)
-    rater, context = policy.values.rater(source), source.simulator.new_context()
+    rater, context = policy.rater(), source.simulator.new_context()
     ratings = np.zeros((len(rows), source.action_count + 1))
     is_known = call_on_rows(source.simulator.address("status"), address(context), states[rows], ratings) == abi.RUNNING
     is_known &= call_on_rows(rater.function, rater.context, states[rows], ratings) == 0
@@ -67,7 +67,7 @@ def _policy(
     advises = q.max(axis=1) > -np.inf
     _check_any(advises, policy.name)
     table = TableValues(samples.keys[rows[advises]], q[advises], ratings[advises, -1], shares_twins=False)
-    return Policy(samples.task, table, policy.experience)
+    return GreedyPolicy(samples.task, table, policy.experience)
 
 
 def _check_any(is_covered: np.ndarray, name: str) -> None:

@@ -10,7 +10,7 @@ from oomdp_lang.native.kernel import Closure
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.projection import Projection, new_projection, project
 from oomdp_lang.values.options import NO_ESTIMATES
-from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.policy import TaskPolicy
 from oomdp_lang.values.renaming import NO_ACTION, ActionMap, action_map, renamed
 from oomdp_lang.values.weights import CLOSED
 
@@ -42,9 +42,9 @@ class _Adviser(NamedTuple):
     mask: np.ndarray
 
 
-def new_adviser(policy: Policy, target: Task, manner: Manner) -> Closure:
+def new_adviser(policy: TaskPolicy, target: Task, manner: Manner) -> Closure:
     source = policy.task
-    rater = policy.values.rater(source, manner.repairs)
+    rater = policy.rater(manner.repairs)
     adviser = _Adviser(
         manner,
         new_projection(source, target, manner.repairs),

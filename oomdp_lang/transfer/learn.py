@@ -23,12 +23,13 @@ from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
+from oomdp_lang.transfer.adapting import bound
 from oomdp_lang.transfer.adviser import Manner
 from oomdp_lang.transfer.baselines import IntraOptionLearning, policy_reuse
 from oomdp_lang.transfer.mappings import Mapping
 from oomdp_lang.transfer.tops import Source, map_sources, option_families, source_uses, top_parameters
 from oomdp_lang.values.options import Options, gather_options
-from oomdp_lang.values.policy import Experience, Policy
+from oomdp_lang.values.policy import Experience, GreedyPolicy, Policy, TaskPolicy
 from oomdp_lang.values.table import TableStore
 
 
@@ -53,7 +54,7 @@ def learn(
     mappings: Sequence[Mapping] = (),
     progress: Callable[[int], None] = lambda spent: show_progress(f"learning: {spent:,} of the budget spent"),
     checkpoints: Sequence[int] = (),
-    at_checkpoint: Callable[[Policy], None] = lambda policy: None,
+    at_checkpoint: Callable[[TaskPolicy], None] = lambda policy: None,
     settings: AutoSettings | None = None,
     **parameters: float | None,
 ) -> Run:
@@ -64,14 +65,16 @@ def learn(
     `settings` are those of `auto`.
     """
     _check_task(task)
-    sources = _listed(sources, Policy, "a source is a policy, such as `learn(task).policy`")
+    streams = seed_sequence(seed)
+    listed = _listed(sources, Policy, "a source is a policy, such as `learn(task).policy`, or a function of a state")
+    policies = [bound(source, task, seed_sequence(streams, 2, number)) for number, source in enumerate(listed)]
     mappings = _listed(mappings, Mapping, "a mapping comes from `mapping` or `mappings`")
     checkpoints = _listed(checkpoints, int | np.integer, "a checkpoint is a whole number")
     for name, function in (("progress", progress), ("at_checkpoint", at_checkpoint)):
         if not callable(function):
             raise OomdpError(f"`{name}` must be a function, not {function!r:.80}")
     learner = learner_of(task, method, learner)
-    if not sources and method not in WITHOUT_SOURCES:
+    if not policies and method not in WITHOUT_SOURCES:
         raise OomdpError(f"the method `{method}` needs a source")
     episodes, steps = _budget(episodes, steps)
     given = checked_parameters(parameters)
@@ -79,10 +82,9 @@ def learn(
     if settings is not None and (method != "auto" or not isinstance(settings, AutoSettings)):
         raise OomdpError("`settings` must be an `AutoSettings`, and only the method `auto` takes them")
     settings = settings or AutoSettings()
-    mapped = map_sources([] if method == "scratch" else sources, task, list(mappings), method)
+    mapped = map_sources([] if method == "scratch" else policies, task, list(mappings), method)
     used = _parameters(method, learner, given, task, mapped, settings)
 
-    streams = seed_sequence(seed)
     simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)), steps)
     generator = np.array([seed_word(seed_sequence(streams, 1))])
     estimates = np.zeros((task.action_count * (method in ("value", "auto")), 2))
@@ -93,9 +95,14 @@ def learn(
 
     def run(rule: Method, store: Any, *at_pause: Callable[[], int]) -> np.ndarray:
         def show_policy() -> None:
-            at_checkpoint(Policy(task, store.frozen(), Experience(task.horizon)))
+            at_checkpoint(GreedyPolicy(task, store.frozen(), Experience(task.horizon)))
 
-        return drive(task, simulation, rule, store, progress, checkpoints, show_policy, *at_pause)
+        def between_slices(spent: int) -> None:
+            for source in policies:
+                source.raise_failure()
+            progress(spent)
+
+        return drive(task, simulation, rule, store, between_slices, checkpoints, show_policy, *at_pause)
 
     if method == "auto":
         auto = new_auto(task, simulation, mapped, options, use, used, settings, generator)
@@ -109,7 +116,7 @@ def learn(
     weights, rows = store.native.weights, store.row_count
     frequencies = weights.frequencies[:rows][weights.stamps[:rows].max(axis=1, initial=0) > late]
     spread = (float(frequencies.mean()), float(frequencies.std())) if len(frequencies) else ()
-    policy = Policy(task, store.frozen(), Experience(float(log["steps"][late:].mean()), *spread))
+    policy = GreedyPolicy(task, store.frozen(), Experience(float(log["steps"][late:].mean()), *spread))
     returns, discounted, lengths, reached_goal = (log[name].copy() for name in log.dtype.names or ())
     uses = source_uses(mapped, task, use.steps[: -(-len(log) // use.period)])
     used = {name: value for name, value in used.items() if name in parameters_of(task, method, learner)}
@@ -160,9 +167,7 @@ def _parameters(
     if method == "auto":
         # Features answer for any state, but where they were hardly updated the answer is noise.
         familiar = (
-            {"v": float(settings.least_frequency)}
-            if {source.policy.values.kind for source in sources} == {"features"}
-            else {}
+            {"v": float(settings.least_frequency)} if {source.policy.kind for source in sources} == {"features"} else {}
         )
         return familiar | given
     shared = learning_parameters(given, task, learner)

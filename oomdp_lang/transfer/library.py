@@ -10,7 +10,7 @@ from oomdp_lang.errors import OomdpError
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit
 from oomdp_lang.transfer.goals import has_goal, have_same_goal
-from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.policy import TaskPolicy
 from oomdp_lang.values.storage import SUFFIX, load_policy
 
 if TYPE_CHECKING:
@@ -25,14 +25,14 @@ class Library:
     def __init__(self, folder: str | Path) -> None:
         self.folder = as_path(folder)
 
-    def add(self, learned: "Policy | Basis", name: str | None = None) -> Path:
+    def add(self, learned: "TaskPolicy | Basis", name: str | None = None) -> Path:
         """Saves a policy or a basis under a name that no other has."""
         from oomdp_lang.spectral.basis import Basis
 
-        expect(learned, Policy | Basis, "a policy or a basis")
+        expect(learned, TaskPolicy | Basis, "a policy or a basis")
         expect(name, str | None, "a name for the file")
         stem = file_stem(name or f"{learned.task.model.domain_name}-{learned.name}")
-        suffix = SUFFIX if isinstance(learned, Policy) else BASIS_SUFFIX
+        suffix = SUFFIX if isinstance(learned, TaskPolicy) else BASIS_SUFFIX
         path, number = self.folder / f"{stem}{suffix}", 1
         while os.path.lexists(path):
             number += 1
@@ -40,7 +40,7 @@ class Library:
         learned.save(path)
         return path
 
-    def select(self, target: Task) -> tuple[list[Policy], list[Verdict]]:
+    def select(self, target: Task) -> tuple[list[TaskPolicy], list[Verdict]]:
         """The policies to use as sources, and why each file was kept or dropped."""
         expect(target, Task, A_TASK)
         fitting, verdicts = self._fitting(SUFFIX, load_policy, lambda task: _unrelated(task, target))
@@ -48,7 +48,7 @@ class Library:
         kept = [policy for policy, verdict in zip(fitting, judged, strict=True) if verdict.is_kept]
         return kept, sorted(verdicts + judged, key=lambda verdict: verdict.name)
 
-    def sources(self, target: Task) -> list[Policy]:
+    def sources(self, target: Task) -> list[TaskPolicy]:
         """The policies that `select` keeps."""
         return self.select(target)[0]
 

@@ -18,7 +18,7 @@ from oomdp_lang.transfer.choices import Choices
 from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit
 from oomdp_lang.transfer.mappings import Mapping
 from oomdp_lang.values.options import OptionFamily
-from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 
 _FOLLOWED_SHARE = 0.25
 """The share of a source's episode that an option follows on average (section 3.2.3)."""
@@ -28,22 +28,28 @@ _SPREAD_MAPPINGS = 16
 
 @dataclass(frozen=True)
 class Source:
-    policy: Policy
+    policy: TaskPolicy
     verdict: Verdict
     choices: Choices | None
     chosen: np.ndarray
     """One row for each mapping; none if the source is dropped."""
 
 
-def map_sources(policies: Sequence[Policy], target: Task, given: Sequence[Mapping], method: str) -> list[Source]:
+def map_sources(policies: Sequence[TaskPolicy], target: Task, given: Sequence[Mapping], method: str) -> list[Source]:
     for policy in policies:
         if reason := misfit(policy.task.model, target.model, loosely=method == "auto"):
             raise OomdpError(f"`{policy.name}` cannot be a source for `{target.name}`: {reason}")
     for mapping in given:
         if mapping.target != target or all(mapping.source != policy.task for policy in policies):
             raise OomdpError(f"the mapping ({mapping}) does not lead from {target} to the task of any source")
-    sources, verdicts = [], drop_redundant([(policy.name, policy.task.model) for policy in policies], target.model)
-    for policy, verdict in zip(policies, verdicts, strict=True):
+    # A rule or a function sees all of the target's objects, but that does not make it better than a learned source.
+    learned = [policy for policy in policies if isinstance(policy, GreedyPolicy)]
+    verdicts = iter(drop_redundant([(policy.name, policy.task.model) for policy in learned], target.model))
+    sources = []
+    for policy in policies:
+        if method == "value" and policy not in learned:
+            raise OomdpError(f"the method `value` needs action values, and `{policy.name}` has none")
+        verdict = next(verdicts) if policy in learned else Verdict(policy.name, True, "it acts on the target itself")
         choices = Choices(policy.task.model, target.model)
         rows = list(dict.fromkeys(choices.tidy(mapping.chosen) for mapping in given if mapping.source == policy.task))
         if verdict.is_kept and not rows and method == "auto":

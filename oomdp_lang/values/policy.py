@@ -1,17 +1,18 @@
-"""A policy: the greedy choice over learned or solved action values."""
+"""A policy leads from a state to a legal action. A native entry point, action values and storage are optional."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from threading import local
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from oomdp_lang.arguments import as_path, flag, whole
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.kernel import Closure
-from oomdp_lang.runtime.actions import Action
+from oomdp_lang.runtime.actions import Action, ActionLike
 from oomdp_lang.runtime.compiled import address, seed_sequence
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
@@ -54,57 +55,72 @@ class Experience:
     frequency_deviation: float = 0.0
 
 
-class Policy:
-    """It takes a legal action of the highest value. Ties, as in a state that it never saw, break at random."""
+@runtime_checkable
+class Policy(Protocol):
+    """Any function from a state to a legal action, its name or its number, or to a dict of their probabilities."""
 
-    def __init__(self, task: Task, values: Values, experience: Experience) -> None:
-        self.task, self.values, self.experience = task, values, experience
+    def __call__(self, state: State, /) -> ActionLike | Mapping[Any, float]:
+        """What to do in a state that is not terminal."""
+
+
+class TaskPolicy(ABC):
+    """A policy for one task, with a native entry point. It takes a legal action of the highest score."""
+
+    kind: str
+    horizon: int | None = None
+    """The horizon that it was solved for, if it goes by the steps left."""
+    changes = np.ones(1, np.int64)
+    """The numbers of steps left at which a best action changes."""
+
+    def __init__(self, task: Task, experience: Experience | None = None) -> None:
+        self.task, self.experience = task, experience or Experience(task.horizon)
         self.name = task.label
         """What reports call it."""
         self._own = local()
 
-    @property
-    def horizon(self) -> int | None:
-        """The horizon that it was solved for, if it goes by the steps left."""
-        return self.values.horizon
+    @abstractmethod
+    def rater(self, looks_nearby: bool = False) -> Closure:
+        """The native entry point, as `Values.rater` describes it. Without action values, the best score 0."""
+
+    def for_task(self, task: Task) -> "TaskPolicy | None":
+        """The policy for a task of any size, if it needs no mapping for that."""
+        return self if task == self.task else None
+
+    def raise_failure(self) -> None:
+        """Native code cannot raise. An entry point that fails gives UNKNOWN, and leaves the error for this call."""
+        return
 
     def __call__(
         self, state: State, seed: int | np.random.Generator | None = None, *, steps_left: int | None = None
     ) -> Action:
-        """The action to take. A policy with a horizon takes all of that to be left, unless it is told."""
-        left = 0 if steps_left is None else whole(steps_left, "steps_left", 1)
-        rating, legal = self._rating(state, left), self.task.actions(state)
-        values = [0.0 if rating is None else rating[action.index] for action in legal]
-        highest = max(values, default=None)
-        best = [action for action, value in zip(legal, values, strict=True) if value == highest]
-        if not best:
-            raise OomdpError(f"the state is terminal, so there is no action to take\n  {self.task.notes(state)[0]}")
-        if len(best) == 1:
-            return best[0]
-        generator = seed if isinstance(seed, np.random.Generator) else np.random.default_rng(seed_sequence(seed))
-        return best[generator.integers(len(best))]
+        """The action to take. Ties break at random. With a horizon, all of it counts as left unless it is told."""
+        best = self._best(state, 0 if steps_left is None else whole(steps_left, "steps_left", 1), False)
+        if not len(best):
+            raise OomdpError(f"the state is terminal, so there is no action to take\n  {state.task.notes(state)[0]}")
+        if len(best) > 1:
+            generator = seed if isinstance(seed, np.random.Generator) else np.random.default_rng(seed_sequence(seed))
+            best = best[generator.integers(len(best)) :]
+        return self._for_state(state).task.action_space.at(int(best[0]))
 
-    action = __call__
+    def action(self, state: State, seed: int | np.random.Generator | None = None) -> Action:
+        """The same as calling the policy."""
+        return self(state, seed)
 
     def best_actions(self, state: State) -> list[Action]:
-        """The legal actions whose values are the highest, up to rounding."""
-        q = self.q(state)
-        best = max(q.values(), default=0.0)
-        least = best - tie_width(best)
-        return [action for action in self.task.actions(state) if q.get(action, best) >= least]
+        """The legal actions whose scores are the highest, up to rounding."""
+        return list(map(self._for_state(state).task.action_space.at, self._best(state, 0, True).tolist()))
 
     def q(self, state: State) -> dict[Action, float]:
-        """The value of each legal action; empty where the policy knows nothing."""
-        rating = self._rating(state)
-        return {} if rating is None else {action: float(rating[action.index]) for action in self.task.actions(state)}
+        """The value of each legal action; empty where the policy has none."""
+        return {}
 
     def value(self, state: State) -> float | None:
-        """The highest value of a legal action; None where the policy knows nothing."""
-        return 0.0 if self.task.is_terminal(state) else max(self.q(state).values(), default=None)
+        """The highest value of a legal action; None where the policy has none."""
+        return 0.0 if self._for_state(state).task.is_terminal(state) else max(self.q(state).values(), default=None)
 
     def frequency(self, state: State) -> float:
         """The state's episodic update frequency: over its actions and options, the episodes that updated each."""
-        rating = self._rating(state)
+        rating = self._for_state(state)._rating(state)
         return 0.0 if rating is None else float(rating[-1])
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
@@ -113,14 +129,48 @@ class Policy:
 
         save_policy(self, as_path(path), flag(overwrite, "overwrite"))
 
+    def _for_state(self, state: State) -> "TaskPolicy":
+        return (isinstance(state, State) and state.task is not self.task and self.for_task(state.task)) or self
+
+    def _best(self, state: State, steps_left: int, allows_rounding: bool) -> np.ndarray:
+        own = self._for_state(state)
+        legal = own.task.action_space.legal_indexes(own.task.own(state))
+        rating = own._rating(state, steps_left) if len(legal) else None
+        if rating is None:
+            return legal
+        highest = rating[legal].max()
+        return legal[rating[legal] >= highest - allows_rounding * tie_width(highest)]
+
     def _rating(self, state: State, steps_left: int = 0) -> np.ndarray | None:
         if not hasattr(self._own, "rater"):
-            self._own.rater = self.values.rater(self.task)
+            self._own.rater = self.rater()
         rating, words = np.empty(self.task.action_count + 1), self.task.own(state).array
-        return None if self._own.rater(address(words), steps_left, address(rating)) else rating
+        is_unknown = self._own.rater(address(words), steps_left, address(rating))
+        self.raise_failure()
+        return None if is_unknown else rating
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Policy, (self.task, self.values, self.experience)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_own"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _own=local())
 
     def __repr__(self) -> str:
-        return f"Policy({self.task}, {self.values.kind})"
+        return f"Policy({self.task}, {self.kind})"
+
+
+class GreedyPolicy(TaskPolicy):
+    """Its scores are action values, learned or solved. In a state that it never saw, all actions tie."""
+
+    def __init__(self, task: Task, values: Values, experience: Experience) -> None:
+        super().__init__(task, experience)
+        self.values, self.kind, self.horizon, self.changes = values, values.kind, values.horizon, values.changes
+
+    def rater(self, looks_nearby: bool = False) -> Closure:
+        """That of its values."""
+        return self.values.rater(self.task, looks_nearby)
+
+    def q(self, state: State) -> dict[Action, float]:
+        """The value of each legal action; empty where the policy knows nothing."""
+        rating = self._rating(state)
+        return {} if rating is None else {action: float(rating[action.index]) for action in self.task.actions(state)}

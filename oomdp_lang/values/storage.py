@@ -16,7 +16,7 @@ from oomdp_lang.runtime.rows import words_of
 from oomdp_lang.runtime.task import Task, task_from_sources
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.values.linear import LinearValues
-from oomdp_lang.values.policy import Experience, Policy, Values
+from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy, Values
 from oomdp_lang.values.schedule import Schedule, ScheduledValues
 from oomdp_lang.values.table_values import TableValues, states_of_table, table_of_states
 from oomdp_lang.version import __version__
@@ -47,7 +47,9 @@ def task_of_header(header: Mapping[str, Any], name: str) -> Task:
     return task
 
 
-def policy_bytes(policy: Policy) -> bytes:
+def policy_bytes(policy: TaskPolicy) -> bytes:
+    if not isinstance(policy, GreedyPolicy):
+        raise OomdpError("a function cannot be saved, since loading a file never runs code")
     values, arrays = policy.values, {}
     header: dict[str, Any] = {"kind": values.kind, "written_by": __version__, "experience": asdict(policy.experience)}
     if isinstance(values, ScheduledValues):
@@ -64,16 +66,16 @@ def policy_bytes(policy: Policy) -> bytes:
     return archive.pack("policy", VERSION if policy.horizon else 1, header | task_header(policy.task), arrays)
 
 
-def save_policy(policy: Policy, path: Path, overwrite: bool) -> None:
+def save_policy(policy: TaskPolicy, path: Path, overwrite: bool) -> None:
     with writing(path, overwrite) as file:
         file.write(policy_bytes(policy))
 
 
-def load_policy(path: str | Path) -> Policy:
+def load_policy(path: str | Path) -> TaskPolicy:
     return policy_of_bytes(archive.read_bytes(as_path(path)), str(path))
 
 
-def policy_of_bytes(data: bytes, name: str) -> Policy:
+def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
     with archive.unpack(data, "policy", VERSION, name) as (header, arrays):
         task, q, frequencies = (
             task_of_header(header, name),
@@ -89,7 +91,7 @@ def policy_of_bytes(data: bytes, name: str) -> Policy:
             values = _scheduled(task, q, arrays, header["horizon"])
         else:
             values = {"table": _table, "features": _linear}[header["kind"]](task, q, arrays)
-        policy = Policy(task, values, experience)
+        policy = GreedyPolicy(task, values, experience)
     policy.name = Path(name).name.removesuffix(SUFFIX)
     return policy
 

@@ -69,12 +69,12 @@ def start_of(policy: AnyPolicy, start: State | Task | None, seed: int) -> State:
 
 
 def episode(policy: AnyPolicy, state: State, generator: np.random.Generator) -> Iterator[Moment]:
-    from oomdp_lang.values.policy import Policy  # Drawing a state must not load Numba.
+    from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must not load Numba.
 
     moment = Moment(state)
     yield moment
     while not moment.ending:
-        if isinstance(policy, Policy):
+        if isinstance(policy, TaskPolicy):
             action = policy(moment.state, generator, steps_left=max(1, (policy.horizon or 0) - moment.step))
         else:
             action = policy(moment.state)

@@ -14,7 +14,7 @@ from oomdp_lang.view.pictures import Picture, check_suffix
 from oomdp_lang.view.sweeps import Sweep
 
 if TYPE_CHECKING:
-    from oomdp_lang.values.policy import Policy
+    from oomdp_lang.values.policy import TaskPolicy
 
 PANELS = {"both": ("value", "policy"), "value": ("value",), "policy": ("policy",)}
 FORMS = ("png", "pdf", "svg")
@@ -44,7 +44,7 @@ class Maps:
 
 
 def maps(
-    policy: "Policy",
+    policy: "TaskPolicy",
     state: State | None = None,
     *,
     x: str | None = None,
@@ -53,10 +53,10 @@ def maps(
     seed: int = 0,
 ) -> Maps:
     """The value and the best action as one or two numbers vary. All else stays as in the state, or in a start."""
-    from oomdp_lang.values.policy import Policy  # Drawing a state must load neither Numba nor Matplotlib.
+    from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must load neither Numba nor Matplotlib.
     from oomdp_lang.view.map_figures import draw_maps
 
-    expect(policy, Policy, A_POLICY)
+    expect(policy, TaskPolicy, A_POLICY)
     for axis in (x, y):
         expect(axis, str | None, "an axis, such as `'agent.x'`")
     if expect(show, str, "the name of a map") not in PANELS:

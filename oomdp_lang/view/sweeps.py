@@ -25,7 +25,7 @@ from oomdp_lang.syntax.source import Source
 from oomdp_lang.view.episodes import episode
 
 if TYPE_CHECKING:
-    from oomdp_lang.values.policy import Policy
+    from oomdp_lang.values.policy import TaskPolicy
 
 _REAL_POINTS, _MOST_POINTS = 60, 200
 _EPISODES, _STEPS = 5, 500
@@ -47,7 +47,9 @@ class Axis:
 class Sweep:
     """Its arrays go by x and then by y. A state that is terminal, faulty or unknown to the policy has no value."""
 
-    def __init__(self, policy: "Policy", state: State, names: Sequence[str], generator: np.random.Generator) -> None:
+    def __init__(
+        self, policy: "TaskPolicy", state: State, names: Sequence[str], generator: np.random.Generator
+    ) -> None:
         self.task, self.state, self._generator = policy.task, state, generator
 
         @cache

@@ -18,7 +18,7 @@ from oomdp_lang.methods.auto.ensemble import new_ensemble, regressors_of
 from oomdp_lang.methods.auto.prior import Prior, new_prior
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.syntax.diagnostics import OomdpError
-from oomdp_lang.values.policy import Policy
+from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 from oomdp_lang.values.weights import CLOSED
 
 _MOST_NUMBERS = 2**23
@@ -39,8 +39,10 @@ def typical_size(numbers: np.ndarray) -> float:
     return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0.0
 
 
-def scale_of(source: Policy, settings: AutoSettings) -> tuple[float, float, float, float]:
+def scale_of(source: TaskPolicy, settings: AutoSettings) -> tuple[float, float, float, float]:
     """A source's median state value and action gap, and its lowest and highest value in those terms."""
+    if not isinstance(source, GreedyPolicy):
+        return 0.0, 1.0, 0.0, 0.0
     rows = np.flatnonzero(source.values.frequencies)
     q = source.values.q[rows[:: 1 + len(rows) // int(1 + settings.sampled_states)]]
     q = q[(q > CLOSED).any(axis=1)]

@@ -1,0 +1,98 @@
+"""Episodes under a fixed policy."""
+
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from oomdp_lang.learning.driver import Method, Step, drive, new_simulation
+from oomdp_lang.native.intrinsics import call, random_below
+from oomdp_lang.native.kernel import method
+from oomdp_lang.runtime.compiled import seed_sequence, seed_word
+from oomdp_lang.values.policy import TaskPolicy
+
+
+class _Actor(NamedTuple):
+    """It keeps no values, so all that the episode loop needs to know of a state is the action to take there."""
+
+    rate: int
+    rater: int
+    legal: int
+    context: np.ndarray
+    scores: np.ndarray
+    mask: np.ndarray
+    generator: np.ndarray
+    steps_left: np.ndarray
+
+    @method
+    def has_room(self) -> bool:
+        return True
+
+    @method
+    def ground(self, action: int) -> int:
+        return action
+
+    @method
+    def worth(self, spot: int, choice: int) -> float:
+        return 0.0
+
+    @method
+    def observe(self, state: np.ndarray) -> int:
+        result = call(self.legal, self.context, state, 0, self.mask)
+        if result < 0:
+            return result - 1
+        is_known = call(self.rate, self.rater, state, self.steps_left[0], self.scores) == 0
+        best, chosen, ties = -np.inf, 0, 0
+        for action in range(len(self.mask)):
+            score = self.scores[action] if is_known else 0.0
+            if self.mask[action] and score >= best:
+                best, ties = score, 1 if score > best else ties + 1
+                chosen = action if ties == 1 or random_below(self.generator, ties) == 0 else chosen
+        return chosen
+
+
+class _Follower(NamedTuple):
+    horizon: int
+
+    @method
+    def begin(self, actor: _Actor, action: int, episode: int) -> int:
+        actor.steps_left[0] -= 1
+        return action
+
+    @method
+    def advance(self, actor: _Actor, step: Step) -> int:
+        actor.steps_left[0] = self.horizon if step.is_last else actor.steps_left[0] - 1
+        return step.next_spot
+
+
+class _Fixed(NamedTuple):
+    native: _Actor
+
+
+def play(
+    policy: TaskPolicy,
+    episodes: int,
+    horizon: int | None,
+    seed: int | None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> np.ndarray:
+    """The log of so many episodes of the policy's task."""
+    task, rater = policy.task, policy.rater()
+    horizon = horizon or policy.horizon or task.horizon
+    simulation = new_simulation(task, episodes, seed_word(seed_sequence(seed, 0)))._replace(horizon=horizon)
+    actor = _Actor(
+        rater.function,
+        rater.context,
+        task.simulator.address("legal"),
+        simulation.context,
+        np.zeros(task.action_count + 1),
+        np.zeros(task.action_count, np.bool_),
+        np.array([seed_word(seed_sequence(seed, 1))]),
+        np.array([horizon]),
+    )
+
+    def between_slices(done: int) -> None:
+        policy.raise_failure()
+        progress(done)
+
+    return drive(task, simulation, cast(Method, _Follower(horizon)), _Fixed(actor), between_slices)
