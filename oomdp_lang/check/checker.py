@@ -12,6 +12,7 @@ from oomdp_lang.check.features import check_features
 from oomdp_lang.check.functions import groundable_props
 from oomdp_lang.check.objects import check_objects, report_missing_values
 from oomdp_lang.check.overrides import declarations_of
+from oomdp_lang.check.policies import check_policies, errors_in_every_task
 from oomdp_lang.check.scope import Abandon
 from oomdp_lang.check.settings import check_end_of_step, check_inits, check_number, check_option
 from oomdp_lang.check.symbols import SymbolTable
@@ -38,6 +39,7 @@ def check_program(program: Program) -> tuple[dict[str, TaskModel], dict[str, Req
     symbols = _symbol_table(program, next(iter(tasks)), {})
     experiments, errors = check_experiments(program, symbols)
     found = {diagnostic: list(tasks) for diagnostic in errors}
+    misfits = []
     for name in tasks:
         steps, symbols = symbols.steps, _symbol_table(program, name, {})
         try:
@@ -48,6 +50,8 @@ def check_program(program: Program) -> tuple[dict[str, TaskModel], dict[str, Req
                 found.setdefault(diagnostic, []).append(name)
         if symbols.steps > limits.CHECK_STEPS or len(found) > limits.ERRORS:
             raise _sorted_error(found)
+        misfits.append(symbols.policy_errors)
+    found |= {diagnostic: list(tasks) for diagnostic in errors_in_every_task(misfits)}
     if found:
         raise _sorted_error(
             diagnostic if len(names) >= len(tasks) else _noted(diagnostic, f"in task {', '.join(names)}")
@@ -149,6 +153,7 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
     numbers = symbols.each(lambda word: check_number(word, symbols), ("discount", "horizon"))
     options = {name: check_option(node, symbols) for name, node in declarations.options.items()}
     features, view = check_features(symbols, schema.attributes), check_view(symbols)
+    policies = check_policies(symbols)
     if symbols.diagnostics:
         raise Abandon
     frames = [(node.span, _PARTS_OF_A_FRAME) for node in (*actions, *start.lines)]
@@ -176,6 +181,8 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
         first_indexed=_first_mentions(usage.indexed for usage in symbols.rules),
         props=tuple(groundable_props(symbols)),
         options=options,
+        policies=policies,
+        misfits=symbols.policy_errors,
         features=features,
         view=view,
     )

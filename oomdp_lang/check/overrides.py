@@ -24,6 +24,7 @@ class Declarations:
     inits: list[tree.Init] = field(default_factory=list)
     after: tree.After | None = None
     options: dict[str, tree.Option] = field(default_factory=dict)
+    policies: dict[str, tree.Policy] = field(default_factory=dict)
     features: tree.Features | None = None
     view: tree.View | None = None
     own: set[str] = field(default_factory=set)
@@ -84,8 +85,8 @@ def _add_level(found: Declarations, nodes: Iterable[tree.Declaration], is_top: b
             return
         is_shared = isinstance(node, tree.Const | tree.Enum | tree.Class | tree.Function | tree.Effect | tree.Object)
         for name in (node.name, *(node.members if isinstance(node, tree.Enum) else ())):
-            # Tasks and options are both named as sources.
-            space = tree.Declaration if is_shared else tree.Task if isinstance(node, tree.Option) else type(node)
+            is_source = isinstance(node, tree.Task | tree.Option | tree.Policy)
+            space = tree.Declaration if is_shared else tree.Task if is_source else type(node)
             first = seen.setdefault((space, name.text), name)
             if first is not name and not isinstance(node, tree.DomainLine):
                 found.errors.append(twice(name, first))
@@ -101,6 +102,8 @@ def _add_level(found: Declarations, nodes: Iterable[tree.Declaration], is_top: b
                 found.after = node
             elif isinstance(node, tree.Option):
                 found.options[name.text] = node
+            elif isinstance(node, tree.Policy):
+                found.policies[name.text] = node
             elif isinstance(node, tree.Features):
                 found.features = node
             elif isinstance(node, tree.View):

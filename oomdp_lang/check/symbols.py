@@ -41,6 +41,8 @@ class SymbolTable:
         self.rules: list[Usage] = []
         self.code: list[tuple[Span, int]] = []
         """The size of each body that is compiled."""
+        self.policy_errors: dict[str, tuple[Diagnostic, ...]] = {}
+        """Why each policy does not fit this task. They are no errors of the task."""
         self.seen: dict[tree.Node, ir.Expr | ir.Attribute] | None = None
         """Where an editor asks for it: what each expression and name was found to be."""
         self._resolved: dict[str, object] = {}

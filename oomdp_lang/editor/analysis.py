@@ -17,7 +17,7 @@ from oomdp_lang.syntax.program import Program, load_program
 from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS, KEYWORDS, RESERVED
 from oomdp_lang.syntax.source import Source, Span
 
-_NAMED = GLOBALS | tree.Action | tree.Task | tree.Option | tree.Experiment
+_NAMED = GLOBALS | tree.Action | tree.Task | tree.Option | tree.Policy | tree.Experiment
 _CURSOR = "cursor__"
 _LONGEST_HOVER = 400
 
@@ -66,6 +66,8 @@ class Analysis:
         for name, node in sorted(self._declarations.items(), key=lambda pair: pair[1] not in top):
             if isinstance(node, _NAMED):
                 first.setdefault((space_of(node), name.text), name)
+            if isinstance(node, tree.Policy):
+                first.setdefault(("method", name.text), name)
         attributes = {name.span: name for name, node in self._declarations.items() if isinstance(node, tree.Attribute)}
         found = []
         for name, space, visible in uses(tuple(self.program.declarations), {}):
@@ -129,6 +131,9 @@ class Analysis:
         everything = tuple(self.program.declarations)
         for node in (node for node in walk(everything) if node.span.contains(place)):
             cls = None
+            if isinstance(node, tree.Rule) and node.action.span.contains(place):
+                actions = {a.name.text: _head(a, a.body) for a in everything if isinstance(a, tree.Action)}
+                return actions | dict.fromkeys(("for", "if", "best"), "keyword")
             if isinstance(node, tree.Member) and node.name.span.contains(place):
                 owner = getattr(self._seen.get(node.owner), "type", None)
                 if not isinstance(owner, types.Ref):
@@ -147,7 +152,7 @@ class Analysis:
     def words(self) -> dict[str, str]:
         """All that may be typed anywhere."""
         declared = {n.text: type(d).__name__.lower() for n, d in self._declarations.items() if isinstance(d, GLOBALS)}
-        keywords = dict.fromkeys((*sorted(KEYWORDS), *SOFT_KEYWORDS, "bool", "real", "grid"), "keyword")
+        keywords = dict.fromkeys((*sorted(KEYWORDS), *SOFT_KEYWORDS, "best", "bool", "real", "grid"), "keyword")
         return keywords | dict.fromkeys(sorted(BUILT_IN_FUNCTIONS), "function") | declared
 
 

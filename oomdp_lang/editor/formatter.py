@@ -13,11 +13,21 @@ from oomdp_lang.syntax.parser import parse_file, parse_tokens
 from oomdp_lang.syntax.source import Source
 
 _INDENT = 2
-_HOLDERS = ("file", "block", "task", "class_", "enum", "random", "features", "feature_list", "entries")
+_HOLDERS = ("file", "block", "task", "class_", "enum", "random", "features", "feature_list", "entries", "policy")
 """The rules whose parts each start a line of their own, if they start a line at all."""
-_RUN_ON = ("entry", "values", "places", "quantifier", "attribute_names")
+_RUN_ON = ("entry", "values", "places", "quantifier", "attribute_names", "binders")
 """The rules whose commas stand outside brackets."""
-_HUGS_NAME = ("call", "comprehension", "index", "parameters", "object", "attribute_name", "named_type", "subset_size")
+_HUGS_NAME = (
+    "call",
+    "comprehension",
+    "index",
+    "parameters",
+    "object",
+    "attribute_name",
+    "named_type",
+    "subset_size",
+    "arguments",
+)
 
 
 @dataclass(frozen=True)

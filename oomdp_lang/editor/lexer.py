@@ -26,6 +26,7 @@ class OomdpLexer(RegexLexer):
             (words(sorted(KEYWORDS), suffix=r"\b"), Keyword),
             (r"at\s+most\b", Keyword),
             (words(SOFT_KEYWORDS, suffix=r"\b(?=\s*(\{|\w+\s*(\{|extends\b)))"), Keyword),
+            (r"best(?= +(-?[\w(]))(?! +(and|or|implies|in|not|then|else|for|requires|extends)\b)", Keyword),
             (words(sorted(BUILT_IN_FUNCTIONS), suffix=r"(?=\()"), Name.Builtin),
             (NAME, Name),
             (r"[-+*/%=!<>?]", Operator),

@@ -20,7 +20,9 @@ class Use(NamedTuple):
 def space_of(node: tree.Declaration) -> str:
     if isinstance(node, GLOBALS):
         return "declared"
-    return {tree.Given: "attribute", tree.Option: "task"}.get(type(node)) or type(node).__name__.lower()
+    return {tree.Given: "attribute", tree.Option: "task", tree.Policy: "task"}.get(type(node)) or type(
+        node
+    ).__name__.lower()
 
 
 def walk(node: Any) -> Iterator[tree.Node]:
@@ -48,6 +50,9 @@ def uses(node: Any, visible: Locals) -> Iterator[Use]:
                 yield from uses(statement.names if isinstance(statement, tree.Let) else statement, visible)
         case tree.Quantifier():
             yield from _bound(node.binders, node.body, visible)
+        case tree.Rule():
+            yield Use(node.action, "action", visible)
+            yield from _bound(node.binders, (node.arguments, node.condition, node.score), visible)
         case tree.For() | tree.Comprehension() | tree.FeatureLoop():
             yield from _bound([node.binder], tuple(p for p in _parts(node) if p is not node.binder), visible)
         case tree.Function() | tree.Effect() | tree.Action():
@@ -79,6 +84,8 @@ def _item(key: str, item: tree.Item, visible: Locals) -> Iterator[Use]:
         return
     if key in ("from", "target") and isinstance(item.subject, tree.Name):
         yield Use(item.subject, "task", visible)
+    elif key == "method" and isinstance(method := item.value or item.subject, tree.Name):
+        yield Use(method, "method", visible)
     elif key not in ("method", "learner", "param", "shape"):
         yield from uses(item.subject, visible)
     yield from uses((item.value if key != "method" else None, item.entries), visible)

@@ -8,10 +8,11 @@ from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.features import Subset
 from oomdp_lang.model.marks import View
+from oomdp_lang.model.policies import DecisionList
 from oomdp_lang.model.schema import Schema
 from oomdp_lang.model.signature import Signature
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.syntax.program import Program
 from oomdp_lang.syntax.source import Span
 
@@ -52,6 +53,10 @@ class TaskModel(Schema):
     """The props about one state whose arguments can be listed."""
     options: Mapping[str, ir.Function]
     """The goal of each subgoal option."""
+    policies: Mapping[str, DecisionList]
+    """The `policy` blocks that fit this task."""
+    misfits: Mapping[str, tuple[Diagnostic, ...]]
+    """Why each other one does not, as when it names an object that only other tasks have."""
     features: tuple[Subset, ...] | Diagnostic
     """None for a table. A diagnostic says why the task cannot be learned as it is."""
     view: View | None
@@ -68,6 +73,20 @@ class TaskModel(Schema):
         reward = ir.Select(span, types.REAL, ir.Call(span, types.BOOL, goal, ()), paid, unpaid)
         terminal = replace(self.terminal, body=ends)
         return replace(self, goal=goal, terminal=terminal, reward=reward, discount=SUBGOAL_DISCOUNT, subgoal=name)
+
+    @property
+    def policy_names(self) -> tuple[str, ...]:
+        """Those of all `policy` blocks, whether or not they fit this task."""
+        return tuple(node.name.text for node in self.program.declarations if isinstance(node, tree.Policy))
+
+    def policy(self, name: str) -> DecisionList:
+        """The rules of a `policy` block, which must fit this task."""
+        if name in self.misfits:
+            note = f"so the policy `{name}` cannot act in the task `{self.name}`"
+            raise CheckError([replace(error, notes=(*error.notes, note)) for error in self.misfits[name]])
+        if name not in self.policies:
+            raise OomdpError(unknown("policy", name, self.policy_names))
+        return self.policies[name]
 
     @property
     def domain_name(self) -> str:

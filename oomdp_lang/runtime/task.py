@@ -11,6 +11,7 @@ from oomdp_lang.arguments import expect, shown
 from oomdp_lang.check import check_formula, check_task
 from oomdp_lang.codegen.functions import formula_unit, simulator_unit, tape_unit
 from oomdp_lang.codegen.layout import Layout, decode
+from oomdp_lang.codegen.policies import policy_unit
 from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, shortened
 from oomdp_lang.model import ir, types
@@ -45,6 +46,7 @@ class Task:
         self.layout = Layout(model)
         self.action_space = ActionSpace(self)
         self._formulas: dict[tuple[str, types.Type | None], tuple[Compiled, types.Type]] = {}
+        self._policies: dict[str, Compiled] = {}
         texts = tuple(source.text for source in model.program.sources)
         self._identity = (texts, model.name, model.subgoal, *sorted(model.overrides.items()))
 
@@ -168,6 +170,13 @@ class Task:
     def keys(self) -> Keys:
         """The compiled functions that give a state its key."""
         return Keys(self.layout)
+
+    def compiled_policy(self, name: str) -> Compiled:
+        """The compiled functions of a `policy` block."""
+        if name not in self._policies:
+            # `setdefault`, so that a thread which loses a race does not free code that runs.
+            self._policies.setdefault(name, Compiled(policy_unit(self.layout, self.model.policy(name)), self.model))
+        return self._policies[name]
 
     @cached_property
     def declared_words(self) -> np.ndarray:

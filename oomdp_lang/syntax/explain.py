@@ -30,6 +30,7 @@ _BEFORE_CONDITIONS = (
     "in",
     "when",
 )
+_FORM_OF_A_RULE = "a rule is `action(x) for x in C if condition best score`, in that order; it needs only the action"
 _LONGEST_LINE = 300
 _WORDY_COMMENT = re.compile(r"// *[^\W\d]\w* +(?!(and|or|in|not|if|then|else|for|at|implies)\b)\w")
 
@@ -59,8 +60,12 @@ def explain(error: UnexpectedInput, text: str, source: Source, parser: Lark) -> 
         return at(opener, f"this `{opener[0]}` is never closed", f"add `{CLOSERS[opener[0]]}` before {reached}")
 
     accepted = error.interactive_parser.accepts()
+    open_words = [getattr(value, "type", "") for value in error.interactive_parser.parser_state.value_stack]
+    starts_rule = "POLICY" in open_words and "ENUM" in accepted
     if "NAME" in accepted:
-        accepted -= {word.upper() for word in SOFT_KEYWORDS}
+        accepted -= {word.upper() for word in (*SOFT_KEYWORDS, "best")}
+    if starts_rule and found:
+        return at(found, f"expected a rule or `}}`, found `{found[0][:40]}`", _FORM_OF_A_RULE)
     expected = _describe(accepted, parser)
     if found is None or (found[0] in DECLARATION_KEYWORDS and previous and starts_line):
         return at(previous, f"expected {expected}" + (f" after `{previous[0][:40]}`" if previous else ""))

@@ -353,6 +353,22 @@ class Option(Declaration):
     goal: Expr
 
 
+class Rule(Node):
+    """`action(arguments) for binders if condition best score`."""
+
+    action: Name
+    arguments: tuple[Expr, ...]
+    binders: tuple[Binder, ...]
+    condition: Expr | None
+    score: Expr | None
+
+
+class Policy(Declaration):
+    """`policy name { rules }`."""
+
+    rules: tuple[Rule, ...]
+
+
 class Feature(Node):
     """`value: width`."""
 
