@@ -1,4 +1,4 @@
-"""Functions of the outer folders that tasks, states and runs offer as their own methods.
+"""Functions of the outer folders that tasks, states and runs offer as their own methods, or that the checker asks.
 
 They are found by name when first called, as Gymnasium finds an environment. So the inner folders import none of the
 outer ones, and using a task loads neither Gymnasium nor Matplotlib.
@@ -10,6 +10,7 @@ from typing import Any
 
 ENTRY_POINTS = {
     "environment": "oomdp_lang.gym:make",
+    "vocabulary": "oomdp_lang.methods.registry:vocabulary",
     "domain_html": "oomdp_lang.report.notebook:domain_html",
     "task_html": "oomdp_lang.report.notebook:task_html",
     "state_html": "oomdp_lang.report.notebook:state_html",

@@ -7,9 +7,10 @@ from typing import Any
 from oomdp_lang import limits
 from oomdp_lang.check.scope import Scope
 from oomdp_lang.check.symbols import SymbolTable
+from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import unknown
 from oomdp_lang.model import types
-from oomdp_lang.model.vocabulary import ALL_METHODS, LEARNERS, PARAMETERS, parameter_error
+from oomdp_lang.model.vocabulary import Vocabulary
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.program import Program, tasks_of
@@ -22,7 +23,7 @@ COUNTS = {
     "trials": limits.TRIALS,
     "checkpoints": limits.CHECKPOINTS,
 }
-WORDS = {"learner": LEARNERS, "source_method": ("scratch", "auto", "solve")}
+WORDS = ("learner", "source_method")
 BOTH_BUDGETS = "give a budget in `episodes` or in `steps`, not in both"
 _OF_A_SOURCE = ("episodes", "steps", "source_method", "from", "set", "param")
 _OF_A_METHOD = ("from", "learner", "param", "map")
@@ -97,6 +98,7 @@ class _Reader:
     def __init__(self, scope: Scope, tasks: list[str]) -> None:
         self.scope, self._symbols = scope, scope.symbols
         self._tasks = tasks
+        self._known: Vocabulary = entry_point("vocabulary")()
         self._sources = [*tasks, *scope.symbols.declarations.options]
         self._settable = [*scope.symbols.names_of(tree.Const), *SETTINGS]
 
@@ -139,7 +141,7 @@ class _Reader:
         if key == "target":
             return self._word(node, "task", self._tasks)
         if key in WORDS:
-            return self._word(node, key.replace("_", " "), WORDS[key])
+            return self._word(node, key.replace("_", " "), self._known.words[key])
         bounds = (1, COUNTS[key]) if key in COUNTS else (0, types.INT_MAX)
         return self._symbols.evaluate(
             node, f"`{key}`", types.REAL if key == "threshold" else types.Number(False, bounds)
@@ -161,18 +163,18 @@ class _Reader:
         return self.block(self._word(item.subject, "task or option", self._sources), item.entries, _OF_A_SOURCE)
 
     def _method(self, item: tree.Item) -> Request:
-        method = self._word(item.value or item.subject, "method", ALL_METHODS)
+        method = self._word(item.value or item.subject, "method", self._known.methods)
         if not isinstance(item.subject, tree.Name):
             self.scope.fail(item.subject.span, "expected a name for the method")
         return replace(self.block(item.subject.text, item.entries, _OF_A_METHOD), method=method)
 
     def _parameter(self, item: tree.Item) -> tuple[str, float]:
-        name = self._word(item.subject, "parameter", PARAMETERS)
+        name = self._word(item.subject, "parameter", self._known.parameters)
         return name, self._number(name, self._value(item))
 
     def _number(self, name: str, node: tree.Expr) -> float:
         value = self._symbols.evaluate(node, f"`{name}`", types.REAL).value
-        if error := parameter_error(name, value):
+        if error := self._known.parameter_error(name, value):
             self.scope.fail(node.span, error)
         return value
 
@@ -189,7 +191,7 @@ class _Reader:
     def _sweep(self, item: tree.Item) -> tuple[str, tuple[str, ...]]:
         match item:
             case tree.Item(subject=tree.Comparison(operators=("in",), operands=(subject, values)), value=None):
-                name = self._word(subject, "parameter or constant", [*PARAMETERS, *self._settable])
+                name = self._word(subject, "parameter or constant", [*self._known.parameters, *self._settable])
                 if isinstance(values, tree.ListOf) and values.items and name not in self._settable:
                     return name, tuple(f"{self._number(name, value):.12g}" for value in values.items)
                 if isinstance(values, tree.ListOf) and values.items:

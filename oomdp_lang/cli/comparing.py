@@ -23,6 +23,7 @@ from oomdp_lang.cli.console import (
 )
 from oomdp_lang.errors import counted
 from oomdp_lang.files import refuse_existing
+from oomdp_lang.methods.registry import AUTO, METHODS, RPI, SCRATCH
 
 if TYPE_CHECKING:
     from oomdp_lang.spectral.taxonomy import Comparison
@@ -67,14 +68,15 @@ def compare(
 
 def _command(found: "Comparison", method: str, source: list[str], target: list[str], is_direct: bool) -> str:
     """A source in another file, or one that the target's `--set` must not touch, goes by way of a saved file."""
-    suffix, steps, name = ".basis" if method == "rtpi" else ".policy", [], source[-1]
+    is_on_basis = METHODS[method].kind == "basis"
+    suffix, steps, name = ".basis" if is_on_basis else ".policy", [], source[-1]
     if not is_direct:
         name = f"source{suffix}"
-        making = ["oomdp", "basis", *source] if method == "rtpi" else ["oomdp-run", *source, "--method", "auto"]
+        making = ["oomdp", "basis", *source] if is_on_basis else ["oomdp-run", *source, "--method", AUTO.name]
         steps.append([*making, "--save", name])
     if "cross-domain" in found.situations:
         steps.append(["oomdp", "translate", name, "mapping.toml", *target, "--save", name := f"mapped{suffix}"])
-    baseline = "rpi" if method == "rtpi" else "scratch"
+    baseline = (RPI if is_on_basis else SCRATCH).name
     steps.append(["oomdp-run", *target, "--from", name, "--method", baseline, "--method", method])
     return " && ".join(map(shlex.join, steps))
 

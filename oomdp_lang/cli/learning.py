@@ -10,7 +10,7 @@ import typer
 from oomdp_lang import limits
 from oomdp_lang.cli.console import AsJson, Overrides, Overwrite, TaskName, pairs, show, show_json, status
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.model.vocabulary import ALL_METHODS, LEARNERS, PARAMETERS
+from oomdp_lang.methods.registry import LEARNERS, NAMES, PARAMETERS
 
 if TYPE_CHECKING:
     from oomdp_lang.experiment.jobs import Plan
@@ -35,9 +35,7 @@ def run(
         list[str] | None, _many("--from", "SOURCE", "A task, a chain A:B, an option, a policy or a basis.")
     ] = None,
     library: Annotated[Path | None, typer.Option(metavar="DIR", help="Pick the sources from this folder.")] = None,
-    methods: Annotated[
-        list[str] | None, _many("--method", "M", f"One of {', '.join(ALL_METHODS)}, auto_alone.")
-    ] = None,
+    methods: Annotated[list[str] | None, _many("--method", "M", f"One of {', '.join(NAMES)}.")] = None,
     learner: Annotated[str | None, typer.Option(metavar="L", help=f"One of {', '.join(LEARNERS)}.")] = None,
     episodes: Annotated[int | None, _count("Episodes of the target. [default: 1000]", limits.EPISODES)] = None,
     steps: Annotated[int | None, _count("Steps of the target, in place of episodes.", limits.STEPS)] = None,

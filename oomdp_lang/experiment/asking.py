@@ -9,7 +9,7 @@ from typing import Any
 
 from oomdp_lang.check import BOTH_BUDGETS, COUNTS, WORDS, Request
 from oomdp_lang.errors import OomdpError, unknown
-from oomdp_lang.learning.parameters import checked_parameters
+from oomdp_lang.methods.registry import checked_parameters, vocabulary
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.values import to_text
 
@@ -29,7 +29,7 @@ def request_of(domain: Domain, name: str, **given: Any) -> Request:
     threshold = given.get("threshold")
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise _wrong("threshold", "a finite number", threshold)
-    for keyword, known in WORDS.items():
+    for keyword, known in vocabulary().words.items():
         if keyword in given and text_of(keyword, given[keyword]) not in known:
             raise OomdpError(unknown(keyword.replace("_", " "), given[keyword], known))
     sources = [source_request(str(path_of("sources", text)), domain) for text in _listed("sources", given)]

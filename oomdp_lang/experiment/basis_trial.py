@@ -7,11 +7,11 @@ import numpy as np
 from oomdp_lang.experiment.jobs import Job
 from oomdp_lang.experiment.trial import SERIES, Outcome, Score
 from oomdp_lang.learning.rollouts import play
-from oomdp_lang.model.vocabulary import BASIS_METHODS
+from oomdp_lang.methods.registry import METHODS
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.basis import WALK_LENGTH, Basis, basis
-from oomdp_lang.spectral.control import WALKS, lspi
+from oomdp_lang.spectral.control import WALKS, BasisRun
 from oomdp_lang.spectral.maps import flattened
 from oomdp_lang.transfer.goals import has_goal
 from oomdp_lang.values.storage import policy_bytes
@@ -28,7 +28,8 @@ def source_basis(job: Job, task: Task, seed: np.random.SeedSequence) -> Basis:
 
 def outcome(job: Job, task: Task, sources: Sequence[Basis], seed: np.random.SeedSequence, keeps: bool) -> Outcome:
     """It keeps the policy and the pictures only if asked."""
-    run = lspi(task, sources, BASIS_METHODS[job.method], seed_sequence(seed, 0), **job.parameters)
+    method = METHODS[job.method]
+    run: BasisRun = method.build(task, sources, method.extension, seed_sequence(seed, 0), **job.parameters)
     log = play(run.policy, job.episodes, None, seed_word(seed_sequence(seed, 1)) % 2**64)
     series = {name: log[column].copy() for name, column in zip(SERIES, log.dtype.names or (), strict=True)}
     axes, images = flattened(run.basis.space, np.column_stack([run.values, run.basis.functions[:, :_SHOWN_FUNCTIONS]]))

@@ -1,75 +1,81 @@
-"""All that experiments know of methods by name."""
+"""Which methods an experiment runs, and what it asks the registry about them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from oomdp_lang.check import Request
 from oomdp_lang.errors import OomdpError, unknown
-from oomdp_lang.methods import arguments
-from oomdp_lang.model.vocabulary import ALL_METHODS, BASIS_METHODS, METHODS, WITHOUT_SOURCES
+from oomdp_lang.methods.parameters import OF_A_BASIS
+from oomdp_lang.methods.registry import AUTO, METHODS, NAMES, OPT, RPI, RTPI, SCRATCH, Method
+from oomdp_lang.methods.registry import SOLVE as SOLVE
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.library import BASIS_SUFFIX
 
-ALONE = "auto_alone"
-BASIS, SOLVE = "basis", "solve"
-"""The methods of a source that gives its proto-value functions, and of one that is solved exactly."""
-NAMES = (*METHODS, ALONE, *BASIS_METHODS)
-
-_OF_A_BASIS = ("basis_size", "walks", "walk_length")
-_OF_LSPI = (*_OF_A_BASIS, "iterations", "tolerance", "damping")
+BASIS = "basis"
+"""The method of a source that gives its proto-value functions."""
+_ALONE = {method.alone: method for method in METHODS.values() if method.alone}
 
 
 def chosen_methods(base: Request, asked: Request, sources: Sequence[Request]) -> list[Request]:
     """Unless the command line names the methods, `auto` comes with its baseline: a better learner is not transfer."""
     has_sources, are_bases = bool(sources), all(source.name.endswith(BASIS_SUFFIX) for source in sources)
-    usual = ("rpi", "rtpi") if has_sources and are_bases else ("scratch", *["opt"] * has_sources, "auto")
+    usual = (RPI, RTPI) if has_sources and are_bases else (SCRATCH, *[OPT] * has_sources, AUTO)
     if asked.methods:
-        named = {method.name: method for method in (Request(ALONE, method="auto"), *(base.methods or ()))}
+        baselines = [Request(name, method=method.name) for name, method in _ALONE.items()]
+        named = {method.name: method for method in (*baselines, *(base.methods or ()))}
         methods = [named.get(method.name, method) for method in asked.methods]
     else:
-        methods = list(base.methods or (Request(name, method=name) for name in usual))
-        if has_sources and "auto" in (names := [method.name for method in methods]):
-            methods.insert(names.index("auto"), replace(methods[names.index("auto")], name=ALONE))
+        methods = []
+        for method in base.methods or (Request(entry.name, method=entry.name) for entry in usual):
+            alone = has_sources and _entry(method.name).alone
+            methods += [replace(method, name=alone), method] if alone else [method]
     by_name = {method.name: replace(method, method=method.method or method.name) for method in methods}
     for method in by_name.values():
-        if method.method not in ALL_METHODS:
+        if method.method not in METHODS:
             raise OomdpError(unknown("method", method.name, NAMES))
     return list(by_name.values())
 
 
+def _entry(method: str) -> Method:
+    """A source that is saved, solved or a basis has no entry of its own, and nor has an unknown name."""
+    return METHODS.get(method) or Method(method, "", OF_A_BASIS if method == BASIS else ())
+
+
 def needs_sources(method: str) -> bool:
     """Whether it cannot run without any."""
-    return method not in (*WITHOUT_SOURCES, ALONE)
+    return method not in _ALONE and _entry(method).sources == "required"
 
 
 def takes_sources(name: str, method: str) -> bool:
     """Whether a method of that name in the results uses any."""
-    return method not in ("scratch", "rpi") and name != ALONE
+    return name not in _ALONE and _entry(method).sources != "none"
+
+
+def takes_larger_sources(method: str) -> bool:
+    """Whether its sources may have objects that the target lacks."""
+    return _entry(method).takes_larger_sources
 
 
 def is_on_basis(method: str) -> bool:
     """Whether it runs LSPI on random walks, and not an online learner."""
-    return method in BASIS_METHODS
+    return _entry(method).kind == "basis"
 
 
 def is_self_tuning(method: str) -> bool:
-    """Such a method sets its own parameters, so an experiment's do not reach it. It also takes larger sources."""
-    return method == "auto"
+    """Such a method sets its own parameters, so an experiment's do not reach it."""
+    return _entry(method).is_self_tuning
 
 
 def method_of_source(task: Task, source: Request, settings: Request) -> str:
     """`auto` learns the best sources. But a `param` or `learner` that Q-learning takes asks for Q-learning."""
-    plain = "opt" if source.sources else "scratch"
-    is_tuned = any(share_of(task, plain, settings.learner, settings.parameters))
-    wanted = settings.source_method or ("scratch" if is_tuned else "auto")
-    return plain if wanted == "scratch" else wanted
+    plain = OPT if source.sources else SCRATCH
+    is_tuned = any(plain.share_of(task.model, settings.learner, settings.parameters))
+    wanted = settings.source_method or (SCRATCH if is_tuned else AUTO).name
+    return plain.name if METHODS.get(wanted) is SCRATCH else wanted
 
 
 def share_of(
     task: Task, method: str, learner: str | None, parameters: Mapping[str, float]
 ) -> tuple[str | None, dict[str, float]]:
     """Of a learner and parameters that several methods share, those that one method takes."""
-    if method in METHODS:
-        return arguments.share_of(task, method, learner, parameters)
-    taken = _OF_LSPI if is_on_basis(method) else _OF_A_BASIS if method == BASIS else ()
-    return None, {name: value for name, value in parameters.items() if name in taken}
+    return _entry(method).share_of(task.model, learner, parameters)

@@ -13,8 +13,7 @@ from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.experiment import methods
 from oomdp_lang.experiment.jobs import Arm, Job, Plan, read_saved
 from oomdp_lang.experiment.methods import BASIS, SOLVE
-from oomdp_lang.learning.parameters import checked_parameters
-from oomdp_lang.model.vocabulary import PARAMETERS
+from oomdp_lang.methods.registry import PARAMETERS, checked_parameters
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.reserved import SETTINGS
@@ -149,7 +148,7 @@ class _Planner:
             return self._with_bases(job, usable)
         target, models = self._task(job).model, [(source.name, self._task(source).model) for source in usable]
         for name, model in models:
-            if reason := misfit(model, target, loosely=methods.is_self_tuning(job.method)):
+            if reason := misfit(model, target, loosely=methods.takes_larger_sources(job.method)):
                 raise OomdpError(f"`{name}` cannot be a source for `{job.task}`: {reason}")
         verdicts = drop_redundant(models, target)
         self.verdicts += [verdict for verdict in verdicts if not verdict.is_kept]

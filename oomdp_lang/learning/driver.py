@@ -18,7 +18,7 @@ _WHILE_OBSERVING = -2
 _DIVERGED = 1
 LARGEST_VALUE = 1e100
 _FIRST_LOG = 1024
-_NEVER = 2**62
+NEVER = 2**62
 
 EPISODE = np.dtype([("return", "f8"), ("discounted", "f8"), ("steps", "i8"), ("reached_goal", "?")], align=True)
 _CURSOR = np.dtype(
@@ -94,7 +94,7 @@ def drive(
     progress: Callable[[int], None],
     checkpoints: Sequence[int] = (),
     at_checkpoint: Callable[[], None] = lambda: None,
-    at_pause: Callable[[], int] = lambda: _NEVER,
+    at_pause: Callable[[], int] = lambda: NEVER,
 ) -> np.ndarray:
     """Spends the budget, and gives the log of the episodes. Progress and checkpoints count in the budget's unit.
 

@@ -1,13 +1,9 @@
 """A learner's parameters, and the defaults that come from the rewards of the task."""
 
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from oomdp_lang.errors import OomdpError
-from oomdp_lang.model.vocabulary import parameter_error
 from oomdp_lang.runtime.task import Task
 
 Parameters = dict[str, float]
@@ -17,14 +13,6 @@ _GOOD_REWARD_QUANTILE = 0.9
 _OPTIMISM = 0.1
 TINY = 1e-30
 _PROBE_STEPS = 300
-
-
-def checked_parameters(given: Mapping[str, Any]) -> Parameters:
-    given = {name: value for name, value in given.items() if value is not None}
-    for name, value in given.items():
-        if error := parameter_error(name, value):
-            raise OomdpError(error)
-    return {name: float(value) for name, value in given.items()}
 
 
 def learning_parameters(given: Parameters, task: Task, learner: str) -> Parameters:

@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 
 from oomdp_lang.errors import printable
 from oomdp_lang.experiment.jobs import Plan
+from oomdp_lang.methods.registry import NAMES
 
 WIDTH = 5.5
 OPTIMAL: Any = {"color": "black", "linewidth": 0.7, "linestyle": (0, (2, 2))}
@@ -38,19 +39,20 @@ class Drawing(NamedTuple):
 
 
 # Okabe and Ito's colours, and then Paul Tol's: both sets were chosen for readers who are colour-blind.
-_LOOKS = {
-    "scratch": Look("#666666", "-", "o"),
-    "opt": Look("#0072B2", "--", "s"),
-    "auto": Look("#D55E00", "-", "D"),
-    "prql": Look("#009E73", "-.", "^"),
-    "sso": Look("#CC79A7", ":", "v"),
-    "auto_alone": Look("#E69F00", _LONG_DASH, "d"),
-    "opt_one": Look("#56B4E9", _DASH_DOT_DOT, "P"),
-    "value": Look("#882255", "-.", "X"),
-    "opt_unrestricted": Look("#332288", ":", "<"),
-    "rpi": Look("#000000", "-", "o"),
-    "rtpi": Look("#999933", "--", "s"),
-}
+_PALETTE = (
+    Look("#666666", "-", "o"),
+    Look("#0072B2", "--", "s"),
+    Look("#D55E00", "-", "D"),
+    Look("#E69F00", _LONG_DASH, "d"),
+    Look("#009E73", "-.", "^"),
+    Look("#CC79A7", ":", "v"),
+    Look("#56B4E9", _DASH_DOT_DOT, "P"),
+    Look("#882255", "-.", "X"),
+    Look("#332288", ":", "<"),
+    Look("#000000", "-", "o"),
+    Look("#999933", "--", "s"),
+)
+_LOOKS = dict(zip(NAMES, _PALETTE, strict=False))
 
 
 def looks_of(plan: Plan) -> dict[str, Look]:
@@ -60,8 +62,8 @@ def looks_of(plan: Plan) -> dict[str, Look]:
     for name, method in methods.items():
         if name not in looks and method in _LOOKS and _LOOKS[method] not in looks.values():
             looks[name] = _LOOKS[method]
-    spare = [look for name, look in _LOOKS.items() if look not in looks.values() and name != "scratch"]
-    spare += [look._replace(linestyle=(0, (2, 1)), marker="*") for look in _LOOKS.values()]
+    spare = [look for look in _PALETTE if look not in looks.values() and look is not _PALETTE[0]]
+    spare += [look._replace(linestyle=(0, (2, 1)), marker="*") for look in _PALETTE]
     looks |= zip([name for name in methods if name not in looks], cycle(spare))
     return {name: looks[name] for name in methods}
 

@@ -9,7 +9,7 @@ from oomdp_lang import archive, limits
 from oomdp_lang.arguments import as_path
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.files import writing
-from oomdp_lang.learning.parameters import checked_parameters
+from oomdp_lang.methods.registry import checked_parameters
 from oomdp_lang.native.index import MISSING
 from oomdp_lang.runtime.compiled import Seed
 from oomdp_lang.runtime.rows import keys_of

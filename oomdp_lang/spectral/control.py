@@ -7,8 +7,8 @@ import numpy as np
 
 from oomdp_lang.arguments import expect, shown
 from oomdp_lang.errors import OomdpError, counted, unknown
-from oomdp_lang.learning.parameters import Parameters, checked_parameters
-from oomdp_lang.model.vocabulary import EXTENSIONS
+from oomdp_lang.learning.parameters import Parameters
+from oomdp_lang.methods.registry import EXTENSIONS, checked_parameters
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import Seed
 from oomdp_lang.runtime.task import Task
@@ -44,7 +44,11 @@ class BasisRun:
 
 
 def lspi(
-    task: Task, sources: Sequence[Basis] = (), extension: str = "auto", seed: Seed = None, **parameters: float | None
+    task: Task,
+    sources: Sequence[Basis] = (),
+    extension: str = EXTENSIONS[0],
+    seed: Seed = None,
+    **parameters: float | None,
 ) -> BasisRun:
     """Samples a task by random walks, and runs LSPI on the sources' functions side by side, or else on its own."""
     sources = list(sources) if np.iterable(sources) else [sources]

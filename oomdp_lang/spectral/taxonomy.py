@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from oomdp_lang import limits
 from oomdp_lang.arguments import A_TASK, expect, expect_function, whole
 from oomdp_lang.errors import counted
+from oomdp_lang.methods.registry import AUTO, OPT, RTPI, VALUE
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.likeness import are_alike, cells_read, cells_written, moves_alike
 from oomdp_lang.model.task import TaskModel
@@ -263,10 +264,10 @@ def _kinds(source: Task, target: Task, is_foreign: bool) -> dict[str, Kind]:
             "representation": continuous or state_misfit(ours, theirs),
         }
     uses = {
-        "knowledge": ("the classes and relations say which objects stand for the source's", "auto"),
-        "value": ("the source's action values start the target's", "value"),
-        "behaviour": ("the source's policy serves as an option", "opt"),
-        "representation": ("the source's proto-value functions serve as the target's basis", "rtpi"),
+        "knowledge": ("the classes and relations say which objects stand for the source's", AUTO.name),
+        "value": ("the source's action values start the target's", VALUE.name),
+        "behaviour": ("the source's policy serves as an option", OPT.name),
+        "representation": ("the source's proto-value functions serve as the target's basis", RTPI.name),
     }
     through = ", through a mapping that you write" * is_foreign
     return {

@@ -8,29 +8,19 @@ import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.learning.driver import Method, drive, new_simulation
-from oomdp_lang.learning.option_learning import option_learning, trail_length
-from oomdp_lang.learning.parameters import Parameters, checked_parameters, learning_parameters, with_defaults
-from oomdp_lang.learning.q_learning import QLearning
+from oomdp_lang.learning.driver import drive, new_simulation
 from oomdp_lang.learning.run import Run
-from oomdp_lang.learning.td import new_rule
-from oomdp_lang.learning.usage import OptionUse, new_option_use
-from oomdp_lang.methods.arguments import check_taken, learner_of, parameters_of
-from oomdp_lang.methods.auto.build import new_auto
 from oomdp_lang.methods.auto.settings import AutoSettings
-from oomdp_lang.model.vocabulary import WITHOUT_SOURCES
+from oomdp_lang.methods.registry import AUTO, checked_parameters, online_method
+from oomdp_lang.methods.setup import Learner, Setup
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.transfer.adapting import bound
-from oomdp_lang.transfer.adviser import Manner
-from oomdp_lang.transfer.baselines import IntraOptionLearning, policy_reuse
 from oomdp_lang.transfer.mappings import Mapping
-from oomdp_lang.transfer.tops import Source, map_sources, option_families, source_uses, top_parameters
-from oomdp_lang.values.options import Options, gather_options
+from oomdp_lang.transfer.tops import source_uses
 from oomdp_lang.values.policy import Experience, GreedyPolicy, Policy, TaskPolicy
-from oomdp_lang.values.table import TableStore
 
 
 @contextmanager
@@ -45,7 +35,7 @@ def _memory_explained() -> Iterator[None]:
 def learn(
     task: Task,
     sources: Sequence[Policy] = (),
-    method: str = "auto",
+    method: str = AUTO.name,
     episodes: int | None = None,
     seed: int | np.random.SeedSequence | None = None,
     *,
@@ -73,44 +63,31 @@ def learn(
     for name, function in (("progress", progress), ("at_checkpoint", at_checkpoint)):
         if not callable(function):
             raise OomdpError(f"`{name}` must be a function, not {function!r:.80}")
-    learner = learner_of(task, method, learner)
-    if not policies and method not in WITHOUT_SOURCES:
+    entry = online_method(method)
+    learner = str(entry.learner_on(task.model, learner))
+    if not policies and entry.sources == "required":
         raise OomdpError(f"the method `{method}` needs a source")
     episodes, steps = _budget(episodes, steps)
     given = checked_parameters(parameters)
-    check_taken(task, method, learner, given)
-    if settings is not None and (method != "auto" or not isinstance(settings, AutoSettings)):
+    entry.check_taken(task.model, learner, given)
+    if settings is not None and (entry is not AUTO or not isinstance(settings, AutoSettings)):
         raise OomdpError("`settings` must be an `AutoSettings`, and only the method `auto` takes them")
-    settings = settings or AutoSettings()
-    mapped = map_sources([] if method == "scratch" else policies, task, list(mappings), method)
-    used = _parameters(method, learner, given, task, mapped, settings)
 
     simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)), steps)
     generator = np.array([seed_word(seed_sequence(streams, 1))])
-    estimates = np.zeros((task.action_count * (method in ("value", "auto")), 2))
-    manner = Manner(generator, used.get("v", 0.0), method == "opt_unrestricted", method == "auto", estimates)
-    families = option_families(mapped, task, manner, used.get("tau", 0.0))
-    options = gather_options(families, estimates)
-    use = new_option_use(episodes, len(options.objects))
+    built: Learner = entry.build(Setup(task, policies, mappings, learner, given, settings, simulation, generator))
 
-    def run(rule: Method, store: Any, *at_pause: Callable[[], int]) -> np.ndarray:
-        def show_policy() -> None:
-            at_checkpoint(GreedyPolicy(task, store.frozen(), Experience(task.horizon)))
+    def show_policy() -> None:
+        at_checkpoint(GreedyPolicy(task, built.store.frozen(), Experience(task.horizon)))
 
-        def between_slices(spent: int) -> None:
-            for source in policies:
-                source.raise_failure()
-            progress(spent)
+    def between_slices(spent: int) -> None:
+        for source in policies:
+            source.raise_failure()
+        progress(spent)
 
-        return drive(task, simulation, rule, store, between_slices, checkpoints, show_policy, *at_pause)
-
-    if method == "auto":
-        auto = new_auto(task, simulation, mapped, options, use, used, settings, generator)
-        log = run(auto.method, auto, auto.refit)
-        used, store = {"q0": float(f"{auto.untried_value:.4g}")} | used, auto.finish()
-    else:
-        store = _store(task, options, simulation.context, used.get("q0", 0.0), generator)
-        log = run(_method(method, learner, used, task, use, generator), store)
+    log = drive(task, simulation, built.agent, built.store, between_slices, checkpoints, show_policy, built.at_pause)
+    store, used = built.finish() if built.finish else (built.store, built.parameters)
+    mapped, use = built.options.sources, built.options.use
 
     late = len(log) - max(1, len(log) // 10)
     weights, rows = store.native.weights, store.row_count
@@ -119,7 +96,7 @@ def learn(
     policy = GreedyPolicy(task, store.frozen(), Experience(float(log["steps"][late:].mean()), *spread))
     returns, discounted, lengths, reached_goal = (log[name].copy() for name in log.dtype.names or ())
     uses = source_uses(mapped, task, use.steps[: -(-len(log) // use.period)])
-    used = {name: value for name, value in used.items() if name in parameters_of(task, method, learner)}
+    used = {name: value for name, value in used.items() if name in entry.parameters_on(task.model, learner)}
     return Run(policy, returns, discounted, lengths, reached_goal, method, learner, used, uses, use.period)
 
 
@@ -140,14 +117,6 @@ def _listed(given: Any, kind: Any, rule: str) -> list[Any]:
     return items
 
 
-def _store(task: Task, options: Options, context: np.ndarray, q0: float, generator: np.ndarray) -> Any:
-    if not task.model.features:
-        return TableStore(task, options, context, q0)
-    from oomdp_lang.values.linear import LinearStore
-
-    return LinearStore(task, options, context, q0, trail_length(task.horizon) + 1, generator)
-
-
 def _budget(episodes: Any, steps: Any) -> tuple[int, int]:
     """The most episodes, and the most steps or 0."""
     if episodes is not None and steps is not None:
@@ -158,34 +127,3 @@ def _budget(episodes: Any, steps: Any) -> tuple[int, int]:
             raise OomdpError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}")
     # An episode that starts in a terminal state takes no step, so steps alone might never run out.
     return (min(100 * int(steps), limits.EPISODES), int(steps)) if steps else (int(episodes or 1000), 0)
-
-
-def _parameters(
-    method: str, learner: str, given: Parameters, task: Task, sources: list[Source], settings: AutoSettings
-) -> Parameters:
-    """Those that the method uses."""
-    if method == "auto":
-        # Features answer for any state, but where they were hardly updated the answer is noise.
-        familiar = (
-            {"v": float(settings.least_frequency)} if {source.policy.kind for source in sources} == {"features"} else {}
-        )
-        return familiar | given
-    shared = learning_parameters(given, task, learner)
-    if method in ("opt", "opt_one"):
-        return shared | top_parameters(given, sources)
-    return shared | with_defaults(given, {"psi_decay": 0.95, "temperature_step": 0.05} if method == "prql" else {})
-
-
-def _method(name: str, learner: str, used: Parameters, task: Task, use: OptionUse, generator: np.ndarray) -> Method:
-    options = 0 if name in ("prql", "value") else use.steps.shape[1]
-    rule = new_rule(used, task.discount, task.action_count + options, generator)
-    match name, learner:
-        case "scratch" | "value", "q":
-            return QLearning(rule)
-        case "prql", _:
-            return policy_reuse(rule, used["psi_decay"], used["temperature_step"], use)
-        case "sso", _:
-            return IntraOptionLearning(rule, use)
-    return option_learning(
-        rule, learner != "q", used.get("trace_decay", 0.0), used.get("iota", np.inf), task.horizon, use
-    )

@@ -1,6 +1,6 @@
 """Turns source policies into transfer options: one for each source and mapping."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
@@ -23,7 +23,6 @@ from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 _FOLLOWED_SHARE = 0.25
 """The share of a source's episode that an option follows on average (section 3.2.3)."""
 _NAMED_MAPPINGS = 200
-_SPREAD_MAPPINGS = 16
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,31 @@ class Source:
     """One row for each mapping; none if the source is dropped."""
 
 
-def map_sources(policies: Sequence[TaskPolicy], target: Task, given: Sequence[Mapping], method: str) -> list[Source]:
+def every_mapping(choices: Choices, name: str) -> list[tuple[int, ...]]:
+    """All of a source's mappings, unless they are too many."""
+    roles = choices.for_any_naming()
+    if (count := choices.count(roles)) > limits.TRANSFER_OPTIONS:
+        raise OomdpError(
+            f"`{name}` has {count:,} mappings; the limit is {limits.TRANSFER_OPTIONS:,}, but `auto` picks a few"
+        )
+    return list(choices.each(roles))
+
+
+def first_mapping(choices: Choices, name: str) -> list[tuple[int, ...]]:
+    """One of a source's mappings."""
+    return list(islice(choices.each(), 1))
+
+
+def map_sources(
+    policies: Sequence[TaskPolicy],
+    target: Task,
+    given: Sequence[Mapping],
+    select: Callable[[Choices, str], list[tuple[int, ...]]] = every_mapping,
+    loosely: bool = False,
+) -> list[Source]:
+    """Each source with the mappings that are given for it, or else with those that `select` picks."""
     for policy in policies:
-        if reason := misfit(policy.task.model, target.model, loosely=method == "auto"):
+        if reason := misfit(policy.task.model, target.model, loosely):
             raise OomdpError(f"`{policy.name}` cannot be a source for `{target.name}`: {reason}")
     for mapping in given:
         if mapping.target != target or all(mapping.source != policy.task for policy in policies):
@@ -47,28 +68,13 @@ def map_sources(policies: Sequence[TaskPolicy], target: Task, given: Sequence[Ma
     verdicts = iter(drop_redundant([(policy.name, policy.task.model) for policy in learned], target.model))
     sources = []
     for policy in policies:
-        if method == "value" and policy not in learned:
-            raise OomdpError(f"the method `value` needs action values, and `{policy.name}` has none")
         verdict = next(verdicts) if policy in learned else Verdict(policy.name, True, "it acts on the target itself")
         choices = Choices(policy.task.model, target.model)
         rows = list(dict.fromkeys(choices.tidy(mapping.chosen) for mapping in given if mapping.source == policy.task))
-        if verdict.is_kept and not rows and method == "auto":
-            rows = choices.spread(_SPREAD_MAPPINGS)
-        elif verdict.is_kept and not rows:
-            rows = list(islice(choices.each(), 1)) if method == "opt_one" else _all_mappings(choices, policy.name)
-        rows = rows if verdict.is_kept else []
+        rows = (rows or select(choices, policy.name)) if verdict.is_kept else []
         chosen = np.array(rows, np.int64).reshape(len(rows), len(policy.task.model.population.names))
         sources.append(Source(policy, verdict, choices, chosen))
     return sources
-
-
-def _all_mappings(choices: Choices, name: str) -> list[tuple[int, ...]]:
-    roles = choices.for_any_naming()
-    if (count := choices.count(roles)) > limits.TRANSFER_OPTIONS:
-        raise OomdpError(
-            f"`{name}` has {count:,} mappings; the limit is {limits.TRANSFER_OPTIONS:,}, but `auto` picks a few"
-        )
-    return list(choices.each(roles))
 
 
 def top_parameters(given: Parameters, sources: Sequence[Source]) -> Parameters:

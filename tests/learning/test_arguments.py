@@ -5,8 +5,7 @@ import pytest
 from helpers import domain
 
 import oomdp_lang as oomdp
-from oomdp_lang.methods.arguments import parameters_of
-from oomdp_lang.model.vocabulary import METHODS, PARAMETERS
+from oomdp_lang.methods.registry import METHODS, ONLINE, PARAMETERS
 from oomdp_lang.values import table
 
 UNUSUAL = dict.fromkeys(PARAMETERS, 1) | {
@@ -20,14 +19,14 @@ UNUSUAL = dict.fromkeys(PARAMETERS, 1) | {
 }
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ONLINE)
 def test_a_parameter_changes_the_run_or_is_refused(method):
     task = domain("puddles").task()
     source = oomdp.learn(domain("puddles").task("two"), method="scratch", episodes=5, seed=0).policy
     plain = oomdp.learn(task, source, method, 200, 0)
-    assert set(plain.parameters) <= set(parameters_of(task, method))
+    assert set(plain.parameters) <= set(METHODS[method].parameters_on(task.model))
     for name, value in UNUSUAL.items():
-        if name in parameters_of(task, method):
+        if name in METHODS[method].parameters_on(task.model):
             changed = oomdp.learn(task, source, method, 200, 0, **{name: value})
             assert not np.array_equal(changed.policy.values.q, plain.policy.values.q), name
         else:

@@ -4,7 +4,7 @@ from helpers import domain, errors_of, task_of
 from scipy.optimize import linear_sum_assignment
 
 import oomdp_lang as oomdp
-from oomdp_lang.model.vocabulary import METHODS
+from oomdp_lang.methods.registry import ONLINE
 from oomdp_lang.values.matching import match, new_matcher
 
 BALLS = """const n = 3 class Ball { x, y: real[0..4] = uniform(0, 4) } object balls[n]: Ball class Wind { up: bool = bernoulli(0.5) } object wind: Wind
@@ -99,7 +99,7 @@ def aimless_return():
     ).returns.mean()
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if not name.startswith("r")])
+@pytest.mark.parametrize("method", ONLINE)
 @pytest.mark.parametrize("kind", ["tiles(4)", "memory(4)"])
 def test_every_method_works_on_every_store(method, kind):
     source = oomdp.learn(task_of(BALLS % kind, n=2), episodes=200, seed=0).policy

@@ -1,4 +1,12 @@
-"""The two methods that MacGlashan compares OPT with."""
+"""`prql`: policy reuse in Q-learning (Fernández and Veloso, 2006), as MacGlashan compares it with OPT.
+
+Episode k follows one past policy, or the learner's own, drawn by the mean discounted return W of its episodes:
+
+    P(Π) ∝ exp(k · temperature_step · W_Π)
+
+At step h it takes the past policy's action with probability ψ = psi_decay^h, and else an ε-greedy one with ε = ψ.
+Every step is a Q-learning update.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,17 +15,21 @@ import numpy as np
 
 from oomdp_lang.learning.driver import Step
 from oomdp_lang.learning.option_learning import NO_OPTION
-from oomdp_lang.learning.td import Rule, epsilon_greedy, pick, update
+from oomdp_lang.learning.parameters import with_defaults
+from oomdp_lang.learning.td import Rule, pick, update
 from oomdp_lang.learning.usage import OptionUse, count_use
+from oomdp_lang.methods.setup import Learner, Setup
 from oomdp_lang.native.intrinsics import random_unit
 from oomdp_lang.native.kernel import helper, method
+from oomdp_lang.transfer.adviser import Manner
+from oomdp_lang.transfer.tops import map_sources
 from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store, best_choice, value_of
 
 _EPISODE = np.dtype([("policy", "i8"), ("option", "i8"), ("psi", "f8"), ("gain", "f8"), ("weight", "f8")])
 
 
 class PolicyReuse(NamedTuple):
-    """Fernández and Veloso's PRQL. Each episode follows one source or none, picked by a softmax of mean returns."""
+    """Each episode follows one source or none, picked by a softmax of mean returns."""
 
     rule: Rule
     psi_decay: float
@@ -52,11 +64,22 @@ class PolicyReuse(NamedTuple):
         return _reuse(self, store, step.next_spot, step.episode)
 
 
-def policy_reuse(rule: Rule, psi_decay: float, temperature_step: float, use: OptionUse) -> PolicyReuse:
-    policies = use.steps.shape[1] + 1
-    return PolicyReuse(
-        rule, psi_decay, temperature_step, np.zeros(policies), np.zeros(policies), np.zeros(1, _EPISODE), use
+def build(setup: Setup) -> Learner:
+    """A past policy for every mapping of every source."""
+    sources = map_sources(setup.sources, setup.task, setup.mappings)
+    parameters = setup.td_parameters() | with_defaults(setup.given, {"psi_decay": 0.95, "temperature_step": 0.05})
+    options = setup.options(sources, Manner(setup.generator))
+    policies = len(options.native.objects) + 1
+    agent = PolicyReuse(
+        setup.rule(parameters),
+        parameters["psi_decay"],
+        parameters["temperature_step"],
+        np.zeros(policies),
+        np.zeros(policies),
+        np.zeros(1, _EPISODE),
+        options.use,
     )
+    return Learner(agent, setup.store(options, parameters["q0"]), parameters, options)
 
 
 @helper
@@ -85,32 +108,3 @@ def _reuse(reuse: PolicyReuse, store: Store, spot: int, episode: int) -> int:
     return pick(
         rule, store, spot, best_choice(store, spot, rule.choices), follows or random_unit(rule.generator) < now.psi
     )
-
-
-class IntraOptionLearning(NamedTuple):
-    """Soni and Singh's SSO. It chooses anew at each step, and updates every option that agrees with the action."""
-
-    rule: Rule
-    use: OptionUse
-
-    @method
-    def begin(self, store: Store, spot: int, episode: int) -> int:
-        store.hold()
-        choice = epsilon_greedy(self.rule, store, spot)
-        if choice < len(store.mask):
-            return choice
-        count_use(self.use, episode, choice - len(store.mask))
-        return store.advice(spot, choice - len(store.mask))
-
-    @method
-    def advance(self, store: Store, step: Step) -> int:
-        rule, action_count, is_terminal = self.rule, len(store.mask), step.next_spot == NO_SPOT
-        best = 0.0 if is_terminal else best_choice(store, step.next_spot, rule.choices)[0]
-        for option in range(rule.choices - action_count):
-            if store.advice(step.spot, option) == step.action:
-                carried = NO_OPTION if is_terminal else store.carried(option, step.next_spot)
-                going_on = CLOSED if carried == NO_OPTION else value_of(store, step.next_spot, action_count + carried)
-                target = step.reward + rule.discount * (best if going_on == CLOSED else going_on)
-                update(rule, store, step.spot, action_count + option, target, step.episode)
-        update(rule, store, step.spot, step.action, step.reward + rule.discount * best, step.episode)
-        return 0 if step.is_last else self.begin(store, step.next_spot, step.episode)

@@ -1,0 +1,32 @@
+"""The builder that the registry names for `auto`."""
+
+import numpy as np
+
+from oomdp_lang.methods.auto.build import new_auto
+from oomdp_lang.methods.auto.settings import AutoSettings
+from oomdp_lang.methods.setup import Learner, Setup
+from oomdp_lang.transfer.adviser import Manner
+from oomdp_lang.transfer.tops import map_sources
+
+_MOST_MAPPINGS = 16
+
+
+def build(setup: Setup) -> Learner:
+    """It takes a few mappings of each source, and repairs the states that they give."""
+    task, given = setup.task, setup.given
+    settings = setup.settings if isinstance(setup.settings, AutoSettings) else AutoSettings()
+    sources = map_sources(
+        setup.sources, task, setup.mappings, lambda choices, _: choices.spread(_MOST_MAPPINGS), loosely=True
+    )
+    if {source.policy.kind for source in sources} == {"features"}:
+        # Features answer for any state, but where they were hardly updated the answer is noise.
+        given = {"v": float(settings.least_frequency)} | given
+    manner = Manner(setup.generator, given.get("v", 0.0), repairs=True, estimates=np.zeros((task.action_count, 2)))
+    options = setup.options(sources, manner)
+    auto = new_auto(task, setup.simulation, sources, options.native, options.use, given, settings, setup.generator)
+
+    def finish() -> tuple[object, dict[str, float]]:
+        parameters = {"q0": float(f"{auto.untried_value:.4g}")} | given
+        return auto.finish(), parameters
+
+    return Learner(auto.method, auto, given, options, auto.refit, finish)

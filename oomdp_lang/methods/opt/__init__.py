@@ -1,0 +1,1 @@
+"""OPT, option-based policy transfer."""
