@@ -96,11 +96,11 @@ def _certified(matrix: Matrix, discount: float, start: Start, progress: Progress
 
 
 def _suffices(matrix: Matrix, start: Start, values: np.ndarray, errors: np.ndarray) -> bool:
-    """Whether the start is certified, and each state too, unless its rewards cancel to 0."""
+    """Whether the start is certified, and each state too, unless its rewards cancel to exactly 0."""
     is_loose = ~is_tight(values, errors)
     sizes, doubts = np.abs(values[is_loose]), errors[is_loose]
     return start.figure(values, errors).is_tight and (
-        not len(sizes) or (sizes <= doubts).all() and doubts.max() <= PRECISION * unit_of(matrix)
+        not len(sizes) or not sizes.any() and doubts.max() <= PRECISION * unit_of(matrix)
     )
 
 

@@ -11,7 +11,7 @@ from oomdp_lang import limits
 from oomdp_lang.arguments import expect_function, shown
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.native import abi
-from oomdp_lang.planning.figures import PRECISION, Figure, Start, unit_of
+from oomdp_lang.planning.figures import Figure, Start, unit_of
 from oomdp_lang.planning.finite_horizon import FiniteHorizon, Stages
 from oomdp_lang.planning.following import stages_of
 from oomdp_lang.planning.gain import EndlessReward
@@ -105,7 +105,7 @@ class Evaluation:
             )
             raise OomdpError(f"this state has no value, because {reason}\n  {notes[0]}")
         figure = Figure(float(self.V[row]), float(self._result.errors[row]))
-        return figure.value if figure.error <= PRECISION * self._unit else self._certified("its value", figure).value
+        return self._certified("its value", figure, self._unit).value
 
     def _unlimited(self) -> InfiniteHorizon:
         graph = self.graph

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.planning.figures import PRECISION, Start
+from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start
 from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
 from oomdp_lang.planning.matrix import NO_CHOICE, Matrix, carried_back
 from oomdp_lang.planning.optimum import Optimum, optimise
@@ -69,7 +69,7 @@ def _compared(best: Optimum, own: Optimum) -> tuple[np.ndarray, np.ndarray]:
     """Errors that also cover a policy's own values, and where those are too large."""
     with np.errstate(invalid="ignore"):
         errors = np.fmax(best.errors, np.abs(own.values - best.values) + own.errors)
-    return errors, errors > np.maximum(_HARMLESS * np.abs(best.values), 4 * best.errors)
+    return errors, errors > np.maximum(_HARMLESS * np.abs(best.values), 4 * best.errors + NEGLIGIBLE)
 
 
 def _candidates(

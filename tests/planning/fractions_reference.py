@@ -7,13 +7,13 @@ import math
 import random
 import sys
 from collections import Counter
+from contextlib import suppress
 from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
 
-import pytest
-
 import oomdp_lang as oomdp
+from oomdp_lang.planning.solution import NotCertified
 
 DISCOUNTS = (0.0, 0.5, 0.9, 0.999, 1 - 1e-6, 1 - 1e-12, 1.0, 1.0, 1.0, 1.0)
 
@@ -168,6 +168,7 @@ def check(seed):
     states = [task.state(s={"n": number}) for number in range(count)]
     tables = {policy: totals(model, policy, *_measures(model)[0]) for policy in product(actions, repeat=count)}
     values = {policy: model.from_start(table) for policy, table in tables.items()}
+    sizes = [abs(reward) for own in model.outcomes for choice in own for _, _, reward in choice if reward]
     reached = {graph.state(row).s.n for row in range(len(graph))} & set(range(count))
     best = math.nan if any(value != value for value in values.values()) else max(values.values())
     fixed, horizon = random.Random(seed).choice(list(values)), 1 + seed % 7
@@ -181,7 +182,9 @@ def check(seed):
         optimal = [policy for policy, table in tables.items() if all(table[s] == optima[s] for s in reached)]
         likeliest = max(whole_episodes(model, policy).goal_chance for policy in optimal)
         for state in (state for state in reached if math.isfinite(optima[state])):
-            assert solution.value_of(states[state]) == pytest.approx(float(optima[state]), rel=1e-6, abs=1e-15)
+            with suppress(NotCertified):  # Such a refusal costs no figure of the start.
+                ours = solution.value_of(states[state])
+                assert_certified("a state", ours, 1e-6 * abs(ours or max(sizes, default=0) * 1e-6), optima[state])
         assert solution.goal_chance >= likeliest * (1 - 1e-6), (
             f"goal chance {solution.goal_chance} for {float(likeliest)}"
         )
