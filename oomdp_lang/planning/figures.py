@@ -43,6 +43,11 @@ def unit_of(matrix: Matrix) -> float:
     return float(sizes.min(initial=np.inf, where=sizes > 0))
 
 
+def trace_of(matrix: Matrix) -> float:
+    """An error so far below every reward that a value of 0 needs no better bound."""
+    return max(NEGLIGIBLE, 1e-20 * min(unit_of(matrix), 1.0))
+
+
 class Decision(NamedTuple):
     """A best choice for each state; and for each choice, whether it ties with that one, and its value."""
 

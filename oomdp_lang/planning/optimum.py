@@ -12,7 +12,7 @@ from oomdp_lang import limits
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.planning.bellman import excess
 from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
-from oomdp_lang.planning.figures import PRECISION, Start, is_tight, unit_of
+from oomdp_lang.planning.figures import Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
 from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
 from oomdp_lang.planning.matrix import NO_CHOICE, ROUNDOFF, Matrix, carried_back
@@ -100,7 +100,7 @@ def _suffices(matrix: Matrix, start: Start, values: np.ndarray, errors: np.ndarr
     is_loose = ~is_tight(values, errors)
     sizes, doubts = np.abs(values[is_loose]), errors[is_loose]
     return start.figure(values, errors).is_tight and (
-        not len(sizes) or not sizes.any() and doubts.max() <= PRECISION * unit_of(matrix)
+        not len(sizes) or not sizes.any() and doubts.max() <= trace_of(matrix)
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start
+from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start, trace_of
 from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
 from oomdp_lang.planning.matrix import NO_CHOICE, Matrix, carried_back
 from oomdp_lang.planning.optimum import Optimum, optimise
@@ -41,17 +41,17 @@ def break_ties(
         and step_cost(matrix, discount, is_tied)
     ):
         return TieBreak(best.policy, best.errors, is_tied)  # All best policies surely succeed, and equally soon.
+    trace = trace_of(matrix)
     for narrowing in _NARROWINGS:
         if (is_tied == is_chosen).all():
             break
         for policy, steps in _candidates(matrix, is_tied, best.policy, at_goal, start, progress):
             if (policy == best.policy).all():
                 return TieBreak(policy, best.errors, is_tied, steps)
-            errors, falls_short = _compared(
-                best, optimise(matrix.chain(policy), discount, start, progress, best.values)
-            )
-            stays_tight = start.figure(best.values, errors).is_tight >= start.figure(best.values, best.errors).is_tight
-            if stays_tight and not falls_short.any():
+            own = optimise(matrix.chain(policy), discount, start, progress, best.values)
+            errors, falls_short = _compared(best, own, trace)
+            before, after = start.figure(best.values, best.errors), start.figure(best.values, errors)
+            if (after.is_tight or not before.is_tight or after.value == 0) and not falls_short.any():
                 return TieBreak(policy, errors, is_tied, steps)
         widths[falls_short if falls_short.any() else slice(None)] *= narrowing
         is_tied = is_chosen | (best.shortfalls <= widths[matrix.owners()])
@@ -65,11 +65,11 @@ def step_cost(matrix: Matrix, discount: float, is_taken: np.ndarray) -> float | 
     return cost if discount == 1 and is_even and cost > 0 else None
 
 
-def _compared(best: Optimum, own: Optimum) -> tuple[np.ndarray, np.ndarray]:
+def _compared(best: Optimum, own: Optimum, trace: float = NEGLIGIBLE) -> tuple[np.ndarray, np.ndarray]:
     """Errors that also cover a policy's own values, and where those are too large."""
     with np.errstate(invalid="ignore"):
         errors = np.fmax(best.errors, np.abs(own.values - best.values) + own.errors)
-    return errors, errors > np.maximum(_HARMLESS * np.abs(best.values), 4 * best.errors + NEGLIGIBLE)
+    return errors, errors > np.maximum(_HARMLESS * np.abs(best.values), 4 * best.errors + trace)
 
 
 def _candidates(
