@@ -11,6 +11,7 @@ from typing import Any
 ENTRY_POINTS = {
     "environment": "oomdp_lang.gym:make",
     "vocabulary": "oomdp_lang.methods.registry:vocabulary",
+    "rule_policy": "oomdp_lang.values.rule_policy:RulePolicy",
     "domain_html": "oomdp_lang.report.notebook:domain_html",
     "task_html": "oomdp_lang.report.notebook:task_html",
     "state_html": "oomdp_lang.report.notebook:state_html",

@@ -1,6 +1,6 @@
 """From a syntax tree to the model of each task. Other folders use only the names below."""
 
-from oomdp_lang.check.checker import Meanings, check_formula, check_program, check_task, meanings_of
+from oomdp_lang.check.checker import Meanings, check_formula, check_policy, check_program, check_task, meanings_of
 from oomdp_lang.check.experiments import BOTH_BUDGETS, COUNTS, WORDS, Request
 from oomdp_lang.check.sizes import size_constants
 
@@ -11,6 +11,7 @@ __all__ = [
     "Meanings",
     "Request",
     "check_formula",
+    "check_policy",
     "check_program",
     "check_task",
     "meanings_of",

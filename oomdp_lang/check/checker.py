@@ -20,6 +20,7 @@ from oomdp_lang.check.usage import OF_ONE_STATE
 from oomdp_lang.check.views import check_view
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
+from oomdp_lang.model.policies import DecisionList
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
@@ -86,6 +87,18 @@ def check_formula(model: TaskModel, text: str, wanted: types.Type | None = None)
     if symbols.diagnostics:
         raise _sorted_error(symbols.diagnostics)
     return value
+
+
+def check_policy(model: TaskModel, name: str, home: TaskModel) -> DecisionList:
+    """A policy of another file, for this task. It brings its own functions, and the constants that the task lacks."""
+    symbols = _symbol_table(model.program, model.name, model.overrides)
+    symbols.adopt(model)
+    own = declarations_of(home.program, home.name, home.overrides)
+    for word, node in own.names.items():
+        if isinstance(node, tree.Function) or (isinstance(node, tree.Const) and word not in symbols.declared):
+            symbols.declared[word] = node
+    symbols.declarations.policies = {name: own.policies[name]}
+    return replace(model, policies=check_policies(symbols), misfits=symbols.policy_errors).policy(name)
 
 
 class Meanings(NamedTuple):

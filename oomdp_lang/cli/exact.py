@@ -60,7 +60,7 @@ def solve(
 
 
 def evaluate(
-    policy_file: Annotated[Path, typer.Argument(metavar="POLICY", help="A saved policy.")],
+    policy_file: Annotated[str, typer.Argument(metavar="POLICY", help="A saved policy, or the name of one in FILE.")],
     file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="Score it on this domain, not its own.")] = None,
     task: Annotated[str | None, typer.Option("--task", metavar="T", help="The task. [default: the policy's]")] = None,
     overrides: Overrides = None,
@@ -70,20 +70,26 @@ def evaluate(
     max_states: MaxStates = limits.STATES,
     as_json: AsJson = False,
 ) -> None:
-    """Score a saved policy: exactly, or by sampling where the task has features."""
+    """Score a policy: exactly, or by sampling where the task has features."""
     from oomdp_lang.api import load
     from oomdp_lang.experiment.scoring import evaluate as score_of
     from oomdp_lang.planning import solution
     from oomdp_lang.runtime.domain import Domain
     from oomdp_lang.transfer.adapting import adapted
-    from oomdp_lang.values.storage import load_policy
+    from oomdp_lang.values.storage import find_policy
 
     replaced = pairs(overrides, "--set")
     with status() as progress:
-        policy = load_policy(policy_file)
+        domain = load(file) if file else None
+        is_named = domain is not None and policy_file in domain.policies
+        policy = (
+            domain.policy(policy_file)
+            if domain and is_named
+            else find_policy(policy_file, domain.task() if domain else None)
+        )
         target = policy.task
         if file or task or replaced:
-            domain = load(file) if file else Domain(target.model.program)
+            domain = domain or Domain(target.model.program)
             kept = {} if task else target.model.overrides
             target = domain.task(task or (target.name if target.name in domain.tasks else None), **{**kept, **replaced})
         if episodes or target.model.features:

@@ -39,7 +39,8 @@ _EPISODES = 1000
 
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the start state and all other chance.")]
 PolicyFile = Annotated[
-    Path | None, typer.Option("--policy", metavar="POLICY", help="A saved policy. [default: the optimal one]")
+    str | None,
+    typer.Option("--policy", metavar="POLICY", help="A saved policy, or one of FILE's. [default: the optimal one]"),
 ]
 Episodes = Annotated[
     int | None,
@@ -103,13 +104,16 @@ def play(
     task: TaskName = None,
     overrides: Overrides = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: a new game each time]")] = None,
+    policy: Annotated[
+        str | None, typer.Option("--policy", metavar="POLICY", help="Enter takes this policy's action.")
+    ] = None,
 ) -> None:
     """Step through a task by hand."""
     chosen = load_task(file, task, overrides)
     from oomdp_lang.cli.prompt import converse
     from oomdp_lang.view.playing import Game
 
-    game = Game(chosen, seed, _has_colour())
+    game = Game(chosen, seed, _has_colour(), _policy(chosen, policy, None, 0, 0) if policy else None)
     show(f"{chosen.model.domain_name}, task {chosen.label}. Type an action, a formula, or `help`.")
     converse(game)
 
@@ -192,14 +196,15 @@ def _check_out(out: Path, forms: tuple[str, ...], overwrite: bool) -> None:
         refuse_existing(out)
 
 
-def _policy(task: "Task", saved: Path | None, episodes: int | None, seed: int, max_states: int) -> "TaskPolicy":
+def _policy(task: "Task", saved: str | None, episodes: int | None, seed: int, max_states: int) -> "TaskPolicy":
     import oomdp_lang as oomdp
+    from oomdp_lang.values.storage import find_policy
 
     if saved and episodes:
         raise typer.BadParameter("a saved policy learns no more; leave one out", param_hint="--policy and --episodes")
     with status() as progress:
         if saved:
-            return oomdp.adapted(oomdp.load_policy(saved), task)
+            return oomdp.adapted(find_policy(saved, task), task)
         if not (episodes or task.model.features):
             return oomdp.solve(task, max_states=max_states, progress=progress).policy
         count = episodes or _EPISODES

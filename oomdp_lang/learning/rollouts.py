@@ -23,6 +23,10 @@ class _Actor(NamedTuple):
     mask: np.ndarray
     generator: np.ndarray
     steps_left: np.ndarray
+    choices: int
+    """The address of the policy's short cut, or 0."""
+    chooser: np.ndarray
+    listed: np.ndarray
 
     @method
     def has_room(self) -> bool:
@@ -38,6 +42,9 @@ class _Actor(NamedTuple):
 
     @method
     def observe(self, state: np.ndarray) -> int:
+        count = call(self.choices, self.chooser, state, 0, self.listed) if self.choices else 0
+        if count > 0:
+            return self.listed[random_below(self.generator, count)]
         result = call(self.legal, self.context, state, 0, self.mask)
         if result < 0:
             return result - 1
@@ -77,7 +84,7 @@ def play(
     progress: Callable[[int], None] = lambda _: None,
 ) -> np.ndarray:
     """The log of so many episodes of the policy's task."""
-    task, rater = policy.task, policy.rater()
+    task, rater, chooser = policy.task, policy.rater(), policy.chooser()
     horizon = horizon or policy.horizon or task.horizon
     simulation = new_simulation(task, episodes, seed_word(seed_sequence(seed, 0)))._replace(horizon=horizon)
     actor = _Actor(
@@ -89,6 +96,9 @@ def play(
         np.zeros(task.action_count, np.bool_),
         np.array([seed_word(seed_sequence(seed, 1))]),
         np.array([horizon]),
+        chooser.address("choices") if chooser else 0,
+        chooser.new_context() if chooser else np.zeros(0, np.int64),
+        np.zeros(task.action_count if chooser else 0, np.int64),
     )
 
     def between_slices(done: int) -> None:

@@ -1,6 +1,6 @@
 """The checked model of one task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -62,6 +62,8 @@ class TaskModel(Schema):
     view: View | None
     subgoal: str | None = None
     """The option whose goal stands in for the task's. Only reaching it is rewarded."""
+    told_apart: tuple[str | None, ...] = ()
+    """For exact work on a policy that names objects: what `named` is for each object."""
 
     def for_subgoal(self, name: str) -> "TaskModel":
         """The task of reaching an option's goal, which pays 1 there and nothing else."""
@@ -101,11 +103,20 @@ class TaskModel(Schema):
     @cached_property
     def named(self) -> tuple[str | None, ...]:
         """For each object, the name by which rules know it or its group."""
+        return self.told_apart or self._known_as(self.first_named.keys(), self.first_indexed.keys())
+
+    def telling_apart(self, policy: DecisionList) -> "TaskModel":
+        """The model in which what the policy names keeps its identity too; this one, if that changes nothing."""
+        named, indexed = self.first_named.keys() | policy.first_named, self.first_indexed.keys() | policy.first_indexed
+        finer = replace(self, told_apart=self._known_as(named, indexed))
+        return self if finer.cells == self.cells else finer
+
+    def _known_as(self, named: Set[str], indexed: Set[str]) -> tuple[str | None, ...]:
         population = self.population
         names: list[str | None] = [None] * len(population.names)
-        for name in self.first_named.keys() & population.groups.keys():
+        for name in named & population.groups.keys():
             for id_ in population.groups[name].ids:
-                names[id_] = population.names[id_] if name in self.first_indexed else name
+                names[id_] = population.names[id_] if name in indexed else name
         return tuple(names)
 
     @cached_property

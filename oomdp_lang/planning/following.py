@@ -10,6 +10,7 @@ from oomdp_lang.native.kernel import kernel
 from oomdp_lang.planning.finite_horizon import Stages
 from oomdp_lang.planning.graph import StateGraph
 from oomdp_lang.planning.matrix import CANCELLED, ROUNDOFF, Matrix, starts_of
+from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.values.function_policy import chances_of
 from oomdp_lang.values.policy import Policy, TaskPolicy
 
@@ -58,7 +59,10 @@ def _weights_of_policy(policy: TaskPolicy, graph: StateGraph, steps_left: int) -
     functions = task.keys.compiled.address("unpack"), rater.function, rater.context, steps_left
     buffers = task.declared_words.copy(), np.zeros(task.action_count + 1)
     _weigh_best(graph.keys, graph.matrix.choice_starts, graph.actions, functions, *buffers, weights)
-    policy.raise_failure()
+    try:
+        policy.raise_failure()
+    except Fault:  # It counts only in a state that the policy reaches.
+        return _weights_of_function(lambda s: dict.fromkeys(best := policy.best_actions(s), 1 / len(best)), graph)
     return weights
 
 

@@ -229,6 +229,11 @@ def evaluate(
     """The exact worth of a policy for this task, or of a function."""
     if horizon is None and isinstance(policy, TaskPolicy):
         horizon = policy.horizon
+    own = task.task if isinstance(task, StateGraph) else task
+    if isinstance(policy, TaskPolicy) and policy.task == own and (finer := policy.for_exact_work()) is not policy:
+        result = evaluate(finer, finer.task, horizon, discount=discount, max_states=max_states, progress=progress)
+        result.note = "; ".join(filter(None, [result.note, "the states tell apart the objects that the policy names"]))
+        return result
 
     def scored(graph: StateGraph, horizon: int | None, discount: float) -> Evaluation:
         return Evaluation(graph, stages_of(policy, graph, horizon), horizon, discount, progress)

@@ -41,6 +41,7 @@ def task_html(task: Task) -> str:
 def domain_html(domain: "Domain") -> str:
     """Its tasks and experiments."""
     rows = [("domain", domain.name), *((f"task {name}", domain.task(name).signature) for name in domain.tasks)]
+    rows += [("policies", ", ".join(domain.policies))] * bool(domain.policies)
     return _card(_image(domain.task()), [*rows, ("experiments", ", ".join(domain.experiments) or "none")])
 
 

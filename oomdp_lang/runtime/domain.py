@@ -1,5 +1,7 @@
 """A checked program and its tasks."""
 
+from typing import Any
+
 from oomdp_lang.arguments import expect
 from oomdp_lang.check import check_program, check_task
 from oomdp_lang.entry_points import entry_point
@@ -11,7 +13,7 @@ from oomdp_lang.syntax.source import Source
 
 
 class Domain:
-    """A checked file: its tasks and its experiments. `load` and `compile` make one."""
+    """A checked file: its tasks, policies and experiments. `load` and `compile` make one."""
 
     def __init__(self, program: Program) -> None:
         self.program = expect(program, Program, "a parsed program (`load` and `compile` make a domain)")
@@ -36,6 +38,17 @@ class Domain:
         constants = self._tasks.get(name, self.task()).model.constants
         texts = {key: override_text(key, value, constants.get(key)) for key, value in overrides.items()}
         return Task(check_task(self.program, name, texts))
+
+    @property
+    def policies(self) -> tuple[str, ...]:
+        """The names of the `policy` blocks."""
+        return self.task().model.policy_names
+
+    def policy(self, name: str) -> Any:
+        """The policy of a `policy` block. It acts on a state of any task; its own is the first that it fits."""
+        expect(name, str, "the name of a policy")
+        fitting = (task for task in self._tasks.values() if name in task.model.policies)
+        return entry_point("rule_policy")(name, next(fitting, self.task()))
 
     def __reduce__(self) -> tuple[object, ...]:
         return _from_sources, (self.program.sources,)

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, shortened
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.evaluate import ConstantFault, declared_values
+from oomdp_lang.model.policies import DecisionList
 from oomdp_lang.model.signature import Signature
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
@@ -46,9 +49,9 @@ class Task:
         self.layout = Layout(model)
         self.action_space = ActionSpace(self)
         self._formulas: dict[tuple[str, types.Type | None], tuple[Compiled, types.Type]] = {}
-        self._policies: dict[str, Compiled] = {}
+        self._policies = WeakKeyDictionary[DecisionList, Compiled]()
         texts = tuple(source.text for source in model.program.sources)
-        self._identity = (texts, model.name, model.subgoal, *sorted(model.overrides.items()))
+        self._identity = (texts, model.name, model.subgoal, *sorted(model.overrides.items()), model.told_apart)
 
     @property
     def name(self) -> str:
@@ -171,12 +174,20 @@ class Task:
         """The compiled functions that give a state its key."""
         return Keys(self.layout)
 
-    def compiled_policy(self, name: str) -> Compiled:
-        """The compiled functions of a `policy` block."""
-        if name not in self._policies:
+    def compiled_policy(self, policy: DecisionList) -> Compiled:
+        """The compiled function of a `policy` block that was checked for this task."""
+        if policy not in self._policies:
             # `setdefault`, so that a thread which loses a race does not free code that runs.
-            self._policies.setdefault(name, Compiled(policy_unit(self.layout, self.model.policy(name)), self.model))
-        return self._policies[name]
+            self._policies.setdefault(policy, Compiled(policy_unit(self.layout, policy), self.model))
+        return self._policies[policy]
+
+    def telling_apart(self, policy: DecisionList) -> "Task":
+        """This task, with states that are equal only if the objects that a policy names are alike in both."""
+        return self if (model := self.model.telling_apart(policy)) is self.model else Task(model)
+
+    def has_text_of(self, other: "Task") -> bool:
+        """Whether both are tasks of one program."""
+        return self._identity[0] == other._identity[0]
 
     @cached_property
     def declared_words(self) -> np.ndarray:
@@ -205,6 +216,8 @@ class Task:
 
     def own(self, state: State) -> State:
         """The state, which must be one of this task."""
+        if self.model.told_apart and isinstance(state, State) and state.task._identity[:-1] == self._identity[:-1]:
+            state = State(self, state.words)
         if not isinstance(state, State) or state.task != self or len(state.words) != 8 * self.layout.size:
             given = f"a state of {state.task}" if isinstance(state, State) else shown(state)
             raise OomdpError(f"expected a state of {self}, but got {given}")
@@ -247,6 +260,7 @@ class Task:
             self.name,
             dict(self.model.overrides),
             self.model.subgoal,
+            self.model.told_apart,
         )
 
     def __repr__(self) -> str:
@@ -257,8 +271,12 @@ class Task:
 
 
 def task_from_sources(
-    sources: tuple[Source, ...], name: str, overrides: Mapping[str, str], subgoal: str | None
+    sources: tuple[Source, ...],
+    name: str,
+    overrides: Mapping[str, str],
+    subgoal: str | None,
+    told_apart: tuple[str | None, ...] = (),
 ) -> Task:
     """The task that a pickle or a stored file describes."""
-    task = Task(check_task(Program.of(sources), name, overrides))
+    task = Task(replace(check_task(Program.of(sources), name, overrides), told_apart=told_apart))
     return task.subgoal(subgoal) if subgoal else task

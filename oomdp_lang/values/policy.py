@@ -13,7 +13,7 @@ from oomdp_lang.arguments import as_path, flag, whole
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.kernel import Closure
 from oomdp_lang.runtime.actions import Action, ActionLike
-from oomdp_lang.runtime.compiled import address, seed_sequence
+from oomdp_lang.runtime.compiled import Compiled, address, seed_sequence
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 
@@ -67,6 +67,7 @@ class TaskPolicy(ABC):
     """A policy for one task, with a native entry point. It takes a legal action of the highest score."""
 
     kind: str
+    has_values = False
     horizon: int | None = None
     """The horizon that it was solved for, if it goes by the steps left."""
     changes = np.ones(1, np.int64)
@@ -85,6 +86,14 @@ class TaskPolicy(ABC):
     def for_task(self, task: Task) -> "TaskPolicy | None":
         """The policy for a task of any size, if it needs no mapping for that."""
         return self if task == self.task else None
+
+    def for_exact_work(self) -> "TaskPolicy":
+        """The policy for a task in which it treats equal states alike."""
+        return self
+
+    def chooser(self) -> Compiled | None:
+        """Code whose `choices` lists the best legal actions without rating all, as in `codegen/policies.py`."""
+        return None
 
     def raise_failure(self) -> None:
         """Native code cannot raise. An entry point that fails gives UNKNOWN, and leaves the error for this call."""
@@ -161,6 +170,8 @@ class TaskPolicy(ABC):
 
 class GreedyPolicy(TaskPolicy):
     """Its scores are action values, learned or solved. In a state that it never saw, all actions tie."""
+
+    has_values = True
 
     def __init__(self, task: Task, values: Values, experience: Experience) -> None:
         super().__init__(task, experience)

@@ -1,5 +1,6 @@
 """Policy files. A table is stored by its states, not by their keys, so that keys may change between releases."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from oomdp_lang import archive
 from oomdp_lang.arguments import as_path
-from oomdp_lang.errors import OomdpError
+from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.files import writing
 from oomdp_lang.model import types
 from oomdp_lang.runtime.rows import words_of
@@ -17,13 +18,15 @@ from oomdp_lang.runtime.task import Task, task_from_sources
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.values.linear import LinearValues
 from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy, Values
+from oomdp_lang.values.rule_policy import RulePolicy
 from oomdp_lang.values.schedule import Schedule, ScheduledValues
 from oomdp_lang.values.table_values import TableValues, states_of_table, table_of_states
 from oomdp_lang.version import __version__
 
 SUFFIX = ".policy"
 VERSION = 2
-"""Version 2 adds the kind `schedule`. The other kinds are written as version 1, which earlier releases open."""
+"""Version 2 adds the kinds `schedule` and `rules`. The others are written as version 1, which earlier releases open."""
+_ADAPTED = "an adapted policy cannot be saved; save the original, and adapt it again after loading"
 
 
 def task_header(task: Task) -> dict[str, Any]:
@@ -48,6 +51,11 @@ def task_of_header(header: Mapping[str, Any], name: str) -> Task:
 
 
 def policy_bytes(policy: TaskPolicy) -> bytes:
+    if isinstance(policy, RulePolicy):
+        if policy.home is not policy.task:
+            raise OomdpError(_ADAPTED)
+        facts = {"kind": policy.kind, "written_by": __version__, "policy": policy.block}
+        return archive.pack("policy", VERSION, facts | task_header(policy.task), {})
     if not isinstance(policy, GreedyPolicy):
         raise OomdpError("a function cannot be saved, since loading a file never runs code")
     values, arrays = policy.values, {}
@@ -62,7 +70,7 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
         arrays = {f"{number}.{name}": a for number, subset in enumerate(values.subsets) for name, a in subset.items()}
         arrays |= {"q": values.q, "frequencies": values.frequencies}
     else:
-        raise OomdpError("an adapted policy cannot be saved; save the original, and adapt it again after loading")
+        raise OomdpError(_ADAPTED)
     return archive.pack("policy", VERSION if policy.horizon else 1, header | task_header(policy.task), arrays)
 
 
@@ -75,8 +83,20 @@ def load_policy(path: str | Path) -> TaskPolicy:
     return policy_of_bytes(archive.read_bytes(as_path(path)), str(path))
 
 
+def find_policy(name: str, task: Task | None) -> TaskPolicy:
+    """The `policy` block of that name in a task's file, or else the saved policy at that path."""
+    if task and name in task.model.policy_names:
+        return RulePolicy(name, task)
+    if not os.path.lexists(name) and not name.endswith(SUFFIX):
+        message = unknown("policy or policy file", name, task.model.policy_names if task else ())
+        raise OomdpError(message if task else f"{message}; the name of a `policy` block needs its FILE")
+    return load_policy(name)
+
+
 def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
     with archive.unpack(data, "policy", VERSION, name) as (header, arrays):
+        if header["kind"] == RulePolicy.kind:
+            return _named(RulePolicy(header["policy"], task_of_header(header, name)), name)
         task, q, frequencies = (
             task_of_header(header, name),
             np.ascontiguousarray(arrays["q"], np.float64),
@@ -91,7 +111,10 @@ def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
             values = _scheduled(task, q, arrays, header["horizon"])
         else:
             values = {"table": _table, "features": _linear}[header["kind"]](task, q, arrays)
-        policy = GreedyPolicy(task, values, experience)
+        return _named(GreedyPolicy(task, values, experience), name)
+
+
+def _named(policy: TaskPolicy, name: str) -> TaskPolicy:
     policy.name = Path(name).name.removesuffix(SUFFIX)
     return policy
 

@@ -45,6 +45,14 @@ class Moment(NamedTuple):
         state, reward = task.step(self.state, action, generator)
         return Moment(state, self.step + 1, action, reward, self.total + reward)
 
+    def choice_of(self, policy: AnyPolicy, generator: np.random.Generator) -> Any:
+        """The action that a policy takes next."""
+        from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must not load Numba.
+
+        if isinstance(policy, TaskPolicy):
+            return policy(self.state, generator, steps_left=max(1, (policy.horizon or 0) - self.step))
+        return policy(self.state)
+
     @property
     def ending(self) -> str:
         """Why the episode is over, if it is."""
@@ -69,16 +77,10 @@ def start_of(policy: AnyPolicy, start: State | Task | None, seed: int) -> State:
 
 
 def episode(policy: AnyPolicy, state: State, generator: np.random.Generator) -> Iterator[Moment]:
-    from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must not load Numba.
-
     moment = Moment(state)
     yield moment
     while not moment.ending:
-        if isinstance(policy, TaskPolicy):
-            action = policy(moment.state, generator, steps_left=max(1, (policy.horizon or 0) - moment.step))
-        else:
-            action = policy(moment.state)
-        moment = moment.after(action, generator)
+        moment = moment.after(moment.choice_of(policy, generator), generator)
         yield moment
 
 

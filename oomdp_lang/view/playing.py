@@ -3,6 +3,7 @@
 import re
 from functools import cached_property
 from itertools import compress, islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,9 +24,12 @@ from oomdp_lang.view import pictures
 from oomdp_lang.view.episodes import Moment, generator_of
 from oomdp_lang.view.scene import value_text
 
+if TYPE_CHECKING:
+    from oomdp_lang.values.policy import TaskPolicy
+
 HELP = """\
 ACTION   take it: by its number, its name (`stack(a, b)` or `stack a b`), or the start of its name
-Enter    take the last action again
+Enter    take the last action again, or with --policy the policy's
 FORMULA  evaluate it here, as in `goal`, `agent.x + 1` or an object's name; `= FORMULA` is never an action
 undo     go back one step
 reset    start a new episode
@@ -43,7 +47,9 @@ _WIDTH = 78
 
 
 class Game:
-    def __init__(self, task: Task, seed: int | None, has_colour: bool) -> None:
+    def __init__(self, task: Task, seed: int | None, has_colour: bool, policy: "TaskPolicy | None" = None) -> None:
+        self._policy = policy
+        self._advised: tuple[Moment, Action] | None = None
         self.task, self.is_over, self._has_colour = task, False, has_colour
         self._generator = generator_of(seed)
         self._moments = [Moment(task.reset(seed))]
@@ -56,6 +62,9 @@ class Game:
         line, action_names = line.strip(), [action.name for action in self.task.model.actions]
         if line.startswith("="):
             return self._evaluate(line[1:])
+        if not line and self._policy:
+            self._refuse_if_ended()
+            return self._take(self._advice(self._policy))
         if not line:
             return self._take(self._now.action) if self._now.action else "type an action, or `help`"
         word = line.removeprefix(":")
@@ -73,7 +82,12 @@ class Game:
 
     def look(self) -> str:
         now, lines = self._now, []
-        for part in (lambda: pictures.text(now.state, self._has_colour), lambda: self.props(_LISTED), self._choices):
+        for part in (
+            lambda: pictures.text(now.state, self._has_colour),
+            lambda: self.props(_LISTED),
+            self._choices,
+            self._offer,
+        ):
             try:
                 lines.append(part())
             except OomdpError as fault:  # The player can still undo, and ask what went wrong.
@@ -131,6 +145,16 @@ class Game:
     def _choices(self) -> str:
         ending = self._now.ending
         return f"{_ENDINGS[ending]}: undo, reset or quit" if ending else self.actions(_LISTED)
+
+    def _advice(self, policy: "TaskPolicy") -> Action:
+        """Ties break once for each state, so that Enter takes what was shown."""
+        now = self._now
+        if self._advised is None or self._advised[0] is not now:
+            self._advised = now, now.choice_of(policy, self._generator)
+        return self._advised[1]
+
+    def _offer(self) -> str:
+        return f"Enter takes {self._advice(self._policy)}" if self._policy and not self._now.ending else ""
 
     def _action(self, line: str, action_names: list[str]) -> Action | None:
         """The action that a line means, or None for a formula."""

@@ -63,7 +63,11 @@ def maps(
         raise OomdpError(unknown("map", str(show), PANELS))
     if y and not x:
         raise OomdpError("an axis `y` needs an axis `x`")
-    state = policy.task.own(start_of(policy, state, seed))
+    if show == "value" and not policy.has_values:
+        raise OomdpError(f"the policy `{policy.name}` has no values, so only its actions can be mapped")
+    state, show = start_of(policy, state, seed), show if policy.has_values else "policy"
+    policy = policy.for_task(state.task) or policy
+    state = policy.task.own(state)
     sweep = Sweep(policy, state, [name for name in (x, y) if name], generator_of(seed))
     across, *up = (axis.points for axis in sweep.axes)
     return Maps(across, up[0] if up else None, sweep.values, sweep.actions, draw_maps(sweep, PANELS[show]))

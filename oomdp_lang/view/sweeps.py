@@ -66,7 +66,9 @@ class Sweep:
             with suppress(Fault):
                 if q := policy.q(self._state_at(cell)):
                     self.actions[cell], self.values[cell] = max(q.items(), key=lambda pair: pair[1])
-        if not np.isfinite(self.values).any():
+                elif not policy.has_values and (best := policy.best_actions(self._state_at(cell))):
+                    self.actions[cell] = best[0]
+        if not self.actions.astype(bool).any():
             swept = " and ".join(f"`{axis.name}`" for axis in self.axes)
             raise OomdpError(f"the policy has no value for any state that differs from this one only in {swept}")
 
@@ -76,7 +78,7 @@ class Sweep:
 
     def heading(self, action: Action) -> complex | None:
         """The one of eight directions in which the action moves the point, if it clearly has one."""
-        cells, moves = np.argwhere(np.isfinite(self.values)), []
+        cells, moves = np.argwhere(self.actions.astype(bool)), []
         for cell in cells[self._generator.integers(len(cells), size=_TRIES)].tolist():
             state = self._state_at(cell)
             with suppress(OomdpError):  # It is not legal there, or faults.

@@ -50,8 +50,8 @@ RULES = {
 
 def choices(task, name, state):
     """The actions that the machine code lists."""
-    listed = np.empty(task.action_count, np.int64)
-    count = task.compiled_policy(name).run("choices", state.words, 0, listed, lambda: task.notes(state))
+    listed, compiled = np.empty(task.action_count, np.int64), task.compiled_policy(task.model.policy(name))
+    count = compiled.run("choices", state.words, 0, listed, lambda: task.notes(state))
     return sorted(str(task.action_space.at(index)) for index in listed[:count].tolist())
 
 
@@ -135,7 +135,7 @@ def test_a_task_that_lacks_a_named_object_still_runs(tmp_path):
     with pytest.raises(
         oomdp.CheckError, match=r"(?s)more.oomdp:2:23: .*no name `extra`.*cannot act in the task `bare`"
     ):
-        bare.compiled_policy("p")
+        oomdp.load(path).policy("p")(bare.reset(0))
     assert "policy p: not for this task, as there is no name `extra`" in command("info", path).out
     assert command("info", path, "--task", "full", "--json").json["policies"] == ["p"]
 

@@ -1,0 +1,121 @@
+"""A `policy` block as a policy. It acts in any task that its rules fit."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang.check import check_policy
+from oomdp_lang.native.intrinsics import array_at, call, load
+from oomdp_lang.native.kernel import Closure
+from oomdp_lang.runtime.compiled import Compiled, compiled_once
+from oomdp_lang.runtime.state import State
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.policy import UNKNOWN, TaskPolicy
+
+_KEPT_TASKS = 16
+
+
+class RulePolicy(TaskPolicy):
+    """The first rule with a legal action decides. Where there is none, all legal actions tie."""
+
+    kind = "rules"
+
+    def __init__(self, block: str, task: Task, home: Task | None = None) -> None:
+        """`home` is a task of the file that has the block, if `task` is of another."""
+        super().__init__(task)
+        self.block, self.name = block, block
+        self.home = task if home is None or home.has_text_of(task) else home
+        self._rules = (
+            task.model.policy(block) if self.home is task else check_policy(task.model, block, self.home.model)
+        )
+        self._for_task: Callable[[Task], RulePolicy] = lru_cache(_KEPT_TASKS)(self._made_for)
+
+    def for_task(self, task: Task) -> "RulePolicy":
+        """The same rules for a task of any size. It is an error if they name what the task lacks."""
+        return self if task == self.task else self._for_task(task)
+
+    def for_exact_work(self) -> "RulePolicy":
+        """The objects that the rules name keep their identity."""
+        return self.for_task(self.task.telling_apart(self._rules))
+
+    def chooser(self) -> Compiled:
+        """Its work follows the bindings of the rules."""
+        return self._compiled
+
+    def rater(self, looks_nearby: bool = False) -> Closure:
+        """The actions that tie score 0, and the others -1."""
+        task, compiled = self.task, self._compiled
+        if not hasattr(self._own, "failure"):
+            self._own.failure = _Failure(np.zeros(1, np.bool_), np.zeros(task.layout.size, np.int64))
+        buffers = np.zeros(task.action_count, np.int64), np.zeros(task.action_count + 1)
+        rater = _Rater(compiled.address("choices"), compiled.new_context(), *buffers, self._own.failure)
+        return Closure(_rate, rater, compiled)
+
+    def raise_failure(self) -> None:
+        """Runs the rules again in the state in which they met a fault, which raises it."""
+        failure = getattr(self._own, "failure", None)
+        if failure and failure.has_happened[0]:
+            failure.has_happened[0] = False
+            self._choices(State(self.task, failure.state.tobytes()))
+
+    @compiled_once
+    def _compiled(self) -> Compiled:
+        return self.task.compiled_policy(self._rules)
+
+    def _made_for(self, task: Task) -> "RulePolicy":
+        policy = RulePolicy(self.block, task, self.home)
+        policy.name = self.name
+        return policy
+
+    def _best(self, state: State, steps_left: int, allows_rounding: bool) -> np.ndarray:
+        own = self.for_task(state.task) if isinstance(state, State) else self
+        if not own.task.is_terminal(state) and len(choices := own._choices(state)):
+            return choices
+        return own.task.action_space.legal_indexes(state)
+
+    def _choices(self, state: State) -> np.ndarray:
+        listed = np.empty(self.task.action_count, np.int64)
+        count = self._compiled.run("choices", state.words, 0, listed, lambda: self._notes(state))
+        return np.sort(listed[:count])
+
+    def _notes(self, state: State) -> list[str]:
+        return [*self.task.notes(state), f"policy: {self.block}"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RulePolicy, (self.block, self.task, self.home), {"name": self.name}
+
+    def __repr__(self) -> str:
+        return f"Policy({self.task}, the rules of {self.block})"
+
+
+class _Failure(NamedTuple):
+    has_happened: np.ndarray
+    state: np.ndarray
+
+
+class _Rater(NamedTuple):
+    choices: int
+    context: np.ndarray
+    listed: np.ndarray
+    rating: np.ndarray
+    failure: _Failure
+
+
+def _rate(context: Any, state: int, steps_left: int, output: int) -> int:
+    rater = load(context)
+    count, failure = call(rater.choices, rater.context, state, 0, rater.listed), rater.failure
+    if count < 0 and not failure.has_happened[0]:
+        failure.has_happened[0], words = True, array_at(state, failure.state)
+        for position in range(len(words)):
+            failure.state[position] = words[position]
+    if count <= 0:
+        return UNKNOWN
+    rating = array_at(output, rater.rating)
+    for action in range(len(rating) - 1):
+        rating[action] = -1.0
+    for position in range(count):
+        rating[rater.listed[position]] = 0.0
+    rating[-1] = np.inf
+    return 0
