@@ -123,7 +123,7 @@ class Network:
             x, y = self.width / 2 + across * (column - (len(self.nodes) - 1) / 2), self.height - 11 - up / 2
             while id_ >= 0 and (id_ not in carried or y < self.height - 11 - up):
                 places[id_], id_, y = (x, y), above.get(id_, types.NO_OBJECT), y - up
-        size = (max(1.0, across - 6), max(1.0, up - 3))
+        size = (max(1.0, across - min(6.0, across / 6)), max(1.0, up - min(3.0, up / 8)))
         return (places, dict.fromkeys(places, size)) if len(places) == len(self.nodes) else None
 
     @cached_property
