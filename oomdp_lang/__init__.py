@@ -8,10 +8,12 @@ from oomdp_lang.version import __version__ as __version__
 if TYPE_CHECKING:
     from oomdp_lang.api import compile as compile
     from oomdp_lang.api import load as load
+    from oomdp_lang.errors import BudgetSpent as BudgetSpent
     from oomdp_lang.errors import OomdpError as OomdpError
     from oomdp_lang.experiment.running import run_experiment as run_experiment
     from oomdp_lang.experiment.scoring import Sample as Sample
     from oomdp_lang.experiment.scoring import evaluate as evaluate
+    from oomdp_lang.experiment.user_method import MethodTrial as MethodTrial
     from oomdp_lang.learning.run import Run as Run
     from oomdp_lang.methods.auto.settings import AutoSettings as AutoSettings
     from oomdp_lang.model.signature import Signature as Signature
@@ -61,7 +63,8 @@ _HOMES = {
     "learning.run": ("Run",),
     "methods.auto.settings": ("AutoSettings",),
     "values.policy": ("Policy",),
-    "errors": ("OomdpError",),
+    "errors": ("OomdpError", "BudgetSpent"),
+    "experiment.user_method": ("MethodTrial",),
     "syntax.diagnostics": ("CheckError",),
     "model.signature": ("Signature",),
     "runtime.compiled": ("Fault",),

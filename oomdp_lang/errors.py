@@ -15,6 +15,10 @@ class OomdpError(Exception):
         return "\n".join(map(shortened, super().__str__().split("\n")))
 
 
+class BudgetSpent(Exception):
+    """A trial's environment was asked to go on after its last episode. A method may catch it or let it escape."""
+
+
 def shortened(text: str, length: int = LONGEST_LINE) -> str:
     """The text within that length. What it quotes is cut first, and then its middle, since advice comes last."""
     if len(text) > length:

@@ -1,13 +1,14 @@
 """Runs the examples of the README and the manual, each page in a folder of its own.
 
 - An `oomdp` block with a `domain` or `import` line must check. If it starts with `# name.oomdp`, it is saved so.
-- `python` blocks run one after another, in one namespace.
+- `python` blocks run one after another, in one namespace. One that starts with `# name.py` is saved so too.
 - In a `console` block each `$ oomdp…` line runs, and must print the lines below it; `...` stands for any text.
 - `sh` blocks install things or run for minutes. Their `oomdp-run` lines must at least make a plan.
 """
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,7 @@ def check_plans(text, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     names = {}
     for language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         if language == "oomdp" and re.search(r"^(domain|import) ", text, re.MULTILINE):
@@ -60,6 +62,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
             path.write_text(text, encoding="utf-8")
             assert "mistake" in path.name or oomdp.load(path).tasks
         elif language == "python":
+            if name := re.match(r"# (\w+\.py)\n", text):
+                Path(name[1]).write_text(text, encoding="utf-8")
             exec(compile(text, page.name, "exec"), names)
         elif language == "console":
             check_console(text)

@@ -1,7 +1,9 @@
 """`oomdp-run`."""
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -35,7 +37,9 @@ def run(
         list[str] | None, _many("--from", "SOURCE", "A task, a chain A:B, an option, a policy or a basis.")
     ] = None,
     library: Annotated[Path | None, typer.Option(metavar="DIR", help="Pick the sources from this folder.")] = None,
-    methods: Annotated[list[str] | None, _many("--method", "M", f"One of {', '.join(NAMES)}.")] = None,
+    methods: Annotated[
+        list[str] | None, _many("--method", "M", f"One of {', '.join(NAMES)}, or MODULE:FUNCTION.")
+    ] = None,
     learner: Annotated[str | None, typer.Option(metavar="L", help=f"One of {', '.join(LEARNERS)}.")] = None,
     episodes: Annotated[int | None, _count("Episodes of the target. [default: 1000]", limits.EPISODES)] = None,
     steps: Annotated[int | None, _count("Steps of the target, in place of episodes.", limits.STEPS)] = None,
@@ -66,6 +70,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Learn a task with and without transfer, and compare the methods."""
+    from oomdp_lang.experiment.naming import parameter_of
+
     changes = {
         "name": experiment,
         "task": task,
@@ -80,16 +86,20 @@ def run(
         "trials": trials,
         "seed": seed,
         "overrides": pairs(overrides, "--set"),
-        "parameters": _numbers(parameters),
+        "parameters": {name: parameter_of(text) for name, text in pairs(parameters, "--param").items()},
         "sweeps": {name: _split(values) for name, values in pairs(sweeps, "--sweep").items()},
     }
-    with status(at_once=True) as progress:
-        plan = _plan(file, changes, library)
+    # What a user's method prints must not get into the JSON.
+    with status(at_once=True) as progress, redirect_stdout(sys.stderr if as_json else sys.stdout):
+        plan, out = _plan(file, changes, library, out)
         from oomdp_lang.experiment.running import run_plan
         from oomdp_lang.files import writing
 
+        if plan.functions:
+            # Ctrl-C ends us without unwinding. The helper process that then frees loky's locks would warn of them.
+            sys.warnoptions.append("ignore:resource_tracker")
         if save:
-            _check_save(save, overwrite, out)
+            _check_save(save, overwrite, out, plan)
         results = run_plan(plan, out, jobs, scheduler, keeps_policies=bool(save), progress=progress)
     show(_summary(results) + f"\n\nreport: {out and out / 'report.html'}" * bool(out), is_result=not as_json)
     if as_json:
@@ -99,10 +109,12 @@ def run(
             policy_file.write(list(results.methods.values())[-1].outcomes[0].policy)
 
 
-def _check_save(save: Path, overwrite: bool, out: Path | None) -> None:
+def _check_save(save: Path, overwrite: bool, out: Path | None, plan: "Plan") -> None:
     from oomdp_lang.experiment.folder import OWN_NAMES
     from oomdp_lang.files import refuse_unwritable
 
+    if (last := plan.arms[-1].job.name) in plan.user_methods:
+        raise OomdpError(f"`--save` stores the last method's policy, and that of `{last}` is code; name another last")
     refuse_unwritable(save)
     if os.path.lexists(save) and not overwrite:
         raise OomdpError(f"`{save}` exists already; give `--save` another name, or add `--overwrite`")
@@ -110,13 +122,6 @@ def _check_save(save: Path, overwrite: bool, out: Path | None) -> None:
         place, folder = Path(os.path.realpath(save)), Path(os.path.realpath(out))
         if folder.is_relative_to(place) or any(place.is_relative_to(folder / name) for name in OWN_NAMES):
             raise OomdpError(f"`--out` writes to `{save}` itself; give `--save` another name")
-
-
-def _numbers(texts: list[str] | None) -> dict[str, float]:
-    try:
-        return {name: float(value) for name, value in pairs(texts, "--param").items()}
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--param") from None
 
 
 def _split(values: str) -> tuple[str, ...]:
@@ -130,7 +135,8 @@ def _split(values: str) -> tuple[str, ...]:
     return tuple(item.span.text for item in listed.items)
 
 
-def _plan(file: str, changes: dict[str, Any], library: Path | None) -> "Plan":
+def _plan(file: str, changes: dict[str, Any], library: Path | None, out: Path | None) -> tuple["Plan", Path | None]:
+    """The plan, and the folder of its results."""
     from oomdp_lang.api import load
 
     is_manifest = file.endswith(".json") or (Path(file) / "manifest.json").is_file() and _is_not_bundled(file)
@@ -140,13 +146,38 @@ def _plan(file: str, changes: dict[str, Any], library: Path | None) -> "Plan":
     from oomdp_lang.experiment.plan import make_plan
 
     if domain:
-        return make_plan(domain, request_of(domain, **changes), library)
+        asked, functions = request_of(domain, **changes)
+        return make_plan(domain, asked, library).with_functions(functions), out
+    plan, earlier = read_plan(Path(file))
+    methods = changes.pop("methods") if plan.user_methods else None
     if library or any(value or value == 0 for value in changes.values()):
         raise OomdpError("a manifest runs as it is; only --jobs, --scheduler, --out, --save and --json go with it")
-    plan, earlier = read_plan(Path(file))
+    if plan.user_methods:
+        plan, out = _with_user_methods(plan, methods, Path(file), out)
     if differing := [f"{name} {earlier.get(name)}" for name, now in versions().items() if earlier.get(name) != now]:
         show(f"note: this ran with {', '.join(differing)}, so the results may differ by chance", is_result=False)
-    return plan
+    return plan, out
+
+
+def _with_user_methods(
+    plan: "Plan", methods: list[str] | None, manifest: Path, out: Path | None
+) -> tuple["Plan", Path | None]:
+    """A manifest never makes us import code. Without it, only the stored results can be shown."""
+    from oomdp_lang.experiment.folder import is_finished
+    from oomdp_lang.experiment.naming import named_methods
+
+    named, folder = named_methods(methods, ()), manifest if manifest.is_dir() else manifest.parent
+    functions = {name: function for name, function in named.items() if function}
+    advice = "name its code again: " + " ".join(f"--method {name}=MODULE:FUNCTION" for name in plan.user_methods)
+    if not named and is_finished(out or folder, plan):
+        show(f"note: these are the stored results; to run the manifest, {advice}", is_result=False)
+        return plan, out or folder
+    if not named.keys() == functions.keys() == plan.user_methods.keys():
+        raise OomdpError(f"this manifest has methods of your own, and takes no others; {advice}")
+    again = plan.with_functions(functions)
+    for name in (name for name, code in again.user_methods.items() if code != plan.user_methods[name]):
+        show(f"note: the code of `{name}` has changed since this manifest was written", is_result=False)
+    return again, out
 
 
 def _is_not_bundled(name: str) -> bool:

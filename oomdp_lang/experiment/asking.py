@@ -7,8 +7,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oomdp_lang.check import BOTH_BUDGETS, COUNTS, WORDS, Request
 from oomdp_lang.errors import OomdpError, unknown
+from oomdp_lang.experiment.methods import USER
+from oomdp_lang.experiment.naming import named_methods
+from oomdp_lang.experiment.user_code import Function
 from oomdp_lang.methods.registry import checked_parameters, vocabulary
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.values import to_text
@@ -16,8 +21,8 @@ from oomdp_lang.runtime.values import to_text
 _KEYWORDS = ("task", "sources", "methods", "overrides", "parameters", "sweeps", *COUNTS, *WORDS, "seed", "threshold")
 
 
-def request_of(domain: Domain, name: str, **given: Any) -> Request:
-    """The request that `run_experiment`'s keywords come to. None leaves a setting to the file."""
+def request_of(domain: Domain, name: str, **given: Any) -> tuple[Request, dict[str, Function]]:
+    """What `run_experiment`'s keywords ask for, and the user's methods. None leaves a setting to the file."""
     if not isinstance(domain, Domain):
         raise _wrong("domain", 'a domain, such as `load("puddles")`', domain)
     for keyword in given:
@@ -34,7 +39,10 @@ def request_of(domain: Domain, name: str, **given: Any) -> Request:
             raise OomdpError(unknown(keyword.replace("_", " "), given[keyword], known))
     sources = [source_request(str(path_of("sources", text)), domain) for text in _listed("sources", given)]
     counts: dict[str, Any] = {key: count_of(key, given[key], 1, most) for key, most in COUNTS.items() if key in given}
-    return Request(
+    labels = [method.name for experiment in domain.experiments.values() for method in experiment.methods or ()]
+    methods, parameters = named_methods(given.get("methods"), labels), _named("parameters", given)
+    functions = {label: function for label, function in methods.items() if function is not None}
+    request = Request(
         text_of("name", name or ""),
         text_of("task", given["task"]) if "task" in given else None,
         learner=given.get("learner"),
@@ -42,12 +50,13 @@ def request_of(domain: Domain, name: str, **given: Any) -> Request:
         seed=count_of("seed", given["seed"], 0, None) if "seed" in given else None,
         threshold=None if threshold is None else float(threshold),
         sources=tuple(sources) if "sources" in given else None,
-        methods=tuple(Request(text_of("methods", method)) for method in _listed("methods", given)) or None,
-        parameters=checked_parameters(_named("parameters", given)),
+        methods=tuple(Request(label, method=USER if label in functions else None) for label in methods) or None,
+        parameters=_plain(parameters) if functions else checked_parameters(parameters),
         overrides={key: to_text(value) for key, value in _named("overrides", given).items()},
         sweeps={key: _swept(key, values) for key, values in _named("sweeps", given).items()},
         **counts,
     )
+    return request, functions
 
 
 def source_request(text: str, domain: Domain) -> Request:
@@ -89,6 +98,15 @@ def _named(keyword: str, given: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise _wrong(keyword, "a dict by name", value)
     return value
+
+
+def _plain(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """For a user's method: any names, with values that a manifest can hold."""
+    values = {name: value.item() if isinstance(value, np.generic) else value for name, value in parameters.items()}
+    for name, value in values.items():
+        if not (isinstance(value, int | str | None) or isinstance(value, float) and not math.isnan(value)):
+            raise _wrong(name, "a number, a bool or a text (`functools.partial` binds anything else)", value)
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _swept(name: str, values: Any) -> tuple[str, ...]:

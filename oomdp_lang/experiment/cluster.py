@@ -1,6 +1,5 @@
 """Runs trials on a Dask cluster."""
 
-import json
 import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -9,8 +8,9 @@ from typing import Any
 
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.jobs import Plan
-from oomdp_lang.experiment.trial import Trial, run_trial
-from oomdp_lang.experiment.trial_files import trial_bytes, trial_of_bytes
+from oomdp_lang.experiment.remote import sent
+from oomdp_lang.experiment.trial import Trial
+from oomdp_lang.experiment.trial_files import trial_of_bytes
 from oomdp_lang.version import __version__
 
 CONNECT_SECONDS, WORKER_SECONDS = 10, 30
@@ -93,7 +93,7 @@ def _wait(client: Any, finished: Any, scheduler: str, beat: Callable[[], None], 
 
 def _work(plan: Plan, keeps_policies: bool) -> Callable[[int], bytes | str]:
     """A function that travels by value and holds only plain data, so that a machine without the package can say so."""
-    text, saved, version = json.dumps(plan.to_json()), dict(plan.saved), __version__
+    message, version, has_functions = sent(plan), __version__, bool(plan.functions)
 
     def trial(number: int) -> bytes | str:
         try:
@@ -102,16 +102,12 @@ def _work(plan: Plan, keeps_policies: bool) -> Callable[[int], bytes | str]:
             return f"a Dask worker cannot import oomdp-lang ({error}); install version {version} on every worker"
         if oomdp_lang.__version__ != version:
             return f"a Dask worker has oomdp-lang {oomdp_lang.__version__}, but this machine has {version}"
-        from oomdp_lang.experiment.cluster import on_worker
+        from oomdp_lang.experiment.remote import on_worker
 
-        return on_worker(text, saved, number, keeps_policies and number == 0)
+        if has_functions:
+            from oomdp_lang.experiment.processes import in_child_process
+
+            return in_child_process(message, number, keeps_policies and number == 0)
+        return on_worker(message, number, keeps_policies and number == 0)
 
     return trial
-
-
-def on_worker(plan: str, saved: dict[str, bytes], number: int, keeps_policies: bool) -> bytes | str:
-    """The file of a trial, or else its error."""
-    try:
-        return trial_bytes(run_trial(Plan.of(json.loads(plan), saved), number, keeps_policies))
-    except OomdpError as error:
-        return str(error)

@@ -68,7 +68,15 @@ def _from_version_1(plan: dict[str, Any]) -> dict[str, Any]:
 
 def _check_plan(plan: Plan) -> None:
     def is_sound(job: Job) -> bool:
-        texts = [job.name, job.task, job.method, job.subgoal or "", job.learner or "", *job.overrides.values()]
+        texts = [
+            job.name,
+            job.task,
+            job.method,
+            job.subgoal or "",
+            job.learner or "",
+            job.code,
+            *job.overrides.values(),
+        ]
         texts += [text for pairs in job.mappings for text in pairs.values()]
         has_numbers = isinstance(job.episodes, int) and isinstance(job.steps, int) and isinstance(job.parameters, dict)
         has_budget = job.saved or job.method in (BASIS, SOLVE) or min(job.episodes, job.steps) == 0 < job.budget
@@ -91,6 +99,15 @@ def _check_plan(plan: Plan) -> None:
         raise ValueError("its methods are not those of an experiment")
 
 
+def is_finished(path: Path, plan: Plan) -> bool:
+    """Whether a results folder has all trials."""
+    return all(_trial_path(path, number).exists() for number in range(plan.trials))
+
+
+def _trial_path(path: Path, number: int) -> Path:
+    return path / "trials" / f"{number}.npz"
+
+
 class Folder:
     """A results folder that holds the manifest of this plan."""
 
@@ -100,7 +117,7 @@ class Folder:
         if os.path.isfile(path / MANIFEST):  # noqa: PTH113 (it never raises)
             self._check_is_same()
             if not self._is_finished:
-                refuse_unwritable(self._trial_path(0))
+                refuse_unwritable(_trial_path(path, 0))
             return
         refuse_unwritable(path / MANIFEST)
         own = ("sources", ".draft")
@@ -119,24 +136,27 @@ class Folder:
 
     def finished(self) -> dict[int, Trial]:
         """The stored trials, by number."""
-        paths = {number: self._trial_path(number) for number in range(self._plan.trials)}
+        paths = {number: _trial_path(self.path, number) for number in range(self._plan.trials)}
         return {n: trial_of_bytes(archive.read_bytes(p), str(p), self._plan) for n, p in paths.items() if p.exists()}
 
     def keep(self, number: int, trial: Trial) -> None:
         """Stores a trial."""
-        with replacing(self._trial_path(number)) as file:
+        with replacing(_trial_path(self.path, number)) as file:
             file.write(trial_bytes(trial))
 
     @property
     def _is_finished(self) -> bool:
-        return all(self._trial_path(number).exists() for number in range(self._plan.trials))
-
-    def _trial_path(self, number: int) -> Path:
-        return self.path / "trials" / f"{number}.npz"
+        return is_finished(self.path, self._plan)
 
     def _check_is_same(self) -> None:
         earlier, earlier_versions = read_plan(self.path)
         theirs, ours = _portable(earlier), _portable(self._plan)
+        codes = earlier.user_methods
+        for name in (name for name, code in self._plan.user_methods.items() if codes.get(name, code) != code):
+            raise OomdpError(
+                f"`{self.path}` holds results of `{name}` from before its code, or a value that it reads, changed; "
+                "give `--out` another folder"
+            )
         words = {"files": "the domain's text", "arms": "methods or settings", "verdicts": "sources"}
         if differing := [words.get(key, key) for key in ours if ours[key] != theirs[key]]:
             raise OomdpError(

@@ -1,11 +1,12 @@
 """A plan: the jobs that each trial runs. It holds all that its trials need, and nothing of this machine."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from oomdp_lang.errors import counted
-from oomdp_lang.experiment.methods import BASIS, SOLVE, is_on_basis
+from oomdp_lang.experiment.fingerprints import fingerprint
+from oomdp_lang.experiment.methods import BASIS, SOLVE, USER, is_on_basis
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.fit import Verdict
@@ -23,12 +24,14 @@ class Job:
     method: str = ""
     learner: str | None = None
     episodes: int = 0
-    parameters: Mapping[str, float] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
     sources: "tuple[Job, ...]" = ()
     mappings: tuple[Mapping[str, str], ...] = ()
     saved: str | None = None
     steps: int = 0
     """The budget, where it is not in episodes."""
+    code: str = ""
+    """The fingerprint of a user's method."""
 
     @staticmethod
     def of(data: Mapping[str, Any]) -> "Job":
@@ -113,6 +116,8 @@ class Plan:
     saved: Mapping[str, bytes] = field(default_factory=dict)
     checkpoints: int = 1
     """How often a run's greedy policy is scored, at even intervals. The last time is at its end."""
+    functions: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    """The user's methods, by name. Only a caller gives them; no file does."""
 
     @property
     def size(self) -> str:
@@ -127,6 +132,17 @@ class Plan:
         return [job for job in jobs.values() if job.method != BASIS]
 
     @property
+    def user_methods(self) -> dict[str, str]:
+        """The fingerprint of each, by name."""
+        return {arm.job.name: arm.job.code for arm in self.arms if arm.job.method == USER}
+
+    def with_functions(self, functions: Mapping[str, Callable[[Any], Any]]) -> "Plan":
+        """The plan, with these as its user's methods."""
+        codes = {name: fingerprint(function) for name, function in functions.items()}
+        arms = tuple(Arm(arm.swept, replace(arm.job, code=codes.get(arm.job.name, arm.job.code))) for arm in self.arms)
+        return replace(self, arms=arms, functions=functions)
+
+    @property
     def jobs_in_trial(self) -> int:
         """The unit of progress."""
         return len(self.source_policies) + len({arm.job.key for arm in self.arms})
@@ -136,15 +152,16 @@ class Plan:
         return sorted({-(-job.budget * number // self.checkpoints) for number in range(1, self.checkpoints + 1)})
 
     def to_json(self) -> dict[str, Any]:
-        """All but the saved sources."""
-        return {name: value for name, value in asdict(self).items() if name != "saved"}
+        """All but the saved sources and the functions."""
+        data = asdict(replace(self, functions={}))
+        return {name: value for name, value in data.items() if name not in ("saved", "functions")}
 
     @staticmethod
     def of(data: Mapping[str, Any], saved: Mapping[str, bytes]) -> "Plan":
         """The plan that a manifest describes."""
         arms = tuple(Arm(arm["swept"], Job.of(arm["job"])) for arm in data["arms"])
         files, verdicts = tuple(map(tuple, data["files"])), tuple(Verdict(**verdict) for verdict in data["verdicts"])
-        return Plan(**{**data, "files": files, "arms": arms, "verdicts": verdicts, "saved": saved})
+        return Plan(**{**data, "files": files, "arms": arms, "verdicts": verdicts, "saved": saved, "functions": {}})
 
     def __repr__(self) -> str:
         return f"Plan({counted(len(self.arms), 'arm')}, {self.size})"

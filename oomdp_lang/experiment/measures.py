@@ -1,5 +1,6 @@
 """One method's results over all trials, and the measures of transfer that they give (after Taylor and Stone)."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 
 from oomdp_lang.errors import counted
 from oomdp_lang.experiment.jobs import Arm
+from oomdp_lang.experiment.methods import USER
 from oomdp_lang.experiment.statistics import Estimate, estimate, moving_mean
 from oomdp_lang.experiment.trial import SERIES, Outcome
 from oomdp_lang.learning.run import SourceUse
@@ -86,12 +88,24 @@ class MethodResults:
     @property
     def greedy_returns(self) -> np.ndarray:
         """The greedy policy's mean return in test episodes, by trial and checkpoint."""
-        return np.array([[score.mean_return for score in outcome.scores] for outcome in self.outcomes])
+        return self._scores[:, :, 0]
 
     @property
     def goal_shares(self) -> np.ndarray:
         """The share of those episodes that reached the goal, by trial and checkpoint."""
-        return np.array([[score.goal_share for score in outcome.scores] for outcome in self.outcomes])
+        return self._scores[:, :, 1]
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        """At the last checkpoints, as many as all trials have."""
+        count = min(len(outcome.scores) for outcome in self.outcomes)
+        rows = [outcome.scores[len(outcome.scores) - count :] for outcome in self.outcomes]
+        return np.array(rows, np.float64).reshape(len(rows), count, 2)
+
+    @property
+    def steps_played_for_it(self) -> dict[str, int]:
+        """Over all trials of a user's method: by `random` actions, and by its final `policy`."""
+        return dict(sum((Counter(outcome.steps_played_for_it) for outcome in self.outcomes), Counter()))
 
     @cached_property
     def spent(self) -> np.ndarray:
@@ -159,7 +173,7 @@ class MethodResults:
         return found
 
     @cached_property
-    def parameters(self) -> dict[str, tuple[float, float]]:
+    def parameters(self) -> dict[str, tuple[Any, Any]]:
         """The least and greatest value of each over the trials; those that come from the sources vary."""
         values = {
             name: [o.parameters[name] for o in self.outcomes if name in o.parameters]
@@ -183,6 +197,8 @@ class MethodResults:
 
     def describe_parameters(self) -> str:
         """The learner and its parameters, on one line."""
+        if self.arm.job.method == USER:
+            return " ".join(["your own method", *(f"{name}={value}" for name, (value, _) in self.parameters.items())])
         parts = (f"{name}={low:g}" + f"..{high:g}" * (high > low) for name, (low, high) in self.parameters.items())
         carried = dict.fromkeys(name for outcome in self.outcomes for name in outcome.fit.get("extensions", ()))
         return " ".join([f"learner={self.outcomes[0].learner}", *parts, *(f"extension={name}" for name in carried)])
@@ -204,7 +220,8 @@ class MethodResults:
             "goal_shares": self.goal_shares.tolist(),
             "method": self.arm.job.method,
             "swept": dict(self.arm.swept),
-            "learner": self.outcomes[0].learner,
+            "learner": self.outcomes[0].learner or None,
+            "steps_played_for_it": self.steps_played_for_it,
             "optimum": self.optimum,
             "threshold": self.threshold,
             "trials_short_of_threshold": self.trials_short_of_threshold,

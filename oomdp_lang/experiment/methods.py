@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from oomdp_lang.check import Request
 from oomdp_lang.errors import OomdpError, unknown
+from oomdp_lang.experiment.user_code import installed_names
 from oomdp_lang.methods.parameters import OF_A_BASIS
 from oomdp_lang.methods.registry import AUTO, METHODS, NAMES, OPT, RPI, RTPI, SCRATCH, Method
 from oomdp_lang.methods.registry import SOLVE as SOLVE
@@ -13,6 +14,8 @@ from oomdp_lang.transfer.library import BASIS_SUFFIX
 
 BASIS = "basis"
 """The method of a source that gives its proto-value functions."""
+USER = "user"
+"""The method of a job that runs a user's function. It gets all parameters, and the sources that `opt` would."""
 _ALONE = {method.alone: method for method in METHODS.values() if method.alone}
 
 
@@ -31,8 +34,8 @@ def chosen_methods(base: Request, asked: Request, sources: Sequence[Request]) ->
             methods += [replace(method, name=alone), method] if alone else [method]
     by_name = {method.name: replace(method, method=method.method or method.name) for method in methods}
     for method in by_name.values():
-        if method.method not in METHODS:
-            raise OomdpError(unknown("method", method.name, NAMES))
+        if method.method not in METHODS and Request(method.name, method=USER) not in (asked.methods or ()):
+            raise OomdpError(unknown("method", method.name, [*NAMES, *installed_names()]))
     return list(by_name.values())
 
 
@@ -43,7 +46,7 @@ def _entry(method: str) -> Method:
 
 def needs_sources(method: str) -> bool:
     """Whether it cannot run without any."""
-    return method not in _ALONE and _entry(method).sources == "required"
+    return method not in (*_ALONE, USER) and _entry(method).sources == "required"
 
 
 def takes_sources(name: str, method: str) -> bool:
@@ -78,4 +81,4 @@ def share_of(
     task: Task, method: str, learner: str | None, parameters: Mapping[str, float]
 ) -> tuple[str | None, dict[str, float]]:
     """Of a learner and parameters that several methods share, those that one method takes."""
-    return _entry(method).share_of(task.model, learner, parameters)
+    return (None, dict(parameters)) if method == USER else _entry(method).share_of(task.model, learner, parameters)

@@ -6,13 +6,15 @@ from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
+from typing import Any
 
 from oomdp_lang import archive, limits
 from oomdp_lang.check import Request
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.experiment import methods
 from oomdp_lang.experiment.jobs import Arm, Job, Plan, read_saved
-from oomdp_lang.experiment.methods import BASIS, SOLVE
+from oomdp_lang.experiment.methods import BASIS, SOLVE, USER
+from oomdp_lang.experiment.naming import parameter_of
 from oomdp_lang.methods.registry import PARAMETERS, checked_parameters
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
@@ -32,7 +34,7 @@ def make_plan(domain: Domain, asked: Request, library: Path | None = None) -> Pl
     planner = _Planner(domain, request, asked)
     sources = planner.library_sources(library) if library else request.sources
     if sources is None:
-        needs_none = asked.methods and not any(methods.needs_sources(method.name) for method in asked.methods)
+        needs_none = asked.methods and not any(m.method == USER or methods.needs_sources(m.name) for m in asked.methods)
         sources = () if needs_none and not base.name else planner.smaller_tasks()
     chosen = methods.chosen_methods(base, asked, sources)
     if prod(map(len, request.sweeps.values())) * len(chosen) > limits.ARMS:
@@ -80,6 +82,7 @@ class _Planner:
     def __init__(self, domain: Domain, request: Request, asked: Request) -> None:
         self._domain, self._request, self._asked = domain, request, asked
         self._target = domain.task(request.target, **request.overrides)
+        self._has_user_methods = any(method.method == USER for method in asked.methods or ())
         self._tasks: dict[str, Task] = {}
         self.verdicts: list[Verdict] = []
         self.saved: dict[str, bytes] = {}
@@ -109,7 +112,7 @@ class _Planner:
         changed = {
             name: text for name, text in point.items() if name in (*self._target.model.declared_names, *SETTINGS)
         }
-        swept = {name: _number(name, text) for name, text in point.items() if name not in changed}
+        swept: dict[str, Any] = {name: self._swept(name, text) for name, text in point.items() if name not in changed}
         job = Job(method.name, self._target.name, {**request.overrides, **changed}, method=kind)
         shared = Request() if methods.is_self_tuning(kind) else request
         settings = Request(parameters=swept).over(asked.over(method.over(shared)))
@@ -127,10 +130,15 @@ class _Planner:
             raise OomdpError(f"the method `{kind}` needs a source, and `{job.task}` has none; name one with `--from`")
         return Arm({name: " ".join(text.split()) for name, text in point.items()}, job)
 
+    def _swept(self, name: str, text: str) -> float | str:
+        if self._has_user_methods:
+            return parameter_of(text)
+        return checked_parameters({name: _number(name, text)})[name]
+
     def _with_settings(self, job: Job, settings: Request, block: Request) -> Job:
         """Hands a job the learner and parameters that its method takes. Its own block must name no others."""
-        given = checked_parameters(settings.parameters)
-        learner, parameters = methods.share_of(self._task(job), job.method, settings.learner, given)
+        learner, parameters = methods.share_of(self._task(job), job.method, settings.learner, settings.parameters)
+        parameters = parameters if job.method == USER else checked_parameters(parameters)
         unused = [f"`{name}`" for name in block.parameters if name not in parameters]
         unused += [f"the learner `{block.learner}`"] * bool(block.learner and not learner)
         if unused and not (self._asked.learner or self._asked.source_method):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -17,6 +18,7 @@ from oomdp_lang.experiment.measures import Reference
 from oomdp_lang.experiment.plan import make_plan
 from oomdp_lang.experiment.results import Results
 from oomdp_lang.experiment.trial import task_of
+from oomdp_lang.experiment.user_code import Function
 from oomdp_lang.experiment.workers import local_trials
 from oomdp_lang.planning.graph import TooManyStates, explore
 from oomdp_lang.planning.solution import solve
@@ -36,9 +38,9 @@ def run_experiment(
     *,
     task: str | None = None,
     sources: Sequence[str | Path] | None = None,
-    methods: Sequence[str] | None = None,
+    methods: Sequence[str | Function | Mapping[str, str | Function]] | None = None,
     overrides: Mapping[str, Any] | None = None,
-    parameters: Mapping[str, float] | None = None,
+    parameters: Mapping[str, float | str] | None = None,
     sweeps: Mapping[str, Sequence[Any]] | None = None,
     library: str | Path | None = None,
     out: str | Path | None = None,
@@ -49,12 +51,12 @@ def run_experiment(
     """What `oomdp-run` does.
 
     The other settings are `episodes` or `steps`, `source_episodes`, `source_method`, `checkpoints`, `trials`, `seed`,
-    `learner` and `threshold`.
+    `learner` and `threshold`. A method is a name, `"module:function"`, or a function of a `MethodTrial`.
     """
     lists = {"sources": sources, "methods": methods, "overrides": overrides, "parameters": parameters, "sweeps": sweeps}
-    asked = request_of(domain, name, task=task, **lists, **settings)
+    asked, functions = request_of(domain, name, task=task, **lists, **settings)
     return run_plan(
-        make_plan(domain, asked, None if library is None else path_of("library", library)),
+        make_plan(domain, asked, None if library is None else path_of("library", library)).with_functions(functions),
         path_of("out", out) if out not in (None, "") else None,
         None if jobs is None else count_of("jobs", jobs, 1, MOST_JOBS),
         None if scheduler is None else text_of("scheduler", scheduler),
@@ -94,6 +96,7 @@ def run_plan(
             if folder:
                 folder.keep(number, trial)
     title = f"{first.model.domain_name}, task {first.name if plan.arms[0].swept else first.label}"
+    plan = replace(plan, functions={})  # So that results can be pickled.
     results = Results(plan, title, [trials[n] for n in range(plan.trials)], _references(plan, progress))
     if out:
         progress("writing the report")

@@ -6,15 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.jobs import Job, Plan, read_saved
-from oomdp_lang.experiment.methods import SOLVE, share_of
-from oomdp_lang.learning.rollouts import play
+from oomdp_lang.experiment.methods import SOLVE, USER, share_of
+from oomdp_lang.experiment.scoring import evaluate
+from oomdp_lang.learning.driver import EPISODE
 from oomdp_lang.learning.run import Run, SourceUse
+from oomdp_lang.methods.registry import PARAMETERS
 from oomdp_lang.planning.solution import solve
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.domain import Domain
@@ -23,7 +25,7 @@ from oomdp_lang.syntax.program import Program
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.transfer.learn import learn
 from oomdp_lang.transfer.mappings import mapping
-from oomdp_lang.values.policy import TaskPolicy
+from oomdp_lang.values.policy import GreedyPolicy, Policy, TaskPolicy
 from oomdp_lang.values.storage import policy_bytes
 
 SERIES = ("returns", "discounted_returns", "steps", "reached_goal")
@@ -45,16 +47,18 @@ class Outcome:
 
     series: dict[str, np.ndarray]
     learner: str
-    parameters: dict[str, float]
+    parameters: dict[str, Any]
     sources: tuple[SourceUse, ...]
     period: int
     policy: bytes
     scores: tuple[Score, ...]
-    """At each checkpoint. Trials of format version 1 have none."""
+    """At each checkpoint. Trials of format version 1 have none, and a user's method has those since it had a policy."""
     fit: dict[str, Any] = field(default_factory=dict)
     """How LSPI went, for a method on a basis."""
     images: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """Where policies are kept: such a method's values, and then its first functions."""
+    steps_played_for_it: dict[str, int] = field(default_factory=dict)
+    """For a user's method: by `random` actions after an early reset, and by its `policy` after an early return."""
 
     def __repr__(self) -> str:
         return f"Outcome({len(self.series['returns']):,} episodes)"
@@ -107,7 +111,10 @@ def run_trial(
     runner = _Runner(plan, number, keeps_policies, progress)
     source_scores = tuple(map(runner.add_source, plan.source_policies))
     jobs = {arm.job.key: arm.job for arm in plan.arms}
-    outcomes = {key: runner.on_basis(job) if job.is_on_basis else runner.online(job) for key, job in jobs.items()}
+    outcomes = {key: runner.run(job) for key, job in jobs.items()}
+    read = {*PARAMETERS, *(name for outcome in outcomes.values() for name in outcome.parameters)}
+    for name in (name for job in jobs.values() for name in job.parameters if name not in read):
+        raise OomdpError(f"`{name}` had no effect: it is no constant, and no method read it from `trial.parameters`")
     return Trial(tuple(outcomes[arm.job.key] for arm in plan.arms), source_scores)
 
 
@@ -126,7 +133,33 @@ class _Runner:
         self._sources[job.key] = policy
         return self._score(policy, job)
 
-    def online(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> Outcome:
+        return (
+            self._of_user(job) if job.method == USER else self._on_basis(job) if job.is_on_basis else self._online(job)
+        )
+
+    def _of_user(self, job: Job) -> Outcome:
+        from oomdp_lang.experiment.user_method import run_user_method  # Only these methods need Gymnasium.
+
+        run = run_user_method(
+            self._plan.functions[job.name],
+            job,
+            task_of(self._plan, job),
+            [self._sources[source.key] for source in job.sources],
+            self._seed(job, False),
+            self._plan.checkpoints_of(job),
+            lambda policy: self._score(policy, job),
+            self._progress_of(job),
+            f"the method `{job.name}` in trial {self._number}",
+        )
+        log = np.array(run.log, EPISODE)
+        series = {name: log[column].copy() for name, column in zip(SERIES, EPISODE.names or (), strict=True)}
+        is_stored = isinstance(run.policy, GreedyPolicy) and run.policy.values.kind != "adapted"
+        policy = policy_bytes(cast(GreedyPolicy, run.policy)) if is_stored and self._keeps_policies else b""
+        scores, played = tuple(run.scores), run.steps_played_for_it
+        return Outcome(series, "", run.parameters, (), len(log), policy, scores, steps_played_for_it=played)
+
+    def _online(self, job: Job) -> Outcome:
         checkpoints, scores = self._plan.checkpoints_of(job), list[Score]()
         run = self._learn(
             job, False, checkpoints=checkpoints, at_checkpoint=lambda policy: scores.append(self._score(policy, job))
@@ -136,7 +169,7 @@ class _Runner:
         policy = policy_bytes(run.policy) if self._keeps_policies else b""
         return Outcome(series, run.learner, run.parameters, run.sources, run.period, policy, tuple(scores))
 
-    def on_basis(self, job: Job) -> Outcome:
+    def _on_basis(self, job: Job) -> Outcome:
         from oomdp_lang.experiment import basis_trial  # Only these methods need SciPy's solvers.
 
         for source in (source for source in job.sources if source.key not in self._sources):
@@ -149,7 +182,7 @@ class _Runner:
         self._progress(1)
         return outcome
 
-    def _learn(self, job: Job, is_source: bool, **keywords: Any) -> Run:
+    def _progress_of(self, job: Job) -> Callable[[int], None]:
         done = 0
 
         def advance(spent: int) -> None:
@@ -157,19 +190,25 @@ class _Runner:
             self._progress((spent - done) / job.budget)
             done = spent
 
+        return advance
+
+    def _learn(self, job: Job, is_source: bool, **keywords: Any) -> Run:
         task, sources = task_of(self._plan, job), [self._sources[source.key] for source in job.sources]
         given = [mapping(source.task, task, pairs) for source in sources for pairs in job.mappings]
         # A manifest of version 1 lists all of an experiment's parameters for every method.
         learner, parameters = share_of(task, job.method, job.learner, job.parameters)
-        keywords |= {"steps": job.steps or None, "learner": learner, "mappings": given, "progress": advance}
+        keywords |= {"steps": job.steps or None, "learner": learner, "mappings": given}
+        keywords["progress"] = self._progress_of(job)
         seed = self._seed(job, is_source)
         return learn(task, sources, job.method, job.episodes or None, seed, **keywords, **dict[str, Any](parameters))
 
-    def _score(self, policy: TaskPolicy, job: Job) -> Score:
+    def _score(self, policy: Policy, job: Job) -> Score:
         """All tests of a trial have one seed, apart from those of its runs."""
         seed = seed_word(seed_sequence(self._plan.seed, self._number, 2)) % 2**64
-        log = play(policy, episodes_of_test(job), min(policy.task.horizon, TEST_HORIZON), seed)
-        return Score(float(log["return"].mean()), float(log["reached_goal"].mean()))
+        task, episodes = task_of(self._plan, job), episodes_of_test(job)
+        horizon = min(task.horizon, TEST_HORIZON)
+        sample = evaluate(policy, task, horizon, episodes=episodes, seed=seed, progress=lambda _: None)
+        return Score(sample.mean_return, sample.goal_chance)
 
     def _load(self, job: Job) -> Any:
         return _saved(self._plan.saved[str(job.saved)], job.name, job.method)

@@ -1,9 +1,12 @@
 """The stored form of a trial. Version 2 added the scores of greedy policies and of sources."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from oomdp_lang import archive
 from oomdp_lang.experiment.jobs import Plan
+from oomdp_lang.experiment.methods import USER
 from oomdp_lang.experiment.trial import SERIES, Outcome, Score, Trial
 from oomdp_lang.learning.run import SourceUse
 
@@ -17,6 +20,8 @@ def trial_bytes(trial: Trial) -> bytes:
         sources = [{name: value for name, value in vars(use).items() if name != "steps"} for use in outcome.sources]
         arms.append({name: getattr(outcome, name) for name in ("learner", "parameters", "period", "scores")})
         arms[-1]["sources"] = sources
+        if outcome.steps_played_for_it:
+            arms[-1]["steps_played_for_it"] = outcome.steps_played_for_it
         if outcome.fit:
             arms[-1]["fit"], arrays[f"{number}.images"] = outcome.fit, outcome.images
         arrays |= {f"{number}.{name}": values for name, values in outcome.series.items()}
@@ -44,8 +49,11 @@ def trial_of_bytes(data: bytes, name: str, plan: Plan) -> Trial:
                 for position, use in enumerate(arm["sources"])
             )
             policy = arrays[f"{number}.policy"].tobytes()
-            own = scores(arm, "scores", 1 if job.is_on_basis else len(plan.checkpoints_of(job)))
+            count = 1 if job.is_on_basis else len(plan.checkpoints_of(job))
+            own = scores(arm, "scores", min(count, len(arm["scores"])) if job.method == USER else count)
+            played = {by: int(steps) for by, steps in arm.get("steps_played_for_it", {}).items()}
             fit = (arm["fit"], arrays[f"{number}.images"]) if job.is_on_basis else ()
             settings = arm["learner"], arm["parameters"]
-            outcomes.append(Outcome(series, *settings, sources, arm["period"], policy, own, *fit))
+            outcome = Outcome(series, *settings, sources, arm["period"], policy, own, *fit)
+            outcomes.append(replace(outcome, steps_played_for_it=played))
         return Trial(tuple(outcomes), scores(header, "source_scores", len(plan.source_policies)))

@@ -58,7 +58,8 @@ class Curves:
 
     def greedy(self, own: MethodResults) -> Curve:
         """The greedy policy's return at each checkpoint."""
-        spent = self._plan.checkpoints_of(own.arm.job)[-own.greedy_returns.shape[1] :]
+        spent = self._plan.checkpoints_of(own.arm.job)
+        spent = spent[len(spent) - own.greedy_returns.shape[1] :]
         return curve_of(np.array(spent), own.greedy_returns, *self.bounds(own))
 
     def cumulative_reward(self, own: MethodResults) -> Curve:

@@ -42,7 +42,8 @@ def write_outputs(results: Results, folder: Path) -> None:
     stems = [file_stem(label) for label in results.methods]
     for number, (stem, own) in enumerate(zip(stems, results.methods.values(), strict=True)):
         is_unique = [other.lower() for other in stems].count(stem.lower()) == 1
-        keep(folder / "policies" / f"{stem if is_unique else f'{stem}-{number}'}{SUFFIX}", own.outcomes[0].policy)
+        if policy := own.outcomes[0].policy:
+            keep(folder / "policies" / f"{stem if is_unique else f'{stem}-{number}'}{SUFFIX}", policy)
     pictures = []
     for name, caption, figure in figures(results):
         pictures.append((caption, render(figure, "png")))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oomdp_lang.experiment.folder import versions
 from oomdp_lang.experiment.results import Results
-from oomdp_lang.report.tables import method_tables, notes, source_table
+from oomdp_lang.report.tables import method_tables, notes, played_for, source_table
 
 _SOURCE_NOTE = "Each trial gets its sources once, for all methods. They are scored in their own tasks."
 _STYLE = """
@@ -33,6 +33,7 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
         for use in own.sources
     ] + [["", verdict.name, f"dropped: {verdict.reason}", ""] for verdict in plan.verdicts]
     settings = [[label, own.describe_parameters()] for label, own in methods.items()]
+    own_flags = "".join(f" --method {name}=MODULE:FUNCTION" for name in plan.user_methods)
     title = escape(results.title + f": {plan.name}" * bool(plan.name))
     return "\n".join(
         [
@@ -53,7 +54,7 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
             table([["method", "source", "use", "share of steps"], *sources]) * bool(sources),
             f"<h2>Settings</h2>{table([['method', 'parameters'], *settings])}",
             f"<p class=note>{escape(', '.join(f'{name} {number}' for name, number in versions().items()))}. "
-            "To run this again: <code>oomdp-run manifest.json</code></p>",
+            f"To run this again: <code>oomdp-run manifest.json{escape(own_flags)}</code></p>",
             *(
                 f"<details><summary>{escape(Path(name).name)}</summary><pre>{escape(text)}</pre></details>"
                 for name, text in plan.files
@@ -65,7 +66,8 @@ def report(results: Results, pictures: Sequence[tuple[str, bytes]]) -> str:
 
 def tables(results: Results) -> str:
     """Those of the methods."""
-    return "<br>".join(table(rows, "numbers") for rows in method_tables(results))
+    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in played_for(results))
+    return "<br>".join(table(rows, "numbers") for rows in method_tables(results)) + remarks
 
 
 def table(rows: Sequence[Sequence[str]], kind: str = "") -> str:

@@ -52,6 +52,7 @@ _PALETTE = (
     Look("#000000", "-", "o"),
     Look("#999933", "--", "s"),
 )
+_RARE = 7
 _LOOKS = dict(zip(NAMES, _PALETTE, strict=False))
 
 
@@ -64,6 +65,9 @@ def looks_of(plan: Plan) -> dict[str, Look]:
             looks[name] = _LOOKS[method]
     spare = [look for look in _PALETTE if look not in looks.values() and look is not _PALETTE[0]]
     spare += [look._replace(linestyle=(0, (2, 1)), marker="*") for look in _PALETTE]
+    # A user's method takes a look of the rarely used methods, so that it keeps it whichever others are run.
+    own = dict(zip(plan.user_methods, (look for look in _PALETTE[_RARE:] if look in spare), strict=False))
+    looks, spare = looks | own, [look for look in spare if look not in own.values()]
     looks |= zip([name for name in methods if name not in looks], cycle(spare))
     return {name: looks[name] for name in methods}
 

@@ -91,6 +91,19 @@ def notes(results: Results) -> list[str]:
     return found + (basis_notes(results.on_bases) if results.on_bases else [])
 
 
+def played_for(results: Results) -> list[str]:
+    """The steps in the results of a user's method that it did not take itself."""
+    causes = {
+        "random": "reset episodes before their end, so random actions finished them",
+        "policy": "returned before the budget was spent, so its final policy played the rest",
+    }
+    return [
+        f"{label} {causes.get(by, by)}: {_percent(steps / max(1, own.steps.sum()))} of its steps."
+        for label, own in results.methods.items()
+        for by, steps in own.steps_played_for_it.items()
+    ]
+
+
 def _curve_notes(results: Results) -> list[str]:
     plan, job, methods = results.plan, results.plan.arms[0].job, results.methods.values()
     found = [f"Jumpstart and final return are over the first {EARLY:.0%} and the last {LATE:.0%} of the {job.unit}s."]
@@ -127,4 +140,5 @@ def results_text(results: Results, most_rows: int) -> str:
     """The tables of the methods."""
     more = len(results.methods) - most_rows
     text = "\n\n".join(aligned(rows[: most_rows + 1]) for rows in method_tables(results))
-    return text + f"\n… and {more:,} more, which print() shows" * (more > 0)
+    text += f"\n… and {more:,} more, which print() shows" * (more > 0)
+    return "\n".join([text, *played_for(results)[: 2 * most_rows]])

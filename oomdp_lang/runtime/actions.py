@@ -1,5 +1,6 @@
 """A task's ground actions: their numbering, the legal ones of a state, and sampling."""
 
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,6 +28,14 @@ class Action:
     """Ints and bools, and the names of objects and enum members."""
     index: int = field(compare=False)
     """Its place among the task's ground actions."""
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Unlike that of a string, it orders a set of actions alike in every process."""
+        return zlib.crc32(repr(self).encode())
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(map(to_text, self.arguments))})" if self.arguments else self.name

@@ -1,6 +1,7 @@
 """A compiled unit, the contexts that it runs in, and its faults."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 from threading import local
 from typing import TypeVar
@@ -26,6 +27,10 @@ class Fault(LocatedError):
     """Something that the language forbids happened in a run."""
 
 
+DEFAULT_SEEDS: ContextVar[np.random.Generator | None] = ContextVar("default_seeds", default=None)
+"""Where it is set, as in a user's method, calls without a seed draw one from it."""
+
+
 def seed_word(seed: Seed) -> int:
     """A generator's state. A NumPy generator advances; no seed gives a fresh state."""
     if isinstance(seed, np.random.Generator):
@@ -39,6 +44,8 @@ def seed_sequence(seed: int | np.random.SeedSequence | None, *path: int) -> np.r
         return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *path))
     if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
         raise OomdpError(f"a seed is a whole number from 0 up, not {shown(seed)}")
+    if seed is None and (generator := DEFAULT_SEEDS.get()):
+        seed = int(generator.integers(2**63))
     return np.random.SeedSequence(seed, spawn_key=path)
 
 

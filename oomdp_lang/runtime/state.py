@@ -1,5 +1,6 @@
 """States, and the objects in them."""
 
+import zlib
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,7 +69,7 @@ class State:
         return isinstance(other, State) and self.task == other.task and self.key == other.key
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return zlib.crc32(self.key)  # Unlike `hash`, it orders a set of states alike in every process.
 
     def __reduce__(self) -> tuple[object, ...]:
         return State, (self.task, self.words)
