@@ -37,7 +37,7 @@ def new_auto(
     kept = [source for source in sources if len(source.chosen)]
     scales = np.array([scale_of(source.policy, settings) for source in kept], SCALE)
     scales = scales.repeat([len(source.chosen) for source in kept])
-    ensemble = new_ensemble(options, np.arange(len(scales)), scales, task.action_count)
+    ensemble = new_ensemble(options, np.arange(len(scales)), scales, task.action_count, settings.as_record())
     parts = new_prior(ensemble, use, int(settings.kept_sources)), Schedule(simulation, settings), given, settings
     if task.model.features:
         from oomdp_lang.methods.auto.linear import LinearAuto

@@ -27,8 +27,9 @@ def record_type(reals: str, integers: str = "", short: str = "") -> np.dtype:
 
 
 _STATE = record_type("prior", "visits", "arrival untried")
-_PAIR = record_type("advantage reward_squares variance", "tries stays", "outcome")
-"""The squares are those of the rewards about their outcomes' means. Stays are tries that did not leave the state."""
+_PAIR = record_type("advantage reward_squares squares", "tries stays", "outcome")
+"""The sums of squares are those of the rewards about their outcomes' means, and of the last backup's targets about
+theirs. Stays are tries that did not leave the state."""
 _OUTCOME = record_type("reward", "count", "row next_row sibling other_arrival")
 _ACTION = record_type("repeats surprises surprise_rate variance")
 _TOTALS = record_type("", "rows untried tried")

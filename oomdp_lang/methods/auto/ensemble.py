@@ -20,6 +20,8 @@ from oomdp_lang.values.weights import CLOSED
 CONSTANT, MEAN_VALUE, BEST_VALUE, WORST_VALUE, FINISHED_SHARE, SILENT_SHARE, STATE_REGRESSORS = range(7)
 MEAN_LOSS, FULL_LOSS, VOTES, LOSS_AT_BEST, LOSS_AT_WORST, LEAST_LOSS, UNRATED, ACTION_REGRESSORS = range(8)
 """After the regressors of the whole ensemble, each mapped source has one of its own."""
+_LARGEST_RATING = 1e30
+"""It must fit a 32-bit float."""
 
 SCALE = np.dtype([(name, "f8") for name in ("median", "gap", "low", "high")])
 """Of a source's state values. The lowest and the highest are standardised."""
@@ -37,13 +39,16 @@ class Ensemble(NamedTuple):
     actions: np.ndarray
     extremes: np.ndarray
     """By action, its highest and its lowest rating."""
+    settings: np.ndarray
 
 
-def new_ensemble(options: Options, members: np.ndarray, scales: np.ndarray, actions: int) -> Ensemble:
+def new_ensemble(
+    options: Options, members: np.ndarray, scales: np.ndarray, actions: int, settings: np.ndarray
+) -> Ensemble:
     """The ensemble of these options."""
     size = len(members)
     regressors = np.ones(STATE_REGRESSORS + size if size else 1), np.zeros((actions, ACTION_REGRESSORS + size))
-    return Ensemble(options, members, scales, *regressors, np.zeros((actions, 2)))
+    return Ensemble(options, members, scales, *regressors, np.zeros((actions, 2)), settings)
 
 
 def new_ratings(rows: int, members: int, actions: int) -> np.ndarray:
@@ -65,7 +70,7 @@ def rate(ensemble: Ensemble, store: Any, state: np.ndarray, order: np.ndarray, r
             value = take_estimate(options.estimates, action, CLOSED)
             if value != CLOSED:
                 choice = np.uint64(store.choice_of(action))
-                z = min(max((value - scale.median) / scale.gap, -1e30), 1e30)
+                z = min(max((value - scale.median) / scale.gap, -_LARGEST_RATING), _LARGEST_RATING)
                 ratings[member, choice] = max(ratings[member, choice], z)
 
 
@@ -87,6 +92,7 @@ def _squashed(loss: float) -> float:
 def read_regressors(ensemble: Ensemble, ratings: np.ndarray) -> None:
     """Sets the ensemble's regressors from one state's ratings."""
     sums, extremes, members, actions = ensemble.actions, ensemble.extremes, len(ratings), len(ensemble.actions)
+    settings = ensemble.settings[0]
     speakers, finished, total, highest, lowest = 0, 0, 0.0, CLOSED, np.inf
     for action in range(actions):
         sums[action, MEAN_LOSS] = sums[action, FULL_LOSS] = sums[action, VOTES] = sums[action, UNRATED] = 0.0
@@ -104,12 +110,12 @@ def read_regressors(ensemble: Ensemble, ratings: np.ndarray) -> None:
         ensemble.state[STATE_REGRESSORS + member], total = value, total + value
         finished += ratings[member, actions] != 0
         for action in range(actions):
-            rating, loss = ratings[member, action], -0.25
+            rating, loss = ratings[member, action], -settings.unrated_loss / 2
             if rating != CLOSED:
                 loss = _squashed(rating - best)
                 sums[action, MEAN_LOSS] += loss
-                sums[action, FULL_LOSS] += max((rating - best) / span, -1.0) * 3
-                sums[action, VOTES] += best - rating <= 0.03 * min(best - worst, 1.0)
+                sums[action, FULL_LOSS] += max((rating - best) / span, -1.0) * settings.full_loss
+                sums[action, VOTES] += best - rating <= settings.vote_margin * min(best - worst, 1.0)
                 sums[action, UNRATED] += 1
                 sums[action, LEAST_LOSS] = max(sums[action, LEAST_LOSS], loss)
                 extremes[action, 0] = max(extremes[action, 0], rating)
@@ -126,6 +132,7 @@ def read_regressors(ensemble: Ensemble, ratings: np.ndarray) -> None:
 def _compare_actions(ensemble: Ensemble, speakers: int) -> None:
     """Turns the sums over the members into the regressors of the whole ensemble."""
     sums, extremes, at_best, at_worst = ensemble.actions, ensemble.extremes, CLOSED, CLOSED
+    unrated_loss = ensemble.settings[0].unrated_loss
     for action in range(len(sums)):
         if sums[action, UNRATED]:
             at_best, at_worst = max(at_best, extremes[action, 0]), max(at_worst, extremes[action, 1])
@@ -138,7 +145,7 @@ def _compare_actions(ensemble: Ensemble, speakers: int) -> None:
             own[LOSS_AT_BEST] = _squashed(extremes[action, 0] - at_best)
             own[LOSS_AT_WORST] = _squashed(extremes[action, 1] - at_worst)
         else:
-            own[MEAN_LOSS] = own[LOSS_AT_BEST] = own[LOSS_AT_WORST] = own[LEAST_LOSS] = -0.5
+            own[MEAN_LOSS] = own[LOSS_AT_BEST] = own[LOSS_AT_WORST] = own[LEAST_LOSS] = -unrated_loss
 
 
 def regressors_of(ensemble: Ensemble, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

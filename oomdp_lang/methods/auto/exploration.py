@@ -1,4 +1,13 @@
-"""Action selection on a table: the highest upper confidence bound, as in interval estimation (Kaelbling 1993)."""
+"""Action selection on a table: the highest upper confidence bound, as in interval estimation (Kaelbling 1993).
+
+With N the state's visits and n the action's tries, the bounds are
+
+    untried:  max(Q(s, a), Q(s, b) + A₀(s, a) − A₀(s, b) + untried · √N),    b the best tried action
+    tried:    Q(s, a) + error · √(variance · ln N / n) + frontier · √N / (n + N(s')) + retries / n
+
+The frontier term counts only while the next state s' has untried actions. Whatever its bound, an action gets its nth
+try after a multiple of n³ visits.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -15,9 +24,9 @@ from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, kernel, method
 from oomdp_lang.values.renaming import NO_ACTION
 from oomdp_lang.values.table import Table
-from oomdp_lang.values.weights import CLOSED, random_choice, shift, value_of
+from oomdp_lang.values.weights import CLOSED, NO_SPOT, random_choice, shift, value_of
 
-BONUSES = record_type("widening first untried error rare reward_size length owed epsilon prior_variance", "earning")
+BONUSES = record_type("untried frontier error retries widening reward_size length owed epsilon", "earning")
 """What the last refit set for the steps up to the next."""
 _LOOKS_A_DOUBLING = 16
 
@@ -96,8 +105,8 @@ def _is_round(count: int) -> bool:
 @helper
 def _prioritise(learner: TableLearner, row: int) -> None:
     """A queued state that the agent is in, or has just passed, does not wait for its turn."""
-    values = learner.values
-    if values.states[np.uint64(row)].is_queued and values.rule[0].work > -64 * learner.bonuses[0].earning:
+    values, most_debt = learner.values, learner.settings[0].most_debt * learner.bonuses[0].earning
+    if values.states[np.uint64(row)].is_queued and values.rule[0].work > -most_debt:
         back_up(learner.model, learner.values, row)
 
 
@@ -129,68 +138,45 @@ def _act(learner: TableLearner, row: int, episode: int) -> int:
 
 
 @helper
-def _posterior(learner: TableLearner, values: ValueFunction, row: int, action: int) -> tuple[float, float]:
-    """The mean and the variance of a tried action's value, given its samples and its prior advantage."""
-    pair, weight = learner.model.pairs[row, action], learner.settings[0].pooled_tries
-    value, best = values.q[row, action], values.states[row].value
-    # The action's variance in other states stands in for samples, but only on this state's own scale.
-    size = max(abs(value), abs(best), learner.bonuses[0].reward_size)
-    squares = pair.variance + weight * min(learner.model.actions[action].variance, size**2)
-    if not squares:
-        return value, 0.0
-    variance = squares / (max(1.0, pair.tries - 1 + weight) * pair.tries)
-    pull = variance / (variance + learner.bonuses[0].prior_variance)
-    return value + pull * (best + pair.advantage - value), variance * (1 - pull)
-
-
-@helper
 def _highest_bound(learner: TableLearner, row: int) -> int:
     """Ties go to the less tried action, then to the better prior, and then at random."""
-    q, pairs, bonuses = learner.values.q[row], learner.model.pairs[row], learner.bonuses[0]
-    visits, settings = learner.model.states[row].visits, learner.settings[0]
-    legal, tried, best_tried, anchor = 0, 0, CLOSED, CLOSED
-    noise = 0.0
+    model, bonuses, settings = learner.model, learner.bonuses[0], learner.settings[0]
+    q, pairs, visits = learner.values.q[row], model.pairs[row], model.states[row].visits
+    legal, tried, best, anchor, noise = 0, 0, CLOSED, CLOSED, 0.0
     for action in range(len(pairs)):
-        legal, tried = legal + (pairs[action].tries != ILLEGAL), tried + (pairs[action].tries > 0)
-        if pairs[action].tries > pairs[action].stays and q[action] > best_tried:
-            best_tried, anchor = q[action], q[action] - pairs[action].advantage
-            noise = learner.model.actions[action].surprise_rate
-    log_visits, highest, chosen = math.log(visits + 1), CLOSED, 0
-    anchor += bonuses.first + bonuses.untried * math.log(1 + visits * min(1.0, settings.few_actions / legal))
-    step_size = bonuses.reward_size + abs(learner.values.states[row].value) / bonuses.length
-    allowance = bonuses.rare * step_size * visits / legal
-    action = random_below(learner.generator, len(pairs))
+        pair = pairs[action]
+        legal, tried = legal + (pair.tries != ILLEGAL), tried + (pair.tries > 0)
+        if pair.tries > pair.stays and q[action] > best:
+            best, anchor, noise = q[action], q[action] - pair.advantage, model.actions[action].surprise_rate
+    # Progressive widening: among many noisy actions, a few well measured are worth more than all measured once.
+    may_widen = tried * tried * noise * bonuses.widening <= visits
+    root, owed = math.sqrt(visits), visits / legal * bonuses.owed
+    size = abs(learner.values.states[row].value)
+    allowance = bonuses.retries * (bonuses.reward_size + size / bonuses.length)
+    highest, chosen, action = CLOSED, 0, random_below(learner.generator, len(pairs))
     for _ in range(len(pairs)):
         action = action + 1 if action + 1 < len(pairs) else 0
-        pair = pairs[action]
+        pair, pooled = pairs[action], model.actions[action]
         if pair.tries == ILLEGAL:
             continue
-        surprises = learner.model.actions[action].surprise_rate
-        owed = visits / legal * bonuses.owed * (1 + settings.surprise_tries * surprises)
-        if pair.tries + 1 < owed and (pair.tries + 1.0) ** settings.try_power < owed:
+        tries, weight = float(pair.tries), 1 + settings.surprise_weight * pooled.surprise_rate
+        if (tries + 1) * (tries + 1) * (tries + 1) < owed * weight:
             return action
-        if pair.tries:
-            mean, variance = _posterior(learner, learner.values, row, action)
-            bound = mean + bonuses.error * math.sqrt(variance * log_visits)
-            bound += allowance * (1 + settings.rare_surprise * surprises) / pair.tries
-            following = learner.model.outcomes[pair.outcome].next_row
-            if following >= 0 and learner.model.states[following].untried:
-                seen = pair.tries + learner.model.states[following].visits
-                bound += settings.lookahead * bonuses.untried * log_visits / seen
+        if tries:
+            bound, following = q[action] + allowance * weight / tries, model.outcomes[pair.outcome].next_row
+            if following != NO_SPOT and model.states[following].untried:
+                bound += bonuses.frontier * root / (tries + model.states[following].visits)
+            if pair.squares or pooled.variance:
+                # The action's variance in other states stands in for samples, but only on this state's own scale.
+                borrowed = min(pooled.variance, max(abs(q[action]), size, bonuses.reward_size) ** 2)
+                squares = pair.squares + settings.pooled_tries * borrowed
+                variance = squares / max(1.0, tries - 1 + settings.pooled_tries)
+                bound += bonuses.error * math.sqrt(variance * math.log(visits + 1) / tries)
+        elif may_widen:
+            bound = max(q[action], anchor + pair.advantage + bonuses.untried * root)
         else:
-            bound = max(q[action], anchor + pair.advantage)
-            if tried * tried * bonuses.widening * noise > visits:
-                continue
+            continue
         rival = pairs[chosen]
         if bound > highest or (bound == highest and (-pair.tries, pair.advantage) > (-rival.tries, rival.advantage)):
             highest, chosen = bound, action
     return chosen
-
-
-@kernel
-def take_posterior_means(learner: TableLearner, values: ValueFunction) -> None:
-    """Replaces the values of tried actions by their posterior means."""
-    for row in range(learner.model.totals[0].rows):
-        for action in range(values.q.shape[1]):
-            if learner.model.pairs[row, action].tries > 0:
-                values.q[row, action] = _posterior(learner, values, row, action)[0]

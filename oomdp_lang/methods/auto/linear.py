@@ -12,7 +12,7 @@ from oomdp_lang.learning.parameters import TINY, Parameters, wandering_value
 from oomdp_lang.methods.auto.ensemble import MEAN_LOSS, new_ratings
 from oomdp_lang.methods.auto.prior import Prior
 from oomdp_lang.methods.auto.q_lambda import PACE, REWARDS, SAMPLES, STRETCH, LinearLearner, LinearSteps, Samples
-from oomdp_lang.methods.auto.regression import fit, shortlisted, trust_order, typical_size
+from oomdp_lang.methods.auto.regression import fit, needs_shortlist, shortlisted, trust_order, typical_size
 from oomdp_lang.methods.auto.schedule import Schedule
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.runtime.task import Task
@@ -93,23 +93,27 @@ class LinearAuto:
         if len(rows) < 2 or not self._has_floor:
             return
         targets = learner.samples.q[rows], typical_size(self._rewards), settings
-        deviations = fit(learner.prior, learner.samples.ratings[rows], *targets)
-        if len(learner.prior.agreement) > settings.kept_sources and self._schedule.episodes > 8:
+        found = fit(learner.prior, learner.samples.ratings[rows], *targets)
+        if needs_shortlist(learner.prior, self._schedule.episodes, settings):
             prior, places = shortlisted(learner.prior, settings)
             samples = learner.samples._replace(ratings=learner.samples.ratings.take(places, axis=1))
             self.native = learner._replace(prior=prior, ratings=learner.ratings.take(places, 1), samples=samples)
-            deviations = fit(prior, samples.ratings[rows], *targets)
-        is_sure = deviations.of_actions and not self._lacks_signal
-        pace["aversion"] = settings.aversion / deviations.of_actions if is_sure else 0.0
+            found = fit(prior, samples.ratings[rows], *targets)
+        is_sure = found.action_deviation and not self._lacks_signal
+        pace["aversion"] = settings.aversion / found.action_deviation if is_sure else 0.0
         if pace["endings"] and not self._lacks_signal and "q0" not in self._given:
-            pace["optimism"] = settings.linear_optimism * deviations.of_states
+            pace["optimism"] = settings.linear_optimism * found.state_deviation
 
     def _only_break_ties(self) -> None:
-        """Without a signal a fit would only echo the sources, so they just order the untried actions."""
+        """Without a signal a fit would only echo the sources, so they just order the untried actions.
+
+        They lose even that say as episodes are cut short at the horizon.
+        """
         pace, weights = self.native.pace[0], self.native.prior.action_weights
         if len(weights) and self._lacks_signal:
             weights[:] = 0.0
-            weights[MEAN_LOSS] = self._settings.tie_break * abs(pace["floor"])
+            ended = (pace["endings"] + 1) / (self._schedule.episodes + 1)
+            weights[MEAN_LOSS] = self._settings.tie_break * ended**2 * abs(pace["floor"])
 
     def _set_pace(self) -> None:
         pace, left, given, settings = self.native.pace, self._schedule.share_left, self._given, self._settings

@@ -3,7 +3,8 @@
     w = argmin Σ_s (V(s) − w · φ(s))² + state_ridge · |w|²
     u = argmin Σ_s,a (Q(s, a) − u · ψ(s, a) − c_s)² + action_ridge · |u − u₀|²
 
-The sums are over tried actions, and each state has an intercept c_s of its own. The residual deviations σ_V and σ_A say
+The sums are over tried actions, and each state has an intercept c_s of its own. Each move from the prior mean is then
+shrunk by 1 − 1 / F, with F its ratio of signal to noise (James and Stein 1961). The residual deviations σ_V and σ_A say
 how much there is to explore: a good source leaves little, and a useless one as much as no source.
 """
 
@@ -12,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.driver import LARGEST_VALUE
 from oomdp_lang.methods.auto import ensemble as regressor
 from oomdp_lang.methods.auto.ensemble import new_ensemble, regressors_of
 from oomdp_lang.methods.auto.prior import Prior, new_prior
 from oomdp_lang.methods.auto.settings import AutoSettings
-from oomdp_lang.syntax.diagnostics import OomdpError
 from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 from oomdp_lang.values.weights import CLOSED
 
@@ -26,11 +27,12 @@ _ROUNDING = 1e-6
 """Values that differ by less than this share are equal."""
 
 
-class Deviations(NamedTuple):
-    """σ_V and σ_A."""
+class Fit(NamedTuple):
+    """σ_V, σ_A, and R²: the share of the state values' variance that the sources explain."""
 
-    of_states: float = 0.0
-    of_actions: float = 0.0
+    state_deviation: float = 0.0
+    action_deviation: float = 0.0
+    explained: float = 0.0
 
 
 def typical_size(numbers: np.ndarray) -> float:
@@ -44,13 +46,13 @@ def scale_of(source: TaskPolicy, settings: AutoSettings) -> tuple[float, float, 
     if not isinstance(source, GreedyPolicy):
         return 0.0, 1.0, 0.0, 0.0
     rows = np.flatnonzero(source.values.frequencies)
-    q = source.values.q[rows[:: 1 + len(rows) // int(1 + settings.sampled_states)]]
+    q = source.values.q[rows[:: 1 + len(rows) // int(settings.sampled_states)]]
     q = q[(q > CLOSED).any(axis=1)]
     if not len(q):
         return 0.0, 1.0, 0.0, 0.0
     values = q.max(axis=1, keepdims=True)
     gaps = (values - q)[(q > CLOSED) & (values - q > _ROUNDING * np.abs(values))]
-    low, median, high = np.quantile(values, [0.02, 0.5, 1]).tolist()
+    low, median, high = np.quantile(values, [settings.low_quantile, 0.5, 1]).tolist()
     gap = float(np.quantile(gaps, settings.gap_quantile)) if len(gaps) else max(high - low, abs(median)) or 1.0
     return median, gap, (low - median) / gap, (high - median) / gap
 
@@ -59,10 +61,10 @@ def trust_order(prior: Prior, unit: float, settings: AutoSettings) -> None:
     """Sets u to u₀: the sources' order of the actions, with a loss of about one unit for those they dislike."""
     if len(prior.agreement):
         prior.action_weights[:] = 0.0
-        prior.action_weights[regressor.MEAN_LOSS] = 2 * settings.prior_trust * unit
+        prior.action_weights[regressor.MEAN_LOSS] = settings.first_trust * unit
 
 
-def fit(prior: Prior, ratings: np.ndarray, q: np.ndarray, reward_size: float, settings: AutoSettings) -> Deviations:
+def fit(prior: Prior, ratings: np.ndarray, q: np.ndarray, reward_size: float, settings: AutoSettings) -> Fit:
     """Sets the weights from a sample of states. Each has a tried action; the others are worth minus infinity."""
     stride = 1 + len(q) * prior.ensemble.actions.size // _MOST_NUMBERS
     ratings, q = ratings[::stride].copy(), q[::stride]
@@ -83,7 +85,7 @@ def fit(prior: Prior, ratings: np.ndarray, q: np.ndarray, reward_size: float, se
         centre = of_states.mean(axis=0)
         prior.state_weights[1:] = 0.0
         value_errors = _ridge(
-            of_states - centre, values, prior.state_weights[1:], settings.state_ridge, len(values) - 1, settings.stein
+            of_states - centre, values, prior.state_weights[1:], settings.state_ridge, len(values) - 1
         )
         prior.state_weights[regressor.CONSTANT] -= centre @ prior.state_weights[1:]
         of_actions = _within_states(of_actions[is_compared], is_tried)
@@ -92,12 +94,10 @@ def fit(prior: Prior, ratings: np.ndarray, q: np.ndarray, reward_size: float, se
             prior.agreement[:] = losses @ own / np.linalg.norm(losses) / (np.linalg.norm(own, axis=0) + _ROUNDING)
         trust_order(prior, unit, settings)
         of_actions = of_actions[:, : len(prior.action_weights)]
-        loss_errors = _ridge(
-            of_actions, losses, prior.action_weights, settings.action_ridge, comparisons, settings.stein
-        )
-    return Deviations(
-        _deviation(value_errors, values, len(values), settings), _deviation(loss_errors, losses, comparisons, settings)
-    )
+        loss_errors = _ridge(of_actions, losses, prior.action_weights, settings.action_ridge, comparisons)
+    explained = 1 - (value_errors @ value_errors) / (values @ values) if values @ values else 0.0
+    state_deviation = _deviation(value_errors, values, len(values), settings)
+    return Fit(state_deviation, _deviation(loss_errors, losses, comparisons, settings), max(0.0, explained))
 
 
 def _winsorised(numbers: np.ndarray, centre: float, settings: AutoSettings) -> np.ndarray:
@@ -111,16 +111,15 @@ def _within_states(numbers: np.ndarray, is_tried: np.ndarray) -> np.ndarray:
     return (numbers - shares[:, None, :] @ numbers)[is_tried]
 
 
-def _ridge(
-    regressors: np.ndarray, targets: np.ndarray, weights: np.ndarray, ridge: float, freedom: int, stein: float
-) -> np.ndarray:
-    """Moves the weights from their prior mean to the fit, and gives the residuals."""
-    normal = regressors.T @ regressors + max(ridge, _ROUNDING) * np.eye(len(weights))
-    errors, inverse = targets - regressors @ weights, np.linalg.inv(normal)
+def _ridge(regressors: np.ndarray, targets: np.ndarray, weights: np.ndarray, ridge: float, freedom: int) -> np.ndarray:
+    """Moves the weights from their prior mean towards the fit, and gives the residuals."""
+    products, errors = regressors.T @ regressors, targets - regressors @ weights
+    inverse = np.linalg.inv(products + max(ridge, _ROUNDING) * np.eye(len(weights)))
     change = inverse @ (errors @ regressors)
-    fitted, used = regressors @ change, np.trace(inverse @ regressors.T @ regressors)
-    noise = np.sum((errors - fitted) ** 2) / max(1.0, freedom - used)
-    weights += change * max(0.0, 1 - stein * used * noise / (fitted @ fitted)) if fitted @ fitted else 0.0
+    fitted, used = regressors @ change, np.trace(inverse @ products)
+    noise, signal = np.sum((errors - fitted) ** 2) / max(1.0, freedom - used), fitted @ fitted
+    if signal > used * noise:
+        weights += change * (1 - used * noise / signal)
     return targets - regressors @ weights
 
 
@@ -128,13 +127,22 @@ def _deviation(errors: np.ndarray, targets: np.ndarray, freedom: int, settings: 
     """A fit to few samples looks better than it is, so some more count as not explained at all."""
     if not freedom:
         return 0.0
-    unexplained = settings.prior_samples / (freedom + settings.prior_samples)
+    unexplained = settings.unexplained_samples / (freedom + settings.unexplained_samples)
     return math.sqrt(((1 - unexplained) * (errors @ errors) + unexplained * (targets @ targets)) / freedom)
 
 
+def needs_shortlist(prior: Prior, episodes: int, settings: AutoSettings) -> bool:
+    """Whether the ensemble is too large, and its members have had some episodes to show their worth."""
+    return len(prior.agreement) > settings.kept_sources and episodes > settings.shortlist_episodes
+
+
 def shortlisted(prior: Prior, settings: AutoSettings) -> tuple[Prior, np.ndarray]:
-    """The unfitted prior of the three quarters of a large ensemble that agreed best, and their old places."""
+    """The unfitted prior of the members of a large ensemble that agreed best, and their old places."""
     whole, kept = prior.ensemble, int(settings.kept_sources)
-    places = np.argsort(-prior.agreement, kind="stable")[: max(kept, len(whole.members) * 3 // 4)]
-    smaller = new_ensemble(whole.options, whole.members[places], whole.scales[places], len(whole.actions))
+    places = np.argsort(-prior.agreement, kind="stable")[
+        : max(kept, int(len(whole.members) * settings.shortlist_share))
+    ]
+    smaller = new_ensemble(
+        whole.options, whole.members[places], whole.scales[places], len(whole.actions), whole.settings
+    )
     return new_prior(smaller, prior.use, kept), places

@@ -35,5 +35,5 @@ class Schedule:
         """A refit sweeps so many states, which must not cost more than the steps between two."""
         settings, (spent, whole) = self._settings, budget_used(self._simulation)
         wanted = self.steps * min(settings.period_growth, whole / max(1, spent) / settings.least_refits)
-        self.period = int(max(1, settings.first_period, wanted, states**2 / (states + settings.sampled_states + 1)))
+        self.period = int(max(settings.first_period, wanted, states**2 / (states + settings.sampled_states)))
         return self.period

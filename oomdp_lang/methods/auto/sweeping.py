@@ -18,7 +18,7 @@ from oomdp_lang.values.weights import CLOSED, NO_SPOT
 
 _STATE = record_type("value announced", "", "greedy choice credited is_queued")
 """The announced value is the one that predecessors were last queued for. A backup clears the cached choice."""
-_RULE = record_type("discount tolerance alpha optimism unvisited floor unseen margin caution shrink", "head tail work")
+_RULE = record_type("discount tolerance alpha optimism unvisited floor margin shrinkage", "head tail work")
 """`unvisited` is the optimism where nothing was tried. A greedy action yields only to one better by the margin."""
 
 
@@ -31,11 +31,11 @@ class ValueFunction(NamedTuple):
     queue: np.ndarray
 
 
-def new_value_function(discount: float, tolerance: float, alpha: float = 1.0) -> ValueFunction:
+def new_value_function(actions: int, discount: float, tolerance: float, alpha: float = 1.0) -> ValueFunction:
     """One with no room yet."""
     rule = np.zeros(1, _RULE)
     rule["discount"], rule["tolerance"], rule["alpha"] = discount, tolerance, alpha
-    return ValueFunction(rule, np.zeros((0, 0)), np.zeros(0, _STATE), np.zeros(1, np.int32))
+    return ValueFunction(rule, np.zeros((0, actions)), np.zeros(0, _STATE), np.zeros(1, np.int32))
 
 
 def moved_to(values: ValueFunction, q: np.ndarray) -> ValueFunction:
@@ -55,59 +55,57 @@ def back_up(model: EmpiricalModel, values: ValueFunction, row: int) -> None:
     place = np.uint64(row)
     rule, state, own, q = values.rule[0], model.states[place], values.states[place], values.q[place]
     prior = state.prior + (rule.optimism if state.visits else rule.unvisited)
-    best, greedy, work, stays = CLOSED, NO_ACTION, len(q), 0
-    for action in range(len(q)):
+    best, greedy, stays = CLOSED, NO_ACTION, 0
+    for action in range(model.pairs.shape[1]):
         pair = model.pairs[place, action]
-        if pair.tries == ILLEGAL:
-            q[action] = CLOSED
-            continue
-        value = optimistic = max(prior + pair.advantage, rule.floor)
-        if pair.tries:
-            number, total, mean, squares = pair.outcome, 0.0, 0.0, pair.reward_squares
-            count = 0
-            while number != END:
-                outcome = model.outcomes[np.uint64(number)]
-                future = 0.0 if outcome.next_row == NO_SPOT else values.states[np.uint64(outcome.next_row)].value
-                target = outcome.reward + rule.discount * future
-                total += outcome.count * (outcome.reward if outcome.next_row == row else target)
-                if count:
-                    error = target - mean
-                    mean += error * outcome.count / (count + outcome.count)
-                    squares += outcome.count * error * (target - mean)
-                else:
-                    mean = target
-                number, count, work = outcome.sibling, count + outcome.count, work + 1
-            pair.variance, stays = squares, stays + pair.stays
-            if rule.caution:
-                total -= rule.caution * np.sqrt(squares + model.actions[action].variance)
-            # The value of repeating the action until the state changes, which no sweeps need to find.
-            value = total / (pair.tries - rule.discount * pair.stays)
-            surprises = model.actions[action].surprise_rate
-            if rule.shrink and value > 0:
-                value *= pair.tries / (pair.tries + rule.shrink * surprises)
-            if rule.unseen and optimistic > value:
-                value += (optimistic - value) * rule.unseen * surprises / (pair.tries + rule.unseen * surprises)
+        if pair.tries > 0:
+            value, stays = _repeated_value(model, values, row, action), stays + pair.stays
+            if rule.shrinkage and value > 0:
+                value *= pair.tries / (pair.tries + rule.shrinkage * model.actions[action].surprise_rate)
             if rule.alpha != 1:
                 value = rule.alpha * value + (1 - rule.alpha) * q[action]
+        else:
+            value = CLOSED if pair.tries == ILLEGAL else max(prior + pair.advantage, rule.floor)
         q[action] = value
         if value > best:
             best, greedy = value, action
     if rule.margin and best - q[own.greedy] <= rule.margin * abs(best):
         best, greedy = q[own.greedy], own.greedy
-    if stays:
-        for action in range(len(q)):
-            pair = model.pairs[place, action]
-            if pair.stays:
-                q[action] += (best - q[action]) * (rule.discount * pair.stays / pair.tries)
+    for action in range(model.pairs.shape[1] if stays else 0):
+        pair = model.pairs[place, action]
+        if pair.stays:  # Where it stays, the best action follows and not a repeat.
+            q[action] += (best - q[action]) * (rule.discount * pair.stays / pair.tries)
     own.value, own.greedy, own.choice = best, greedy, NO_ACTION
+    rule.work -= len(q)
     if abs(best - own.announced) > rule.tolerance * (1 - rule.discount) * abs(best):
         own.announced, number = best, state.arrival
         while number != END:
             outcome = model.outcomes[np.uint64(number)]
             if outcome.row != row:
                 _enqueue(values, outcome.row)
-            number, work = outcome.other_arrival, work + 1
+            number = outcome.other_arrival
+            rule.work -= 1
+
+
+@helper
+def _repeated_value(model: EmpiricalModel, values: ValueFunction, row: int, action: int) -> float:
+    """The value of repeating a tried action until the state changes. It also sets the pair's sum of squares."""
+    rule, pair = values.rule[0], model.pairs[np.uint64(row), np.uint64(action)]
+    number, total, first, errors, squares, work = pair.outcome, 0.0, 0.0, 0.0, 0.0, 0
+    while number != END:
+        outcome = model.outcomes[np.uint64(number)]
+        future = 0.0 if outcome.next_row == NO_SPOT else values.states[np.uint64(outcome.next_row)].value
+        target = outcome.reward + rule.discount * future
+        first = first if work else target
+        total += outcome.count * (outcome.reward if outcome.next_row == row else target)
+        errors += outcome.count * (target - first)
+        squares += outcome.count * (target - first) ** 2
+        number, work = outcome.sibling, work + 1
+    if work > 1:
+        squares = max(0.0, squares - errors**2 / pair.tries)
+    pair.squares = pair.reward_squares + squares
     rule.work -= work
+    return total / (pair.tries - rule.discount * pair.stays)
 
 
 @helper
