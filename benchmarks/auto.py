@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import oomdp_lang as oomdp
-from oomdp_lang.methods.arguments import share_of
+from oomdp_lang.experiment.methods import share_of
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "transfer"))
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from random_tasks import KINDS, loss_of, random_task
 
 ROWS = {

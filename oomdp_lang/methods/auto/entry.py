@@ -8,15 +8,17 @@ from oomdp_lang.methods.setup import Learner, Setup
 from oomdp_lang.transfer.adviser import Manner
 from oomdp_lang.transfer.tops import map_sources
 
-_MOST_MAPPINGS = 16
-
 
 def build(setup: Setup) -> Learner:
     """It takes a few mappings of each source, and repairs the states that they give."""
     task, given = setup.task, setup.given
     settings = setup.settings if isinstance(setup.settings, AutoSettings) else AutoSettings()
     sources = map_sources(
-        setup.sources, task, setup.mappings, lambda choices, _: choices.spread(_MOST_MAPPINGS), loosely=True
+        setup.sources,
+        task,
+        setup.mappings,
+        lambda choices, _: choices.spread(int(settings.most_mappings)),
+        loosely=True,
     )
     if {source.policy.kind for source in sources} == {"features"}:
         # Features answer for any state, but where they were hardly updated the answer is noise.

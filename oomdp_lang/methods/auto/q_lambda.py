@@ -1,6 +1,6 @@
 """The steps of `auto` on features: Peng and Williams's Q(λ) (1996), replayed backwards (Lin 1992).
 
-    G_t = r_t + γ (V(s_t+1) + λ_t (G_t+1 − V(s_t+1))),    Q(s_t, a_t) ← Q(s_t, a_t) + α (G_t − Q(s_t, a_t))
+    G_t = r_t + γ (V(s_t+1) + λ (G_t+1 − V(s_t+1))),    Q(s_t, a_t) ← Q(s_t, a_t) + α (G_t − Q(s_t, a_t))
 
 A weight that was never updated holds the prior. Each action is owed tries by the root of its state's visits.
 """
@@ -126,12 +126,9 @@ def _learn_backwards(steps: LinearSteps, learner: LinearLearner, step: Step) -> 
         shift(store, visit.spot, visit.action, alpha * error, step.episode)
         if not ends_stretch:
             return
-        best, best_action, _ = best_choice(store, visit.spot, actions)
-        decay = settings.trace_decay
-        if best_action != visit.action and target < best:
-            # A detour from a well-tried action says little about the steps before it.
-            decay *= settings.detour_tries / (settings.detour_tries + visits_of(store, visit.spot, best_action))
-        future = best + decay * (target - best)
+        # A detour does not cut the return short. With such cuts, a huge penalty kept the lander from its goal.
+        best = best_choice(store, visit.spot, actions)[0]
+        future = best + settings.trace_decay * (target - best)
         if random_unit(steps.generator) * tries < settings.fresh_tries:
             _take_sample(learner, visit.spot)
 

@@ -10,7 +10,15 @@ from oomdp_lang.errors import OomdpError
 
 _SIGNED = ("first_optimism", "most_optimism", "linear_optimism")
 _SHARES = ("gap_quantile", "low_quantile", "shortlist_share", "planning_discount", "novelty_memory", "trace_decay")
-_COUNTS = ("first_period", "least_refits", "sampled_states", "kept_sources", "few_actions", "visits_per_try")
+_COUNTS = (
+    "first_period",
+    "least_refits",
+    "sampled_states",
+    "most_mappings",
+    "kept_sources",
+    "few_actions",
+    "visits_per_try",
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class AutoSettings:
     full_loss: float = 3
     unrated_loss: float = 0.5
     least_frequency: float = 10
+    most_mappings: float = 16
     kept_sources: float = 16
     shortlist_share: float = 0.75
     shortlist_episodes: float = 8
@@ -80,7 +89,6 @@ class AutoSettings:
     last_alpha: float = 0.15
     alpha_tries: float = 8
     trace_decay: float = 0.86
-    detour_tries: float = 0.6
     epsilon: float = 0.008
     quota: float = 0.8
     aversion: float = 4
