@@ -60,7 +60,7 @@ class AutoSettings:
     refit_sweeps: float = 3
     refit_work: float = 1e5
     final_effort: float = 30
-    switch_margin: float = 1e-3
+    switch_margin: float = 1e-6
 
     # Optimistic values, on a table.
     first_optimism: float = -1.2
