@@ -10,6 +10,7 @@ from oomdp_lang.check.symbols import SymbolTable
 from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import unknown
 from oomdp_lang.model import types
+from oomdp_lang.model.policies import AS_METHOD
 from oomdp_lang.model.vocabulary import Vocabulary
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
@@ -99,7 +100,8 @@ class _Reader:
         self.scope, self._symbols = scope, scope.symbols
         self._tasks = tasks
         self._known: Vocabulary = entry_point("vocabulary")()
-        self._sources = [*tasks, *scope.symbols.declarations.options]
+        self._policies = scope.symbols.declarations.policies
+        self._sources = [*tasks, *scope.symbols.declarations.options, *self._policies]
         self._settable = [*scope.symbols.names_of(tree.Const), *SETTINGS]
 
     def block(self, name: str, entries: tuple[tree.Entry, ...] | None, keys: tuple[str, ...]) -> Request:
@@ -159,14 +161,21 @@ class _Reader:
 
     def _source(self, item: tree.Item) -> Request:
         if item.value:
-            self.scope.fail(item.span, "expected the name of a task or an option")
-        return self.block(self._word(item.subject, "task or option", self._sources), item.entries, _OF_A_SOURCE)
+            self.scope.fail(item.span, "expected the name of a task, an option or a policy")
+        self._refuse_settings_of_rules(item.subject, item)
+        return self.block(self._word(item.subject, "task, option or policy", self._sources), item.entries, _OF_A_SOURCE)
 
     def _method(self, item: tree.Item) -> Request:
-        method = self._word(item.value or item.subject, "method", self._known.methods)
+        method = self._word(item.value or item.subject, "method", [*self._known.methods, *self._policies])
+        self._refuse_settings_of_rules(item.value or item.subject, item)
+        method = AS_METHOD * (method in self._policies) + method
         if not isinstance(item.subject, tree.Name):
             self.scope.fail(item.subject.span, "expected a name for the method")
         return replace(self.block(item.subject.text, item.entries, _OF_A_METHOD), method=method)
+
+    def _refuse_settings_of_rules(self, name: tree.Expr, item: tree.Item) -> None:
+        if name.span.text in self._policies and item.entries:
+            self.scope.fail(item.entries[0].span, f"the policy `{name.span.text}` is fixed, so it takes no settings")
 
     def _parameter(self, item: tree.Item) -> tuple[str, float]:
         name = self._word(item.subject, "parameter", self._known.parameters)

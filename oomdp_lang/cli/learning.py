@@ -38,7 +38,7 @@ def run(
     ] = None,
     library: Annotated[Path | None, typer.Option(metavar="DIR", help="Pick the sources from this folder.")] = None,
     methods: Annotated[
-        list[str] | None, _many("--method", "M", f"One of {', '.join(NAMES)}, or MODULE:FUNCTION.")
+        list[str] | None, _many("--method", "M", f"One of {', '.join(NAMES)}, a policy of FILE, or MODULE:FUNCTION.")
     ] = None,
     learner: Annotated[str | None, typer.Option(metavar="L", help=f"One of {', '.join(LEARNERS)}.")] = None,
     episodes: Annotated[int | None, _count("Episodes of the target. [default: 1000]", limits.EPISODES)] = None,

@@ -15,6 +15,7 @@ from oomdp_lang.experiment.methods import USER
 from oomdp_lang.experiment.naming import named_methods
 from oomdp_lang.experiment.user_code import Function
 from oomdp_lang.methods.registry import checked_parameters, vocabulary
+from oomdp_lang.model.policies import AS_METHOD
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.values import to_text
 
@@ -40,8 +41,9 @@ def request_of(domain: Domain, name: str, **given: Any) -> tuple[Request, dict[s
     sources = [source_request(str(path_of("sources", text)), domain) for text in _listed("sources", given)]
     counts: dict[str, Any] = {key: count_of(key, given[key], 1, most) for key, most in COUNTS.items() if key in given}
     labels = [method.name for experiment in domain.experiments.values() for method in experiment.methods or ()]
-    methods, parameters = named_methods(given.get("methods"), labels), _named("parameters", given)
+    methods, parameters = named_methods(given.get("methods"), [*labels, *domain.policies]), _named("parameters", given)
     functions = {label: function for label, function in methods.items() if function is not None}
+    kinds = {name: AS_METHOD + name for name in domain.policies} | dict.fromkeys(functions, USER)
     request = Request(
         text_of("name", name or ""),
         text_of("task", given["task"]) if "task" in given else None,
@@ -50,7 +52,7 @@ def request_of(domain: Domain, name: str, **given: Any) -> tuple[Request, dict[s
         seed=count_of("seed", given["seed"], 0, None) if "seed" in given else None,
         threshold=None if threshold is None else float(threshold),
         sources=tuple(sources) if "sources" in given else None,
-        methods=tuple(Request(label, method=USER if label in functions else None) for label in methods) or None,
+        methods=tuple(Request(label, method=kinds.get(label)) for label in methods) or None,
         parameters=_plain(parameters) if functions else checked_parameters(parameters),
         overrides={key: to_text(value) for key, value in _named("overrides", given).items()},
         sweeps={key: _swept(key, values) for key, values in _named("sweeps", given).items()},

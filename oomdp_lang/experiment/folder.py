@@ -13,7 +13,7 @@ from typing import Any
 from oomdp_lang import archive, limits
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.jobs import Job, Plan
-from oomdp_lang.experiment.methods import BASIS, SOLVE
+from oomdp_lang.experiment.methods import BASIS, SOLVE, policy_of
 from oomdp_lang.experiment.trial import Trial
 from oomdp_lang.experiment.trial_files import trial_bytes, trial_of_bytes
 from oomdp_lang.files import refuse_unwritable, replacing, write_text
@@ -79,7 +79,8 @@ def _check_plan(plan: Plan) -> None:
         ]
         texts += [text for pairs in job.mappings for text in pairs.values()]
         has_numbers = isinstance(job.episodes, int) and isinstance(job.steps, int) and isinstance(job.parameters, dict)
-        has_budget = job.saved or job.method in (BASIS, SOLVE) or min(job.episodes, job.steps) == 0 < job.budget
+        needs_none = job.saved or job.method in (BASIS, SOLVE) or policy_of(str(job.method))
+        has_budget = needs_none or min(job.episodes, job.steps) == 0 < job.budget
         is_found = job.saved is None or job.saved in plan.saved
         has_texts = all(isinstance(text, str) for text in texts)
         return bool(has_numbers and has_budget and is_found and has_texts and all(map(is_sound, job.sources)))

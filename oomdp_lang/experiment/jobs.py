@@ -6,7 +6,7 @@ from typing import Any
 
 from oomdp_lang.errors import counted
 from oomdp_lang.experiment.fingerprints import fingerprint
-from oomdp_lang.experiment.methods import BASIS, SOLVE, USER, is_on_basis
+from oomdp_lang.experiment.methods import BASIS, SOLVE, USER, is_on_basis, policy_of
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.fit import Verdict
@@ -61,6 +61,8 @@ class Job:
     @property
     def origin(self) -> str:
         """In words, how a source's policy is got."""
+        if policy_of(self.method):
+            return "the rules in the file"
         if self.saved or self.method == SOLVE:
             return "a saved policy" if self.saved else "solved exactly"
         earlier = f" from {', '.join(source.name for source in self.sources)}" * bool(self.sources)

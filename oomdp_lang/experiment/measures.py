@@ -10,7 +10,7 @@ import numpy as np
 
 from oomdp_lang.errors import counted
 from oomdp_lang.experiment.jobs import Arm
-from oomdp_lang.experiment.methods import USER
+from oomdp_lang.experiment.methods import USER, policy_of
 from oomdp_lang.experiment.statistics import Estimate, estimate, moving_mean
 from oomdp_lang.experiment.trial import SERIES, Outcome
 from oomdp_lang.learning.run import SourceUse
@@ -197,6 +197,8 @@ class MethodResults:
 
     def describe_parameters(self) -> str:
         """The learner and its parameters, on one line."""
+        if name := policy_of(self.arm.job.method):
+            return f"follows the policy `{name}`, and learns nothing"
         if self.arm.job.method == USER:
             return " ".join(["your own method", *(f"{name}={value}" for name, (value, _) in self.parameters.items())])
         parts = (f"{name}={low:g}" + f"..{high:g}" * (high > low) for name, (low, high) in self.parameters.items())

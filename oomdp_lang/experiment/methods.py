@@ -9,6 +9,7 @@ from oomdp_lang.experiment.user_code import installed_names
 from oomdp_lang.methods.parameters import OF_A_BASIS
 from oomdp_lang.methods.registry import AUTO, METHODS, NAMES, OPT, RPI, RTPI, SCRATCH, Method
 from oomdp_lang.methods.registry import SOLVE as SOLVE
+from oomdp_lang.model.policies import AS_METHOD
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.transfer.library import BASIS_SUFFIX
 
@@ -19,7 +20,7 @@ USER = "user"
 _ALONE = {method.alone: method for method in METHODS.values() if method.alone}
 
 
-def chosen_methods(base: Request, asked: Request, sources: Sequence[Request]) -> list[Request]:
+def chosen_methods(base: Request, asked: Request, sources: Sequence[Request], policies: Sequence[str]) -> list[Request]:
     """Unless the command line names the methods, `auto` comes with its baseline: a better learner is not transfer."""
     has_sources, are_bases = bool(sources), all(source.name.endswith(BASIS_SUFFIX) for source in sources)
     usual = (RPI, RTPI) if has_sources and are_bases else (SCRATCH, *[OPT] * has_sources, AUTO)
@@ -30,17 +31,25 @@ def chosen_methods(base: Request, asked: Request, sources: Sequence[Request]) ->
     else:
         methods = []
         for method in base.methods or (Request(entry.name, method=entry.name) for entry in usual):
-            alone = has_sources and _entry(method.name).alone
+            alone = has_sources and not policy_of(str(method.method)) and _entry(method.name).alone
             methods += [replace(method, name=alone), method] if alone else [method]
     by_name = {method.name: replace(method, method=method.method or method.name) for method in methods}
     for method in by_name.values():
-        if method.method not in METHODS and Request(method.name, method=USER) not in (asked.methods or ()):
-            raise OomdpError(unknown("method", method.name, [*NAMES, *installed_names()]))
+        is_known = method.method in METHODS or policy_of(str(method.method)) in policies
+        if not is_known and Request(method.name, method=USER) not in (asked.methods or ()):
+            raise OomdpError(unknown("method", method.name, [*NAMES, *policies, *installed_names()]))
     return list(by_name.values())
+
+
+def policy_of(method: str) -> str | None:
+    """The `policy` block that a method or a source follows, if it is one."""
+    return method.removeprefix(AS_METHOD) if method.startswith(AS_METHOD) else None
 
 
 def _entry(method: str) -> Method:
     """A source that is saved, solved or a basis has no entry of its own, and nor has an unknown name."""
+    if policy_of(method):
+        return Method(method, "", sources="none")
     return METHODS.get(method) or Method(method, "", OF_A_BASIS if method == BASIS else ())
 
 

@@ -16,6 +16,7 @@ from oomdp_lang.experiment.jobs import Arm, Job, Plan, read_saved
 from oomdp_lang.experiment.methods import BASIS, SOLVE, USER
 from oomdp_lang.experiment.naming import parameter_of
 from oomdp_lang.methods.registry import PARAMETERS, checked_parameters
+from oomdp_lang.model.policies import AS_METHOD
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.reserved import SETTINGS
@@ -34,9 +35,11 @@ def make_plan(domain: Domain, asked: Request, library: Path | None = None) -> Pl
     planner = _Planner(domain, request, asked)
     sources = planner.library_sources(library) if library else request.sources
     if sources is None:
-        needs_none = asked.methods and not any(m.method == USER or methods.needs_sources(m.name) for m in asked.methods)
+        needs_none = asked.methods and not any(
+            m.method == USER or methods.needs_sources(m.method or m.name) for m in asked.methods
+        )
         sources = () if needs_none and not base.name else planner.smaller_tasks()
-    chosen = methods.chosen_methods(base, asked, sources)
+    chosen = methods.chosen_methods(base, asked, sources, domain.policies)
     if prod(map(len, request.sweeps.values())) * len(chosen) > limits.ARMS:
         raise OomdpError(f"the sweeps and methods come to more than the limit of {limits.ARMS:,} combinations")
     points = [dict(zip(request.sweeps, values, strict=True)) for values in product(*request.sweeps.values())]
@@ -118,6 +121,8 @@ class _Planner:
         settings = Request(parameters=swept).over(asked.over(method.over(shared)))
         job = self._with_settings(replace(job, mappings=method.mappings), settings, method)
         job = replace(job, episodes=request.episodes or 0, steps=request.steps or 0)
+        if name := methods.policy_of(kind):
+            self._task(job).model.policy(name)  # It must fit the target.
         if job.steps and job.is_on_basis:
             raise OomdpError(f"`{kind}` learns from random walks, so it takes no budget in `steps`; set `walks`")
         if methods.takes_sources(method.name, kind):
@@ -158,9 +163,12 @@ class _Planner:
         for name, model in models:
             if reason := misfit(model, target, loosely=methods.takes_larger_sources(job.method)):
                 raise OomdpError(f"`{name}` cannot be a source for `{job.task}`: {reason}")
-        verdicts = drop_redundant(models, target)
+        # Rules act on the target itself, but that does not make them better than a learned source.
+        learned = [source for source in usable if not methods.policy_of(source.method)]
+        verdicts = drop_redundant([(source.name, self._task(source).model) for source in learned], target)
         self.verdicts += [verdict for verdict in verdicts if not verdict.is_kept]
-        return replace(job, sources=tuple(source for source, v in zip(usable, verdicts, strict=True) if v.is_kept))
+        dropped = [source for source, verdict in zip(learned, verdicts, strict=True) if not verdict.is_kept]
+        return replace(job, sources=tuple(source for source in usable if source not in dropped))
 
     def _with_bases(self, job: Job, sources: list[Job]) -> Job:
         from oomdp_lang.spectral.alignment import state_misfit
@@ -181,6 +189,9 @@ class _Planner:
 
     def _source_job(self, source: Request, overrides: Mapping[str, str], user: Job) -> Job:
         """A policy owes nothing to the method that uses it, nor to a swept parameter, so all get the same one."""
+        if source.name in self._domain.policies:
+            self._task(user).model.policy(source.name)  # It must fit the task that it advises.
+            return Job(source.name, user.task, user.overrides, user.subgoal, AS_METHOD + source.name)
         if source.name not in (*self._domain.tasks, *self._target.model.options):
             return self._saved_job(source.name)
         job, request, asked = self._source_task(source, overrides), self._request, self._asked
@@ -201,7 +212,7 @@ class _Planner:
 
     def _saved_job(self, name: str) -> Job:
         if not Path(name).exists():
-            known = [*self._domain.tasks, *self._target.model.options]
+            known = [*self._domain.tasks, *self._target.model.options, *self._domain.policies]
             raise OomdpError(unknown("task, option or policy file", name, known))
         data = archive.read_bytes(Path(name))
         suffix, method = (BASIS_SUFFIX, BASIS) if name.endswith(BASIS_SUFFIX) else (SUFFIX, "")

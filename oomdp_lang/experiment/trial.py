@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.jobs import Job, Plan, read_saved
-from oomdp_lang.experiment.methods import SOLVE, USER, share_of
+from oomdp_lang.experiment.methods import SOLVE, USER, policy_of, share_of
 from oomdp_lang.experiment.scoring import evaluate
 from oomdp_lang.learning.driver import EPISODE
+from oomdp_lang.learning.rollouts import play
 from oomdp_lang.learning.run import Run, SourceUse
 from oomdp_lang.methods.registry import PARAMETERS
 from oomdp_lang.planning.solution import solve
@@ -26,6 +28,7 @@ from oomdp_lang.syntax.source import Source
 from oomdp_lang.transfer.learn import learn
 from oomdp_lang.transfer.mappings import mapping
 from oomdp_lang.values.policy import GreedyPolicy, Policy, TaskPolicy
+from oomdp_lang.values.rule_policy import RulePolicy
 from oomdp_lang.values.storage import policy_bytes
 
 SERIES = ("returns", "discounted_returns", "steps", "reached_goal")
@@ -118,13 +121,20 @@ def run_trial(
     return Trial(tuple(outcomes[arm.job.key] for arm in plan.arms), source_scores)
 
 
+def _series(log: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: log[column].copy() for name, column in zip(SERIES, EPISODE.names or (), strict=True)}
+
+
 class _Runner:
     def __init__(self, plan: Plan, number: int, keeps_policies: bool, progress: Callable[[float], None]) -> None:
         self._plan, self._number, self._keeps_policies, self._progress = plan, number, keeps_policies, progress
         self._sources: dict[str, Any] = {}
 
     def add_source(self, job: Job) -> Score:
-        if job.saved or job.method == SOLVE:
+        if name := policy_of(job.method):
+            policy: TaskPolicy = RulePolicy(name, task_of(self._plan, job))
+            self._progress(1)
+        elif job.saved or job.method == SOLVE:
             with _SOLVING:
                 policy = self._load(job) if job.saved else _solved(task_of(self._plan, job))
             self._progress(1)
@@ -134,9 +144,17 @@ class _Runner:
         return self._score(policy, job)
 
     def run(self, job: Job) -> Outcome:
+        if name := policy_of(job.method):
+            return self._fixed(RulePolicy(name, task_of(self._plan, job)), job)
         return (
             self._of_user(job) if job.method == USER else self._on_basis(job) if job.is_on_basis else self._online(job)
         )
+
+    def _fixed(self, policy: TaskPolicy, job: Job) -> Outcome:
+        episodes, seed = job.episodes or min(100 * job.steps, limits.EPISODES), seed_word(self._seed(job, False))
+        log = play(policy, episodes, None, seed % 2**64, self._progress_of(job), job.steps)
+        scores = (self._score(policy, job),) * len(self._plan.checkpoints_of(job))
+        return Outcome(_series(log), "", {}, (), len(log), policy_bytes(policy) * self._keeps_policies, scores)
 
     def _of_user(self, job: Job) -> Outcome:
         from oomdp_lang.experiment.user_method import run_user_method  # Only these methods need Gymnasium.
@@ -153,11 +171,10 @@ class _Runner:
             f"the method `{job.name}` in trial {self._number}",
         )
         log = np.array(run.log, EPISODE)
-        series = {name: log[column].copy() for name, column in zip(SERIES, EPISODE.names or (), strict=True)}
         is_stored = isinstance(run.policy, GreedyPolicy) and run.policy.values.kind != "adapted"
         policy = policy_bytes(cast(GreedyPolicy, run.policy)) if is_stored and self._keeps_policies else b""
         scores, played = tuple(run.scores), run.steps_played_for_it
-        return Outcome(series, "", run.parameters, (), len(log), policy, scores, steps_played_for_it=played)
+        return Outcome(_series(log), "", run.parameters, (), len(log), policy, scores, steps_played_for_it=played)
 
     def _online(self, job: Job) -> Outcome:
         checkpoints, scores = self._plan.checkpoints_of(job), list[Score]()

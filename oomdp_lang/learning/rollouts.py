@@ -82,11 +82,12 @@ def play(
     horizon: int | None,
     seed: int | None,
     progress: Callable[[int], None] = lambda _: None,
+    steps: int = 0,
 ) -> np.ndarray:
-    """The log of so many episodes of the policy's task."""
+    """The log of so many episodes of the policy's task, or of as many as a budget of `steps` allows."""
     task, rater, chooser = policy.task, policy.rater(), policy.chooser()
     horizon = horizon or policy.horizon or task.horizon
-    simulation = new_simulation(task, episodes, seed_word(seed_sequence(seed, 0)))._replace(horizon=horizon)
+    simulation = new_simulation(task, episodes, seed_word(seed_sequence(seed, 0)), steps)._replace(horizon=horizon)
     actor = _Actor(
         rater.function,
         rater.context,

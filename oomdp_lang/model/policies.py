@@ -6,6 +6,9 @@ from oomdp_lang.model import ir
 from oomdp_lang.syntax.source import Span
 from oomdp_lang.syntax.tree import Record
 
+AS_METHOD = "policy "
+"""With a policy's name after it: the method that follows that policy and learns nothing."""
+
 
 class Rule(Record):
     """An action for each binding that meets the condition. Of the legal ones, those of the greatest score stay."""

@@ -88,7 +88,7 @@ def test_a_chain_learns_each_task_from_the_one_before():
         ("method otp", "did you mean `opt`"),
         ("episods 3", "did you mean `episodes`"),
         ("episodes 0", "must be int[1.."),
-        ("from tow", "no task or option `tow`"),
+        ("from tow", "no task, option or policy `tow`"),
         ("param tau = 2", "from 0 to 1"),
         ("param tau", "expected `tau = value`"),
         ("sweep tau", "expected a name and its values"),
