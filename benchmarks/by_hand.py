@@ -12,7 +12,7 @@ def tables_of(task):
     graph = oomdp.explore(task)
     model = graph.to_scipy()
     following = np.column_stack([step.argmax(axis=1) for step in model.P])
-    return following, model.R, graph.matrix.is_terminal(), np.flatnonzero(model.start)
+    return following, model.R, graph.mdp.is_terminal(), np.flatnonzero(model.start)
 
 
 @numba.njit(inline="always")

@@ -175,12 +175,13 @@ def features():
     for side, episodes in ((8, 20_000), (15.2, 200_000)):
         task = oomdp.compile(text).task(side=side)
         values = oomdp.learn(task, method="scratch", learner="q", episodes=episodes, seed=0).policy.values
-        rater, states = values.rater(task), np.array([task.reset(seed).array for seed in range(20_000)])
-        ratings = np.zeros((len(states), 2))
-        assert rater(address(states), 0, address(ratings)) == 0
+        q_function, states = values.q_function(task), np.array([task.reset(seed).array for seed in range(20_000)])
+        q_rows = np.zeros((len(states), 2))
+        assert q_function(address(states), 0, address(q_rows)) == 0
         sizes.append(len(values.q))
         costs.append(
-            1e6 / best_rate(lambda r=rater, s=states, o=ratings: call_on_rows(r.function, r.context, s, o), len(states))
+            1e6
+            / best_rate(lambda r=q_function, s=states, o=q_rows: call_on_rows(r.function, r.context, s, o), len(states))
         )
     shown = [f"{cost:.2f} µs at {size:,}" for cost, size in zip(costs, sizes, strict=True)]
     row("memory look-up, ten times the exemplars", shown[1], shown[0], costs[0] / costs[1], 1 / 3)

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from oomdp_lang.experiment.scoring import evaluate as evaluate
     from oomdp_lang.experiment.user_method import MethodTrial as MethodTrial
     from oomdp_lang.learning.run import Run as Run
+    from oomdp_lang.library import Library as Library
     from oomdp_lang.methods.auto.settings import AutoSettings as AutoSettings
+    from oomdp_lang.methods.learn import learn as learn
     from oomdp_lang.model.signature import Signature as Signature
     from oomdp_lang.planning.graph import StateGraph as StateGraph
     from oomdp_lang.planning.graph import explore as explore
@@ -36,25 +38,23 @@ if TYPE_CHECKING:
     from oomdp_lang.spectral.taxonomy import compare as compare
     from oomdp_lang.spectral.translating import translate as translate
     from oomdp_lang.syntax.diagnostics import CheckError as CheckError
-    from oomdp_lang.transfer.adapting import adapted as adapted
-    from oomdp_lang.transfer.learn import learn as learn
-    from oomdp_lang.transfer.library import Library as Library
-    from oomdp_lang.transfer.mappings import Mapping as Mapping
-    from oomdp_lang.transfer.mappings import mapping as mapping
-    from oomdp_lang.transfer.mappings import mappings as mappings
+    from oomdp_lang.task_mapping.adapting import adapted as adapted
+    from oomdp_lang.task_mapping.mappings import Mapping as Mapping
+    from oomdp_lang.task_mapping.mappings import mapping as mapping
+    from oomdp_lang.task_mapping.mappings import mappings as mappings
     from oomdp_lang.values.policy import Policy as Policy
     from oomdp_lang.values.storage import load_policy as load_policy
 
 _HOMES = {
     "api": ("load", "compile"),
-    "transfer.learn": ("learn",),
-    "transfer.mappings": ("mappings", "mapping", "Mapping"),
+    "methods.learn": ("learn",),
+    "task_mapping.mappings": ("mappings", "mapping", "Mapping"),
     "planning.solution": ("solve", "Solution", "Evaluation"),
     "experiment.scoring": ("evaluate", "Sample"),
     "planning.graph": ("explore", "StateGraph"),
     "values.storage": ("load_policy",),
-    "transfer.adapting": ("adapted",),
-    "transfer.library": ("Library",),
+    "task_mapping.adapting": ("adapted",),
+    "library": ("Library",),
     "spectral.basis": ("basis", "load_basis", "Basis"),
     "spectral.control": ("lspi", "BasisRun"),
     "spectral.taxonomy": ("compare", "Comparison"),

@@ -1,16 +1,19 @@
 """Folders import only those before them. Imports inside functions and for type checking count too."""
 
 import ast
+from graphlib import TopologicalSorter
 
 import pytest
 from helpers import ROOT
+
+import oomdp_lang as oomdp
 
 PACKAGE = ROOT / "oomdp_lang"
 ORDER = [
     *("version", "limits", "errors", "arguments", "entry_points", "progress", "files", "cache", "archive"),
     *("syntax", "model", "check", "native", "codegen", "runtime", "api"),
 ]
-"""A folder that is not listed counts as coming after all of these. Append each once its imports are in order."""
+"""The front half. All other folders come after these, in any order that has no circle."""
 
 
 def imports_of(path):
@@ -44,3 +47,17 @@ def test_only_the_checker_knows_its_files():
 
 def test_imports_inside_functions_are_seen():
     assert "runtime.canonical.Search" in set(imports_of(PACKAGE / "runtime" / "keys.py"))
+
+
+def test_no_imports_go_in_a_circle_across_folders():
+    needs = {}
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        needs.setdefault(layer, set()).update({name.partition(".")[0] for name in imports_of(path)} - {layer})
+    assert "task_mapping" in needs["methods"]
+    TopologicalSorter(needs).prepare()  # It raises an error that lists a circle.
+
+
+def test_no_folder_has_a_public_name():
+    """Importing it would replace the function of that name."""
+    assert {path.stem for path in PACKAGE.iterdir()} & set(oomdp.__all__) == set()

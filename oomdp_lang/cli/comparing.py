@@ -141,8 +141,7 @@ def translate(
         refuse_existing(save)
     from oomdp_lang.spectral import translating
     from oomdp_lang.spectral.basis import load_basis
-    from oomdp_lang.transfer.library import BASIS_SUFFIX
-    from oomdp_lang.values.storage import load_policy
+    from oomdp_lang.values.storage import BASIS_SUFFIX, load_policy
 
     with status() as progress:
         is_basis = saved.suffix == BASIS_SUFFIX

@@ -75,7 +75,7 @@ def evaluate(
     from oomdp_lang.experiment.scoring import evaluate as score_of
     from oomdp_lang.planning import solution
     from oomdp_lang.runtime.domain import Domain
-    from oomdp_lang.transfer.adapting import adapted
+    from oomdp_lang.task_mapping.adapting import adapted
     from oomdp_lang.values.storage import find_policy
 
     replaced = pairs(overrides, "--set")

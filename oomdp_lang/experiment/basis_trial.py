@@ -13,7 +13,7 @@ from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.basis import WALK_LENGTH, Basis, basis
 from oomdp_lang.spectral.control import WALKS, BasisRun
 from oomdp_lang.spectral.maps import flattened
-from oomdp_lang.transfer.goals import has_goal
+from oomdp_lang.task_mapping.goals import has_goal
 from oomdp_lang.values.storage import policy_bytes
 
 _SHOWN_FUNCTIONS = 6

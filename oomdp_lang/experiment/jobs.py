@@ -9,7 +9,7 @@ from oomdp_lang.experiment.fingerprints import fingerprint
 from oomdp_lang.experiment.methods import BASIS, SOLVE, USER, is_on_basis, policy_of
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.fit import Verdict
+from oomdp_lang.task_mapping.dominance import Verdict
 from oomdp_lang.values.storage import policy_of_bytes
 
 

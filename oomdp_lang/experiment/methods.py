@@ -11,7 +11,7 @@ from oomdp_lang.methods.registry import AUTO, METHODS, NAMES, OPT, RPI, RTPI, SC
 from oomdp_lang.methods.registry import SOLVE as SOLVE
 from oomdp_lang.model.policies import AS_METHOD
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.library import BASIS_SUFFIX
+from oomdp_lang.values.storage import BASIS_SUFFIX
 
 BASIS = "basis"
 """The method of a source that gives its proto-value functions."""

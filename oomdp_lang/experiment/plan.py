@@ -15,15 +15,15 @@ from oomdp_lang.experiment import methods
 from oomdp_lang.experiment.jobs import Arm, Job, Plan, read_saved
 from oomdp_lang.experiment.methods import BASIS, SOLVE, USER
 from oomdp_lang.experiment.naming import parameter_of
+from oomdp_lang.library import Library
 from oomdp_lang.methods.registry import PARAMETERS, checked_parameters
 from oomdp_lang.model.policies import AS_METHOD
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.reserved import SETTINGS
-from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit
-from oomdp_lang.transfer.goals import have_same_goal
-from oomdp_lang.transfer.library import BASIS_SUFFIX, Library
-from oomdp_lang.values.storage import SUFFIX
+from oomdp_lang.task_mapping.dominance import Verdict, drop_redundant, incompatibility
+from oomdp_lang.task_mapping.goals import have_same_goal
+from oomdp_lang.values.storage import BASIS_SUFFIX, SUFFIX
 
 DEFAULTS = Request(episodes=1000, trials=10, seed=0)
 
@@ -105,7 +105,7 @@ class _Planner:
             task.name
             for task in others
             if target.signature.strictly_dominates(task.signature)
-            and not misfit(task.model, target)
+            and not incompatibility(task.model, target)
             and have_same_goal(task.model, target)
         ]
         return tuple(map(Request, [*smaller, *target.options]))
@@ -161,7 +161,7 @@ class _Planner:
             return self._with_bases(job, usable)
         target, models = self._task(job).model, [(source.name, self._task(source).model) for source in usable]
         for name, model in models:
-            if reason := misfit(model, target, loosely=methods.takes_larger_sources(job.method)):
+            if reason := incompatibility(model, target, loosely=methods.takes_larger_sources(job.method)):
                 raise OomdpError(f"`{name}` cannot be a source for `{job.task}`: {reason}")
         # Rules act on the target itself, but that does not make them better than a learned source.
         learned = [source for source in usable if not methods.policy_of(source.method)]
@@ -171,10 +171,10 @@ class _Planner:
         return replace(job, sources=tuple(source for source in usable if source not in dropped))
 
     def _with_bases(self, job: Job, sources: list[Job]) -> Job:
-        from oomdp_lang.spectral.alignment import state_misfit
+        from oomdp_lang.task_mapping.dominance import state_incompatibility
 
         for source in sources:
-            if reason := state_misfit(self._task(source).model, self._task(job).model):
+            if reason := state_incompatibility(self._task(source).model, self._task(job).model):
                 raise OomdpError(f"the basis of `{source.name}` does not fit `{job.task}`: {reason}")
         return replace(job, sources=tuple(sources))
 

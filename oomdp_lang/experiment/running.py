@@ -25,7 +25,7 @@ from oomdp_lang.planning.solution import solve
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.goals import has_goal
+from oomdp_lang.task_mapping.goals import has_goal
 
 MOST_JOBS = 1024
 _SOLVED_STATES = 1_500_000

@@ -16,7 +16,7 @@ from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.adapting import adapted, bound
+from oomdp_lang.task_mapping.adapting import adapted, bound
 from oomdp_lang.values.policy import Policy, TaskPolicy
 
 

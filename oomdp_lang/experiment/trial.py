@@ -18,6 +18,7 @@ from oomdp_lang.experiment.scoring import evaluate
 from oomdp_lang.learning.driver import EPISODE
 from oomdp_lang.learning.rollouts import play
 from oomdp_lang.learning.run import Run, SourceUse
+from oomdp_lang.methods.learn import learn
 from oomdp_lang.methods.registry import PARAMETERS
 from oomdp_lang.planning.solution import solve
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
@@ -25,8 +26,7 @@ from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.program import Program
 from oomdp_lang.syntax.source import Source
-from oomdp_lang.transfer.learn import learn
-from oomdp_lang.transfer.mappings import mapping
+from oomdp_lang.task_mapping.mappings import mapping
 from oomdp_lang.values.policy import GreedyPolicy, Policy, TaskPolicy
 from oomdp_lang.values.rule_policy import RulePolicy
 from oomdp_lang.values.storage import policy_bytes

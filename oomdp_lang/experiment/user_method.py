@@ -16,7 +16,7 @@ from oomdp_lang.experiment.user_code import Function, failure
 from oomdp_lang.gym.recording import Recorder, RecordingEnvironment
 from oomdp_lang.runtime.compiled import DEFAULT_SEEDS, seed_sequence
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.adapting import adapted, bound
+from oomdp_lang.task_mapping.adapting import adapted, bound
 from oomdp_lang.values.policy import Policy, TaskPolicy
 
 _GLOBAL_GENERATORS = RLock()

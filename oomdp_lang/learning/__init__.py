@@ -1,1 +1,1 @@
-"""Temporal-difference learning over primitive actions and options."""
+"""The episode loop, the temporal-difference rules, and rollouts."""

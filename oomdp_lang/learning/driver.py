@@ -1,7 +1,7 @@
-"""Runs episodes. The method decides what to do and to learn, and the store keeps the values."""
+"""The episode loop. The agent decides what to do and to learn, and the store keeps the values."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
-from oomdp_lang.values.weights import CLOSED, NO_SPOT, Store
+from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE, Growing, Observer
 
 _WHILE_OBSERVING = -2
 _DIVERGED = 1
@@ -22,32 +22,44 @@ NEVER = 2**62
 
 EPISODE = np.dtype([("return", "f8"), ("discounted", "f8"), ("steps", "i8"), ("reached_goal", "?")], align=True)
 _CURSOR = np.dtype(
-    [(name, "i8") for name in ("episode", "steps", "spot", "action", "side", "all_steps", "last_episode", "last_step")]
+    [
+        (name, "i8")
+        for name in ("episode", "steps", "handle", "action", "side", "all_steps", "last_episode", "last_step")
+    ]
     + [(name, "f8") for name in ("total", "discounted", "weight")]
 )
 
 
 class Step(NamedTuple):
-    spot: int
+    """A transition (s, a, r, s′), with its states as handles."""
+
+    handle: int
     action: int
     reward: float
-    next_spot: int
-    """NO_SPOT at a terminal state."""
+    next_handle: int
+    """NO_HANDLE at a terminal state."""
     is_last: bool
     episode: int
     number: int
     """The steps before this one in the episode."""
 
 
-class Method(Protocol):
-    def begin(self, store: Store, spot: int, episode: int) -> int:
+Seen = TypeVar("Seen", bound=Observer, contravariant=True)
+
+
+class Agent(Protocol[Seen]):
+    """A named tuple that acts and learns through a store."""
+
+    def begin(self, store: Seen, handle: int, episode: int, /) -> int:
         """The first action of an episode."""
 
-    def advance(self, store: Store, step: Step) -> int:
+    def advance(self, store: Seen, step: Step, /) -> int:
         """Learns from a step, and gives the next action."""
 
 
 class Simulation(NamedTuple):
+    """A task's compiled functions, a budget, and how far the episodes have come."""
+
     reset: int
     step: int
     context: np.ndarray
@@ -62,8 +74,9 @@ class Simulation(NamedTuple):
 
 
 def new_simulation(task: Task, episodes: int, seed: int, steps: int = 0) -> Simulation:
+    """The budget is the episodes, or else the steps if there are any."""
     context, cursor = task.simulator.new_context(), np.zeros(1, _CURSOR)
-    context[abi.RANDOM], cursor["spot"] = seed, NO_SPOT
+    context[abi.RANDOM], cursor["handle"] = seed, NO_HANDLE
     return Simulation(
         task.simulator.address("reset"),
         task.simulator.address("step"),
@@ -89,8 +102,8 @@ def budget_used(simulation: Simulation) -> tuple[int, int]:
 def drive(
     task: Task,
     simulation: Simulation,
-    method: Method,
-    store: Any,
+    agent: Agent[Seen],
+    store: Growing[Seen],
     progress: Callable[[int], None],
     checkpoints: Sequence[int] = (),
     at_checkpoint: Callable[[], None] = lambda: None,
@@ -113,13 +126,13 @@ def drive(
         cursor["last_episode"], cursor["last_step"] = (
             (len(simulation.episodes), min(stops[-1], pause)) if simulation.most_steps else (stops[-1], pause)
         )
-        result = _run(simulation, method, store.native, budget)
+        result = _run(simulation, agent, store.native, budget)
         if result == abi.NEEDS_ROOM:
             store.grow()
         elif result == _DIVERGED:
             raise OomdpError(f"the values diverged in episode {cursor['episode']:,}; lower `alpha` or `trace_decay`")
         elif result < 0:
-            raise _fault(task, simulation, store, result)
+            raise _fault(task, simulation, result)
         progress(spent := budget_used(simulation)[0])
         if spent == whole or cursor["episode"] == simulation.most_episodes:
             break
@@ -129,25 +142,33 @@ def drive(
     return simulation.episodes[: cursor["episode"]]
 
 
-def _fault(task: Task, simulation: Simulation, store: Any, result: int) -> Exception:
-    cursor = simulation.cursor[0]
-    state = State(task, simulation.states[cursor["side"]].tobytes())
-    if cursor["action"] == _WHILE_OBSERVING:
-        return task.simulator.fault(result, simulation.context, task.notes(state))
-    notes = [AT_THE_START] if cursor["spot"] == NO_SPOT else task.notes(state, int(cursor["action"]))
+def fault_at(
+    task: Task, simulation: Simulation, result: int, state: np.ndarray | None, action: int | None
+) -> Exception:
+    """The fault that a kernel met in a state, perhaps at an action. Without a state it was resetting."""
+    notes = [AT_THE_START] if state is None else task.notes(State(task, state.tobytes()), action)
     return task.simulator.fault(result, simulation.context, notes)
+
+
+def _fault(task: Task, simulation: Simulation, result: int) -> Exception:
+    cursor = simulation.cursor[0]
+    state, action = simulation.states[cursor["side"]], int(cursor["action"])
+    if action == _WHILE_OBSERVING:
+        return fault_at(task, simulation, result, state, None)
+    return fault_at(task, simulation, result, None if cursor["handle"] == NO_HANDLE else state, action)
 
 
 @helper
 def has_diverged(value: float) -> bool:
-    return value != CLOSED and not abs(value) < LARGEST_VALUE
+    """Whether a value is no number, or beyond any that a task could earn."""
+    return value != ILLEGAL and not abs(value) < LARGEST_VALUE
 
 
 @kernel
-def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> int:
+def _run(simulation: Simulation, agent: Agent[Seen], store: Seen, budget: int) -> int:
     """Takes at most so many steps. At a fault it leaves the cursor on the state and the ground action."""
     cursor, context, result = simulation.cursor[0], simulation.context, 0
-    episode, steps, spot, action, side = cursor.episode, cursor.steps, cursor.spot, cursor.action, cursor.side
+    episode, steps, handle, action, side = cursor.episode, cursor.steps, cursor.handle, cursor.action, cursor.side
     total, discounted, weight = cursor.total, cursor.discounted, cursor.weight
     all_steps, last_episode, last_step = cursor.all_steps, cursor.last_episode, cursor.last_step
     for _ in range(budget):
@@ -155,33 +176,33 @@ def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> i
             result = abi.NEEDS_ROOM
             break
         state, following = simulation.states[np.uint64(side)], simulation.states[np.uint64(1 - side)]
-        if spot == NO_SPOT:
+        if handle == NO_HANDLE:
             status = call(simulation.reset, context, 0, 0, following)
         else:
             status = call(simulation.step, context, state, store.ground(action), following)
         if status < 0:
-            result, action = status, 0 if spot == NO_SPOT else store.ground(action)
+            result, action = status, 0 if handle == NO_HANDLE else store.ground(action)
             break
         side, reward = 1 - side, as_real(context[abi.REWARD])
-        next_spot = store.observe(following) if status == abi.RUNNING else NO_SPOT
-        if next_spot < NO_SPOT:
-            result, action = next_spot + 1, _WHILE_OBSERVING
+        next_handle = store.observe(following) if status == abi.RUNNING else NO_HANDLE
+        if next_handle < NO_HANDLE:
+            result, action = next_handle + 1, _WHILE_OBSERVING
             break
-        is_last, taken = next_spot == NO_SPOT, action
-        if spot == NO_SPOT:
+        is_last, taken = next_handle == NO_HANDLE, action
+        if handle == NO_HANDLE:
             steps, total, discounted, weight = 0, 0.0, 0.0, 1.0
-            action = 0 if is_last else method.begin(store, next_spot, episode)
+            action = 0 if is_last else agent.begin(store, next_handle, episode)
         else:
             all_steps += 1
             is_last |= steps + 1 == simulation.horizon or all_steps == simulation.most_steps
-            action = method.advance(store, Step(spot, action, reward, next_spot, is_last, episode, steps))
+            action = agent.advance(store, Step(handle, action, reward, next_handle, is_last, episode, steps))
             steps, total, discounted = steps + 1, total + reward, discounted + weight * reward
             # Arithmetic on numbers that are nearly too small for a double is very slow.
             weight = weight * simulation.discount if weight > 1e-200 else 0.0
-        if is_last and spot != NO_SPOT and has_diverged(store.worth(spot, taken)):
+        if is_last and handle != NO_HANDLE and has_diverged(store.q_value(handle, taken)):
             result = _DIVERGED
             break
-        spot = NO_SPOT if is_last else next_spot
+        handle = NO_HANDLE if is_last else next_handle
         if is_last:
             record = simulation.episodes[episode]
             record["return"], record.discounted, record.steps = total, discounted, steps
@@ -189,6 +210,6 @@ def _run(simulation: Simulation, method: Method, store: Store, budget: int) -> i
             episode += 1
         if episode == last_episode or all_steps == last_step:
             break
-    cursor.episode, cursor.steps, cursor.spot, cursor.action, cursor.side = episode, steps, spot, action, side
+    cursor.episode, cursor.steps, cursor.handle, cursor.action, cursor.side = episode, steps, handle, action, side
     cursor.total, cursor.discounted, cursor.weight, cursor.all_steps = total, discounted, weight, all_steps
     return result

@@ -26,6 +26,7 @@ def learning_parameters(given: Parameters, task: Task, learner: str) -> Paramete
 
 
 def with_defaults(given: Parameters, defaults: Parameters) -> Parameters:
+    """The parameters that have these defaults: as given, or else the default to four digits."""
     return {name: given.get(name, float(f"{value:.4g}")) for name, value in defaults.items()}
 
 
@@ -35,7 +36,7 @@ def aimless_rewards(task: Task) -> np.ndarray:
     generator, rewards = np.random.default_rng(0), []
     state = task.reset(generator)
     for _ in range(_PROBE_STEPS):
-        legal = np.flatnonzero(task.action_mask(state))
+        legal = task.action_space.legal_indexes(state)
         if not len(legal):
             state = task.reset(generator)
             continue

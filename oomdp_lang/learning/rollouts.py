@@ -1,22 +1,23 @@
 """Episodes under a fixed policy."""
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.learning.driver import Method, Step, drive, new_simulation
+from oomdp_lang.learning.driver import Step, drive, new_simulation
 from oomdp_lang.native.intrinsics import call, random_below
 from oomdp_lang.native.kernel import method
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
+from oomdp_lang.values.greedy import keep_best
 from oomdp_lang.values.policy import TaskPolicy
 
 
 class _Actor(NamedTuple):
     """It keeps no values, so all that the episode loop needs to know of a state is the action to take there."""
 
-    rate: int
-    rater: int
+    q_function: int
+    q_context: int
     legal: int
     context: np.ndarray
     scores: np.ndarray
@@ -37,7 +38,7 @@ class _Actor(NamedTuple):
         return action
 
     @method
-    def worth(self, spot: int, choice: int) -> float:
+    def q_value(self, handle: int, choice: int) -> float:
         return 0.0
 
     @method
@@ -48,14 +49,13 @@ class _Actor(NamedTuple):
         result = call(self.legal, self.context, state, 0, self.mask)
         if result < 0:
             return result - 1
-        is_known = call(self.rate, self.rater, state, self.steps_left[0], self.scores) == 0
-        best, chosen, ties = -np.inf, 0, 0
+        is_known = call(self.q_function, self.q_context, state, self.steps_left[0], self.scores) == 0
+        best, greedy, ties = -np.inf, 0, 0
         for action in range(len(self.mask)):
-            score = self.scores[action] if is_known else 0.0
-            if self.mask[action] and score >= best:
-                best, ties = score, 1 if score > best else ties + 1
-                chosen = action if ties == 1 or random_below(self.generator, ties) == 0 else chosen
-        return chosen
+            if self.mask[action]:
+                score = self.scores[action] if is_known else 0.0
+                best, greedy, ties = keep_best(best, greedy, ties, score, action, self.generator)
+        return greedy
 
 
 class _Follower(NamedTuple):
@@ -69,11 +69,14 @@ class _Follower(NamedTuple):
     @method
     def advance(self, actor: _Actor, step: Step) -> int:
         actor.steps_left[0] = self.horizon if step.is_last else actor.steps_left[0] - 1
-        return step.next_spot
+        return step.next_handle
 
 
 class _Fixed(NamedTuple):
     native: _Actor
+
+    def grow(self) -> None:
+        """An actor always has room."""
 
 
 def play(
@@ -85,12 +88,12 @@ def play(
     steps: int = 0,
 ) -> np.ndarray:
     """The log of so many episodes of the policy's task, or of as many as a budget of `steps` allows."""
-    task, rater, chooser = policy.task, policy.rater(), policy.chooser()
+    task, q_function, chooser = policy.task, policy.q_function(), policy.chooser()
     horizon = horizon or policy.horizon or task.horizon
     simulation = new_simulation(task, episodes, seed_word(seed_sequence(seed, 0)), steps)._replace(horizon=horizon)
     actor = _Actor(
-        rater.function,
-        rater.context,
+        q_function.function,
+        q_function.context,
         task.simulator.address("legal"),
         simulation.context,
         np.zeros(task.action_count + 1),
@@ -106,4 +109,4 @@ def play(
         policy.raise_failure()
         progress(done)
 
-    return drive(task, simulation, cast(Method, _Follower(horizon)), _Fixed(actor), between_slices)
+    return drive(task, simulation, _Follower(horizon), _Fixed(actor), between_slices)

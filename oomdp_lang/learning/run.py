@@ -11,12 +11,14 @@ from oomdp_lang.values.policy import TaskPolicy
 
 @dataclass(frozen=True)
 class SourceUse:
+    """Whether a run kept a source and why, and how much it followed each of its mappings."""
+
     name: str
     is_kept: bool
     reason: str
     mappings: tuple[str, ...]
     steps: np.ndarray
-    """The steps taken on this source's advice, by period of the run and mapping."""
+    """The steps taken under this source's policy, by period of the run and mapping."""
 
     def __str__(self) -> str:
         return f"{self.name}: {'kept' if self.is_kept else 'dropped'}, {self.reason}"

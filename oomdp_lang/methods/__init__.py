@@ -1,1 +1,1 @@
-"""The learning methods."""
+"""The learning methods: a registry, `learn`, and then a file or folder for each method."""

@@ -6,19 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from oomdp_lang.learning.driver import NEVER, Method, Simulation
-from oomdp_lang.learning.option_learning import option_learning, trail_length
+from oomdp_lang.learning.driver import NEVER, Agent, Simulation
 from oomdp_lang.learning.parameters import Parameters, learning_parameters
 from oomdp_lang.learning.q_learning import QLearning
+from oomdp_lang.learning.sarsa import Sarsa
 from oomdp_lang.learning.td import Rule, new_rule
+from oomdp_lang.learning.traces import Traces, new_traces, trajectory_length
 from oomdp_lang.learning.usage import OptionUse, new_option_use
+from oomdp_lang.methods.auto.settings import AutoSettings
+from oomdp_lang.methods.opt.tops import OptionSettings, parameterized_tops
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.adviser import Manner
-from oomdp_lang.transfer.mappings import Mapping
-from oomdp_lang.transfer.tops import Source, option_families
+from oomdp_lang.task_mapping.mappings import Mapping
+from oomdp_lang.task_mapping.sources import Source
 from oomdp_lang.values.options import OptionFamily, Options, gather_options
-from oomdp_lang.values.policy import TaskPolicy
-from oomdp_lang.values.table import TableStore
+from oomdp_lang.values.policy import TaskPolicy, Values
+from oomdp_lang.values.tabular.store import TableStore
+from oomdp_lang.values.weights import Growing, Observer, Store, ValueStore
 
 
 @dataclass(frozen=True)
@@ -36,15 +39,16 @@ class TransferOptions:
 class Learner:
     """A method that is ready for the episode loop."""
 
-    agent: Method
-    store: Any
-    parameters: Parameters
-    """With their defaults filled in."""
+    agent: Agent[Any]
+    store: Growing[Observer]
+    """Of the kind that the agent takes."""
     options: TransferOptions
+    values: Callable[[], Values]
+    """The Q-values so far, for a checkpoint."""
+    finish: Callable[[], tuple[ValueStore, Parameters]]
+    """The final store, and the parameters with their defaults filled in."""
     at_pause: Callable[[], int] = lambda: NEVER
     """Work outside the kernel. It returns the steps until it is called again."""
-    finish: Callable[[], tuple[Any, Parameters]] | None = None
-    """The final store and parameters, where they are not those above."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Setup:
     mappings: Sequence[Mapping]
     learner: str
     given: Parameters
-    settings: object
+    settings: AutoSettings | None
     simulation: Simulation
     generator: np.ndarray
     """The method's random stream, apart from the task's."""
@@ -65,32 +69,36 @@ class Setup:
         """α, Q₀, ε, its decay and λ: as given, or else their defaults."""
         return learning_parameters(self.given, self.task, self.learner)
 
-    def options(self, sources: Sequence[Source], manner: Manner, tau: float = 0.0) -> TransferOptions:
+    def options(self, sources: Sequence[Source], settings: OptionSettings, tau: float = 0.0) -> TransferOptions:
         """An option for each mapping of each source, which ends after a step with probability τ."""
-        families = option_families(sources, self.task, manner, tau)
-        native = gather_options(families, manner.estimates)
+        families = parameterized_tops(sources, self.task, settings, tau)
+        native = gather_options(families, settings.estimates)
         return TransferOptions(
             sources, families, native, new_option_use(self.simulation.most_episodes, len(native.objects))
         )
-
-    def store(self, options: TransferOptions, q0: float) -> Any:
-        """A table, or else the task's features, with a value for each action and option."""
-        task, context = self.task, self.simulation.context
-        if not task.model.features:
-            return TableStore(task, options.native, context, q0)
-        from oomdp_lang.values.linear import LinearStore
-
-        return LinearStore(task, options.native, context, q0, trail_length(task.horizon) + 1, self.generator)
 
     def rule(self, parameters: Parameters, options: TransferOptions | None = None) -> Rule:
         """The step size and the ε-greedy choice among the actions, and among these options."""
         choices = self.task.action_count + (len(options.native.objects) if options else 0)
         return new_rule(parameters, self.task.discount, choices, self.generator)
 
-    def td_agent(self, parameters: Parameters, options: TransferOptions, chooses_options: bool) -> Method:
-        """Q-learning, SARSA or SARSA(λ), whichever is the learner."""
-        rule = self.rule(parameters, options if chooses_options else None)
-        if self.learner == "q" and not chooses_options:
-            return QLearning(rule)
-        trace_decay, iota = parameters.get("trace_decay", 0.0), parameters.get("iota", np.inf)
-        return option_learning(rule, self.learner != "q", trace_decay, iota, self.task.horizon, options.use)
+    def traces(self, parameters: Parameters) -> Traces:
+        """Eligibility traces, with λ = 0 unless the learner is SARSA(λ)."""
+        return new_traces(parameters.get("trace_decay", 0.0), self.task.discount, self.task.horizon)
+
+    def td_agent(self, parameters: Parameters) -> Agent[Store]:
+        """Q-learning, SARSA or SARSA(λ) over the primitive actions, whichever is the learner."""
+        rule = self.rule(parameters)
+        return QLearning(rule) if self.learner == "q" else Sarsa(rule, self.traces(parameters))
+
+    def with_store(self, agent: Agent[Store], parameters: Parameters, options: TransferOptions) -> Learner:
+        """The agent on a table, or else on the task's features, with a value for each action and option."""
+        task = self.task
+        arguments = task, options.native, self.simulation.context, parameters["q0"]
+        if task.model.features:
+            from oomdp_lang.values.linear.store import LinearStore
+
+            store: ValueStore = LinearStore(*arguments, trajectory_length(task.horizon) + 1, self.generator)
+        else:
+            store = TableStore(*arguments)
+        return Learner(agent, store, options, store.frozen, lambda: (store, parameters))

@@ -6,9 +6,9 @@ Q₀(s, a) = the mean of Q_source(φ(s), φ(a)) over the sources and mappings φ
 import numpy as np
 
 from oomdp_lang.errors import OomdpError
+from oomdp_lang.methods.opt.tops import OptionSettings
 from oomdp_lang.methods.setup import Learner, Setup
-from oomdp_lang.transfer.adviser import Manner
-from oomdp_lang.transfer.tops import map_sources
+from oomdp_lang.task_mapping.sources import map_sources
 from oomdp_lang.values.policy import GreedyPolicy
 
 
@@ -18,6 +18,5 @@ def build(setup: Setup) -> Learner:
         if not isinstance(policy, GreedyPolicy):
             raise OomdpError(f"the method `value` needs action values, and `{policy.name}` has none")
     sources, parameters = map_sources(setup.sources, setup.task, setup.mappings), setup.td_parameters()
-    options = setup.options(sources, Manner(setup.generator, estimates=np.zeros((setup.task.action_count, 2))))
-    agent = setup.td_agent(parameters, options, chooses_options=False)
-    return Learner(agent, setup.store(options, parameters["q0"]), parameters, options)
+    options = setup.options(sources, OptionSettings(setup.generator, estimates=np.zeros((setup.task.action_count, 2))))
+    return setup.with_store(setup.td_agent(parameters), parameters, options)

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NewType, TypeVar, cast
 
 import numba
 import numpy as np
@@ -17,6 +17,8 @@ from oomdp_lang.native.intrinsics import store_into
 from oomdp_lang.native.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
+Context = NewType("Context", int)
+"""The address of a closure's tuple, which `load` reads."""
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _INLINED = {**_OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
@@ -82,7 +84,7 @@ class Closure:
     """
 
     def __init__(
-        self, function: Callable[[Any, int, int, int], int], data: tuple[Any, ...], holds: object = None
+        self, function: Callable[[Context, int, int, int], int], data: tuple[Any, ...], holds: object = None
     ) -> None:
         """It keeps alive the tuple, and what it holds: whatever the tuple knows only by address."""
         self.data, self._holds = data, holds

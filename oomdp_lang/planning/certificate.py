@@ -12,7 +12,7 @@ from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.planning.bellman import best_excess, excess
 from oomdp_lang.planning.iteration import TOLERANCE, Progress, first_solve, size_of_terms, total_excess
-from oomdp_lang.planning.matrix import ROUNDOFF, Matrix
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 from oomdp_lang.planning.structure import attract
 
 _GUESS = 500 * TOLERANCE
@@ -30,76 +30,76 @@ class Effort(NamedTuple):
     progress: Progress
 
 
-def lower_bound(chain: Matrix, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
+def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """For a chain that is discounted or surely ends. It is minus infinity where none was found."""
     return -upper_bound(chain._replace(rewards=-chain.rewards), -values, discount, effort)
 
 
-def upper_bound(matrix: Matrix, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
+def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """A bound near some estimated values. It is infinite where none was found."""
     with np.errstate(all="ignore"):
         upper = values + _GUESS * np.abs(values)
-        fails = _failures(matrix, upper, discount)
+        fails = _failures(mdp, upper, discount)
         if fails.any():
-            _raise_by_sweeps(matrix, upper, discount, effort)
-            fails = _failures(matrix, upper, discount)
-        if fails.any() and (solved := _raised_by_solves(matrix, values, discount, effort.progress)) is not None:
+            _raise_by_sweeps(mdp, upper, discount, effort)
+            fails = _failures(mdp, upper, discount)
+        if fails.any() and (solved := _raised_by_solves(mdp, values, discount, effort.progress)) is not None:
             return solved
     if fails.any():
-        upper[attract(matrix, fails).order] = np.inf
+        upper[attract(mdp, fails).order] = np.inf
     return upper
 
 
-def _failures(matrix: Matrix, upper: np.ndarray, discount: float) -> np.ndarray:
-    return ~(best_excess(matrix, upper, discount, 1.0)[0] <= 0) | ~np.isfinite(upper)
+def _failures(mdp: SparseMdp, upper: np.ndarray, discount: float) -> np.ndarray:
+    return ~(best_excess(mdp, upper, discount, 1.0)[0] <= 0) | ~np.isfinite(upper)
 
 
-def _raise_by_sweeps(matrix: Matrix, upper: np.ndarray, discount: float, effort: Effort) -> None:
-    done, last = 0, first_solve(matrix) if effort.sweeps_suffice else _FEW_SWEEPS
+def _raise_by_sweeps(mdp: SparseMdp, upper: np.ndarray, discount: float, effort: Effort) -> None:
+    done, last = 0, first_solve(mdp) if effort.sweeps_suffice else _FEW_SWEEPS
     for budget in budgets(100):
-        effort.progress(f"{matrix.state_count:,} states, bounding the error, sweep {done:,}")
+        effort.progress(f"{mdp.state_count:,} states, bounding the error, sweep {done:,}")
         count = min(budget, last - done)
-        if not count or _raise(matrix, upper, discount, count):
+        if not count or _raise(mdp, upper, discount, count):
             return
         done += count
 
 
 @kernel
-def _raise(matrix: Matrix, upper: np.ndarray, discount: float, sweeps: int) -> bool:
+def _raise(mdp: SparseMdp, upper: np.ndarray, discount: float, sweeps: int) -> bool:
     """Raises the bounds that fail, and says whether none did in the end."""
     for _ in range(sweeps):
         holds = True
         for state in range(len(upper)):
-            for choice in range(matrix.choice_starts[state], matrix.choice_starts[state + 1]):
-                gain = excess(matrix, upper, discount, 1.0, state, choice)
+            for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
+                gain = excess(mdp, upper, discount, 1.0, state, choice)
                 if gain > 0:
                     least = max(upper[state] + gain, np.nextafter(upper[state], np.inf))
-                    upper[state], holds = _overshot(matrix, upper, choice, least), False
+                    upper[state], holds = _overshot(mdp, upper, choice, least), False
         if holds:
             return True
     return False
 
 
 @helper
-def _overshot(matrix: Matrix, upper: np.ndarray, choice: int, least: float) -> float:
+def _overshot(mdp: SparseMdp, upper: np.ndarray, choice: int, least: float) -> float:
     """A little more, to end sooner. It does not pass the highest next state, or a free cycle would climb for ever."""
     highest = -np.inf
-    for entry in range(matrix.entry_starts[choice], matrix.entry_starts[choice + 1]):
-        highest = max(highest, upper[matrix.targets[entry]])
-    more = least + _OVERSHOOT * size_of_terms(matrix, upper, choice)
+    for entry in range(mdp.entry_starts[choice], mdp.entry_starts[choice + 1]):
+        highest = max(highest, upper[mdp.targets[entry]])
+    more = least + _OVERSHOOT * size_of_terms(mdp, upper, choice)
     return min(more, highest) if least <= highest else more
 
 
-def _raised_by_solves(matrix: Matrix, values: np.ndarray, discount: float, progress: Progress) -> np.ndarray | None:
+def _raised_by_solves(mdp: SparseMdp, values: np.ndarray, discount: float, progress: Progress) -> np.ndarray | None:
     """Policy iteration on rewards with a small bonus, which leaves every advantage below 0 in spite of rounding."""
     upper, most = values, _HOPELESS * np.abs(values).max()
     for number in range(_MOST_SOLVES):
-        progress(f"{matrix.state_count:,} states, bounding the error, round {number + 1}")
-        gains, policy = best_excess(matrix, upper, discount, 2.0)
-        change = total_excess(matrix.chain(policy), discount, gains, _SLACK * np.abs(upper))
+        progress(f"{mdp.state_count:,} states, bounding the error, round {number + 1}")
+        gains, policy = best_excess(mdp, upper, discount, 2.0)
+        change = total_excess(mdp.chain(policy), discount, gains, _SLACK * np.abs(upper))
         if change is None or not np.abs(upper + change - values).max() <= most:
             break
         upper = upper + change
-        if not _failures(matrix, upper, discount).any():
+        if not _failures(mdp, upper, discount).any():
             return upper
     return None

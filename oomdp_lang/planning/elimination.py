@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from oomdp_lang.planning.matrix import NO_CHOICE
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE
 
 
 class NeverEnds(Exception):
@@ -20,17 +20,17 @@ class NeverEnds(Exception):
 
 
 class Elimination:
-    """The factors of a policy's chain. The matrix holds lists of decimals, and `spend` hears of the work."""
+    """The factors of a policy's chain. The MDP holds lists of decimals, and `spend` hears of the work."""
 
-    def __init__(self, matrix: Any, policy: Sequence[int], discount: Decimal, spend: Callable[[int], None]) -> None:
+    def __init__(self, mdp: Any, policy: Sequence[int], discount: Decimal, spend: Callable[[int], None]) -> None:
         self._spend, self._size = spend, 0
         self._pivots: list[tuple[int, Decimal, dict[int, Decimal], list[tuple[int, Decimal]]]] = []
         rows: dict[int, dict[int, Decimal]] = {state: {} for state, choice in enumerate(policy) if choice != NO_CHOICE}
         sources: dict[int, set[int]] = {state: set() for state in rows}
         ending = dict.fromkeys(rows, 1 - discount)
         for state, row in rows.items():
-            for entry in range(matrix.entry_starts[policy[state]], matrix.entry_starts[policy[state] + 1]):
-                target, chance = matrix.targets[entry], discount * matrix.probabilities[entry]
+            for entry in range(mdp.entry_starts[policy[state]], mdp.entry_starts[policy[state] + 1]):
+                target, chance = mdp.targets[entry], discount * mdp.probabilities[entry]
                 if target not in rows:
                     ending[state] += chance
                 elif target != state:

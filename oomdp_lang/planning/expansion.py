@@ -11,7 +11,7 @@ from oomdp_lang.native.index import Index, enter, index_of
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.planning.matrix import CANCELLED, ROUNDOFF, Matrix
+from oomdp_lang.planning.sparse_mdp import CANCELLED, ROUNDOFF, SparseMdp
 from oomdp_lang.runtime.outcomes import Lister, larger_lister, list_outcomes, new_lister
 from oomdp_lang.runtime.task import AT_THE_START, Task
 
@@ -32,7 +32,7 @@ class _Arrays(NamedTuple):
     status: np.ndarray
     last_entry: np.ndarray
     """For each state, the latest entry that leads to it."""
-    matrix: Matrix
+    mdp: SparseMdp
     actions: np.ndarray
 
 
@@ -72,7 +72,7 @@ class Expansion:
             index_of(np.zeros((0, plan.words), np.int64), 1024, plan.bits),
             np.empty(1024, np.int8),
             np.empty(1024, np.int32),
-            Matrix(choice_starts, entry_starts, np.empty(1024, np.int32), np.empty(1024), *np.zeros((2, 1024))),
+            SparseMdp(choice_starts, entry_starts, np.empty(1024, np.int32), np.empty(1024), *np.zeros((2, 1024))),
             np.empty(1024, np.int32),
         )
 
@@ -101,32 +101,32 @@ class Expansion:
                 break
         return True
 
-    def results(self) -> tuple[np.ndarray, Matrix, np.ndarray, np.ndarray, np.ndarray]:
-        """Hands over the keys, the matrix, each choice's ground action, each status, and the start distribution."""
+    def results(self) -> tuple[np.ndarray, SparseMdp, np.ndarray, np.ndarray, np.ndarray]:
+        """Hands over the keys, the MDP, each choice's ground action, each status, and the start distribution."""
         arrays, cursor, count = self._arrays, self._cursor[0], len(self.keys)
-        matrix, choices, entries = arrays.matrix, cursor["choices"], cursor["entries"]
-        first = matrix.entry_starts[1] if choices else 0
-        start = np.bincount(matrix.targets[:first], matrix.probabilities[:first], count)
-        choice_starts, entry_starts = matrix.choice_starts[: count + 1], matrix.entry_starts[1 : max(2, choices + 1)]
+        mdp, choices, entries = arrays.mdp, cursor["choices"], cursor["entries"]
+        first = mdp.entry_starts[1] if choices else 0
+        start = np.bincount(mdp.targets[:first], mdp.probabilities[:first], count)
+        choice_starts, entry_starts = mdp.choice_starts[: count + 1], mdp.entry_starts[1 : max(2, choices + 1)]
         choice_starts[0], choice_starts[max(0, cursor["row"]) + 1 :] = 1, max(1, choices)
         choice_starts -= 1
         entry_starts -= first
-        matrix = Matrix(
+        mdp = SparseMdp(
             choice_starts,
             entry_starts,
-            matrix.targets[first:entries],
-            matrix.probabilities[first:entries],
-            matrix.rewards[1:choices],
-            matrix.reward_errors[1:choices] if matrix.reward_errors[1:choices].any() else np.zeros(0),
+            mdp.targets[first:entries],
+            mdp.probabilities[first:entries],
+            mdp.rewards[1:choices],
+            mdp.reward_errors[1:choices] if mdp.reward_errors[1:choices].any() else np.zeros(0),
             float(cursor["rounding"]),
         )
         keys = self.keys
         del self._arrays
-        return keys, matrix, arrays.actions[1:choices], arrays.status[:count].copy(), start / (start.sum() or 1.0)
+        return keys, mdp, arrays.actions[1:choices], arrays.status[:count].copy(), start / (start.sum() or 1.0)
 
     def _make_room(self, result: int) -> bool:
         arrays, cursor, task = self._arrays, self._cursor[0], self._task
-        matrix, size = arrays.matrix, 2 * int(cursor["wanted"])
+        mdp, size = arrays.mdp, 2 * int(cursor["wanted"])
         if result > _NEEDS_STATES:
             # Pages that are never written cost nothing, but the allocator keeps those of outgrown arrays.
             size = max(size, min(2 * size, limits.TABLE_BYTES // 8))
@@ -140,20 +140,18 @@ class Expansion:
         elif result == _NEEDS_STATES:
             arrays = arrays._replace(states=index_of(self.keys, size, task.keys.plan.bits))
             arrays = arrays._replace(status=_grown(arrays.status, size), last_entry=_grown(arrays.last_entry, size))
-            matrix = matrix._replace(choice_starts=_grown(matrix.choice_starts, size + 1))
+            mdp = mdp._replace(choice_starts=_grown(mdp.choice_starts, size + 1))
         elif result == _NEEDS_CHOICES:
             arrays = arrays._replace(actions=_grown(arrays.actions, size))
-            errors = matrix.reward_errors
-            matrix = matrix._replace(
-                entry_starts=_grown(matrix.entry_starts, size + 1),
-                rewards=_grown(matrix.rewards, size),
+            errors = mdp.reward_errors
+            mdp = mdp._replace(
+                entry_starts=_grown(mdp.entry_starts, size + 1),
+                rewards=_grown(mdp.rewards, size),
                 reward_errors=_grown(errors if errors.any() else errors[:0], size),
             )
         elif result == _NEEDS_ENTRIES:
-            matrix = matrix._replace(
-                targets=_grown(matrix.targets, size), probabilities=_grown(matrix.probabilities, size)
-            )
-        self._arrays = arrays._replace(matrix=matrix)
+            mdp = mdp._replace(targets=_grown(mdp.targets, size), probabilities=_grown(mdp.probabilities, size))
+        self._arrays = arrays._replace(mdp=mdp)
         return True
 
     def _notes(self) -> list[str]:
@@ -192,7 +190,7 @@ def _expand(arrays: _Arrays, functions: _Functions, lister: Lister, cursors: np.
                     return result
             cursor.action += 1
         cursor.row, cursor.action = cursor.row + 1, 0
-        arrays.matrix.choice_starts[cursor.row] = cursor.choices
+        arrays.mdp.choice_starts[cursor.row] = cursor.choices
         if result != _GO_ON:
             return result
     return _GO_ON
@@ -208,7 +206,7 @@ def _note_fault(functions: _Functions, site: int, row: int) -> int:
 
 @helper
 def _add_choice(arrays: _Arrays, functions: _Functions, lister: Lister, cursor: np.record) -> int:
-    matrix, first, result = arrays.matrix, cursor.entries, _GO_ON
+    mdp, first, result = arrays.mdp, cursor.entries, _GO_ON
     function = functions.reset if cursor.row == START else functions.step
     count = list_outcomes(lister, function, functions.state, cursor.action, False)
     if count == abi.NEEDS_ROOM:
@@ -216,7 +214,7 @@ def _add_choice(arrays: _Arrays, functions: _Functions, lister: Lister, cursor: 
     for need, wanted, room in (
         (_NEEDS_STATES, arrays.states.size[0] + count, len(arrays.status)),
         (_NEEDS_CHOICES, cursor.choices + 1, len(arrays.actions)),
-        (_NEEDS_ENTRIES, first + count, len(matrix.targets)),
+        (_NEEDS_ENTRIES, first + count, len(mdp.targets)),
     ):
         if wanted > room:
             cursor.wanted = wanted
@@ -233,9 +231,9 @@ def _add_choice(arrays: _Arrays, functions: _Functions, lister: Lister, cursor: 
         if target == known:
             arrays.status[target] = outcome.status
         if target == known or arrays.last_entry[target] < first:
-            arrays.last_entry[target], matrix.targets[end], matrix.probabilities[end] = end, target, 0.0
+            arrays.last_entry[target], mdp.targets[end], mdp.probabilities[end] = end, target, 0.0
             end += 1
-        matrix.probabilities[arrays.last_entry[target]] += outcome.probability
+        mdp.probabilities[arrays.last_entry[target]] += outcome.probability
         reward += outcome.probability * outcome.reward
         magnitude += outcome.probability * (abs(outcome.reward) + outcome.averaged)
         is_mean |= (outcome.reward != lister.outcomes[0].reward) | (outcome.averaged != 0)
@@ -246,13 +244,13 @@ def _add_choice(arrays: _Arrays, functions: _Functions, lister: Lister, cursor: 
     elif end - first > 1:
         cursor.rounding = max(cursor.rounding, rounding)
     if end - first == 1:
-        matrix.probabilities[first] = 1.0
-    matrix.rewards[cursor.choices] = lister.outcomes[0].reward
+        mdp.probabilities[first] = 1.0
+    mdp.rewards[cursor.choices] = lister.outcomes[0].reward
     if is_mean:
         kept = reward if abs(reward) > CANCELLED * magnitude else 0.0
-        matrix.rewards[cursor.choices] = kept
-        matrix.reward_errors[cursor.choices] = rounding * magnitude + abs(reward - kept)
+        mdp.rewards[cursor.choices] = kept
+        mdp.reward_errors[cursor.choices] = rounding * magnitude + abs(reward - kept)
     arrays.actions[cursor.choices] = cursor.action
     cursor.choices, cursor.entries = cursor.choices + 1, end
-    matrix.entry_starts[cursor.choices] = end
+    mdp.entry_starts[cursor.choices] = end
     return result

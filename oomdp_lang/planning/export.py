@@ -27,9 +27,9 @@ class SparseModel(NamedTuple):
 def to_scipy(graph: StateGraph) -> SparseModel:
     from scipy.sparse import csr_array, diags_array
 
-    matrix, count, task = graph.matrix, len(graph), graph.task
-    owners, is_terminal = matrix.owners(), matrix.is_terminal()
-    steps = csr_array((matrix.probabilities, matrix.targets, matrix.entry_starts), (len(owners), count))
+    mdp, count, task = graph.mdp, len(graph), graph.task
+    owners, is_terminal = mdp.owners(), mdp.is_terminal()
+    steps = csr_array((mdp.probabilities, mdp.targets, mdp.entry_starts), (len(owners), count))
     steps = diags_array(1 / steps.sum(axis=1)) @ steps  # Other solvers allow sums very little rounding.
     transitions = []
     for action in range(task.action_count):
@@ -37,17 +37,17 @@ def to_scipy(graph: StateGraph) -> SparseModel:
         picking = csr_array((np.ones(len(choices)), (owners[choices], choices)), (count, len(owners)))
         transitions.append(csr_array(picking @ steps + diags_array(1 - picking.sum(axis=1))))
     rewards = np.repeat(np.where(is_terminal, 0.0, -np.inf)[:, None], task.action_count, axis=1)
-    rewards[owners, graph.actions] = matrix.rewards
+    rewards[owners, graph.actions] = mdp.rewards
     labels = [str(graph.state(row)) for row in range(count)]
     return SparseModel(transitions, rewards, graph.start, task.discount, labels, list(map(str, task.ground_actions)))
 
 
 def choices_of(graph: StateGraph, row: int) -> Iterator[tuple[str, float, list[tuple[int, float]]]]:
-    matrix = graph.matrix
-    for choice in range(matrix.choice_starts[row], matrix.choice_starts[row + 1]):
-        entries = slice(matrix.entry_starts[choice], matrix.entry_starts[choice + 1])
-        pairs = sorted(zip(matrix.targets[entries].tolist(), matrix.probabilities[entries].tolist(), strict=True))
-        yield str(graph.task.ground_actions[graph.actions[choice]]), float(matrix.rewards[choice]), pairs
+    mdp = graph.mdp
+    for choice in range(mdp.choice_starts[row], mdp.choice_starts[row + 1]):
+        entries = slice(mdp.entry_starts[choice], mdp.entry_starts[choice + 1])
+        pairs = sorted(zip(mdp.targets[entries].tolist(), mdp.probabilities[entries].tolist(), strict=True))
+        yield str(graph.task.ground_actions[graph.actions[choice]]), float(mdp.rewards[choice]), pairs
 
 
 def to_networkx(graph: StateGraph) -> Any:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.planning.matrix import ROUNDOFF, Matrix
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 
 PRECISION = 1e-6
 """The share of its size to which a figure is certified."""
@@ -35,17 +35,17 @@ def is_tight(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return (errors < np.inf) & (errors * (1 + 2 * PRECISION) <= np.maximum(PRECISION * np.abs(values), NEGLIGIBLE))
 
 
-def unit_of(matrix: Matrix) -> float:
+def unit_of(mdp: SparseMdp) -> float:
     """The least size of a reward. A mean that cancels to 0 has about the size of what it was summed from."""
-    sizes = np.abs(matrix.rewards)
-    if len(matrix.reward_errors):
-        sizes = np.where(sizes > 0, sizes, matrix.reward_errors / (16 * ROUNDOFF))
+    sizes = np.abs(mdp.rewards)
+    if len(mdp.reward_errors):
+        sizes = np.where(sizes > 0, sizes, mdp.reward_errors / (16 * ROUNDOFF))
     return float(sizes.min(initial=np.inf, where=sizes > 0))
 
 
-def trace_of(matrix: Matrix) -> float:
+def trace_of(mdp: SparseMdp) -> float:
     """An error so far below every reward that a value of 0 needs no better bound."""
-    return max(NEGLIGIBLE, 1e-20 * min(unit_of(matrix), 1.0))
+    return max(NEGLIGIBLE, 1e-20 * min(unit_of(mdp), 1.0))
 
 
 class Decision(NamedTuple):

@@ -18,8 +18,8 @@ from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.planning.bellman import UNDERFLOW
 from oomdp_lang.planning.figures import Decision, Figure, Start
 from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.planning.matrix import NO_CHOICE, ROUNDOFF, Matrix
 from oomdp_lang.planning.precise import DIGITS, TooMuchWork, Work, as_decimals, precision
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp
 
 _VALUE, _GOAL, _STEPS, _COLUMNS = 0, 2, 4, 6
 """Each figure's column in a table by state. Its error follows it."""
@@ -30,10 +30,10 @@ _COST_OF_A_STEP = 5_000
 
 
 class Stages(NamedTuple):
-    """The matrix for each number of steps left. It changes only at some of them, and the first is 1."""
+    """The MDP for each number of steps left. It changes only at some of them, and the first is 1."""
 
     changes: Sequence[int]
-    matrix_at: Callable[[int], Matrix]
+    mdp_at: Callable[[int], SparseMdp]
 
 
 class _Arithmetic(NamedTuple):
@@ -124,11 +124,11 @@ class FiniteHorizon:
         for left in range(1, self._horizon + 1):
             if left in changes:
                 changes.remove(left)
-                matrix = self._stages.matrix_at(left)
-                count, most = len(matrix.rewards), limits.BACKUPS // (len(matrix.targets) + _COST_OF_A_STEP)
+                mdp = self._stages.mdp_at(left)
+                count, most = len(mdp.rewards), limits.BACKUPS // (len(mdp.targets) + _COST_OF_A_STEP)
                 values, errors = np.zeros((2, count), table.dtype)
                 choices = _Choices(values, errors, np.zeros(count, np.bool_), policy)
-                matrix, policy[:] = as_decimals(matrix, work) if work else matrix, NO_CHOICE
+                mdp, policy[:] = as_decimals(mdp, work) if work else mdp, NO_CHOICE
             if self._horizon > most and left > most // 50:
                 raise OomdpError(
                     f"a horizon of {self._horizon:,} passes the limit of {most:,} steps for a task of this size, "
@@ -136,11 +136,9 @@ class FiniteHorizon:
                 )
             self._progress(f"{len(table):,} states, step {left:,} of {self._horizon:,}")
             if work:
-                work.spend(10 * len(matrix.targets))
+                work.spend(10 * len(mdp.targets))
             earlier = policy.copy() if table.shape[1] > _GOAL else None
-            moves = (_step if work else _compiled_step)(
-                matrix, arithmetic, self._reach, left, table, following, choices
-            )
+            moves = (_step if work else _compiled_step)(mdp, arithmetic, self._reach, left, table, following, choices)
             table, following = following, table
             if earlier is not None and len(states := np.flatnonzero(policy != earlier)):
                 switches.append(np.column_stack([states, np.full(len(states), left), policy[states]]))
@@ -152,24 +150,24 @@ class FiniteHorizon:
 
 
 @helper
-def _expected(matrix: Matrix, arithmetic: _Arithmetic, table: np.ndarray, column: int, choice: int) -> tuple[Any, ...]:
+def _expected(mdp: SparseMdp, arithmetic: _Arithmetic, table: np.ndarray, column: int, choice: int) -> tuple[Any, ...]:
     """A figure's mean after a choice, the error of that, and the size of its terms."""
-    first, end = matrix.entry_starts[choice], matrix.entry_starts[choice + 1]
+    first, end = mdp.entry_starts[choice], mdp.entry_starts[choice + 1]
     total = size = error = 0 * arithmetic.roundoff
     is_zero = True
     for entry in range(np.uint32(first), np.uint32(end)):
-        chance, target = matrix.probabilities[entry], np.uint32(matrix.targets[entry])
+        chance, target = mdp.probabilities[entry], np.uint32(mdp.targets[entry])
         value, its_error = table[target, column], table[target, column + 1]
         total, size, error = total + chance * value, size + chance * abs(value), error + chance * its_error
         is_zero &= (value == 0) & (its_error == 0)
     if end - first > 1 and not is_zero:
-        error += (arithmetic.roundoff * (end - first + 2) + 2 * matrix.rounding) * (size + error) + arithmetic.underflow
+        error += (arithmetic.roundoff * (end - first + 2) + 2 * mdp.rounding) * (size + error) + arithmetic.underflow
     return total, error, size
 
 
 @helper
 def _step(
-    matrix: Matrix,
+    mdp: SparseMdp,
     arithmetic: _Arithmetic,
     reach: np.ndarray,
     left: int,
@@ -180,20 +178,20 @@ def _step(
     """Fills the following table, in doubles or in decimals. Says whether a further step could change anything."""
     discount, roundoff, moves = arithmetic.discount, arithmetic.roundoff, False
     for state in range(len(table)):
-        first, end = matrix.choice_starts[state], matrix.choice_starts[state + 1]
+        first, end = mdp.choice_starts[state], mdp.choice_starts[state + 1]
         if first == end or reach[state] < left:
             for column in range(table.shape[1]):
                 following[state, column] = table[state, column]
             continue
         best = width = worst_error = 0 * roundoff
         for choice in range(first, end):
-            total, error, size = _expected(matrix, arithmetic, table, _VALUE, choice)
-            reward = matrix.rewards[choice]
+            total, error, size = _expected(mdp, arithmetic, table, _VALUE, choice)
+            reward = mdp.rewards[choice]
             value, size, error = reward + discount * total, abs(reward) + discount * size, discount * error
             if reward != 0 or discount != 1:
                 error += 2 * roundoff * (size + error) + arithmetic.underflow * (total != 0)
-            if len(matrix.reward_errors):
-                error += matrix.reward_errors[choice]
+            if len(mdp.reward_errors):
+                error += mdp.reward_errors[choice]
             choices.values[choice], choices.errors[choice] = value, error
             if choice == first or value > best:
                 best, width = value, _TIE * roundoff * size
@@ -204,7 +202,7 @@ def _step(
             worst_error = max(worst_error, error + loss if loss <= width else error - loss)
         following[state, _VALUE], following[state, _VALUE + 1] = best, worst_error
         if table.shape[1] > _GOAL:
-            _break_ties(matrix, arithmetic, state, table, following, choices)
+            _break_ties(mdp, arithmetic, state, table, following, choices)
         for column in range(0, table.shape[1], 2):
             if (
                 following[state, column] != table[state, column]
@@ -218,17 +216,17 @@ def _step(
 
 @helper
 def _break_ties(
-    matrix: Matrix, arithmetic: _Arithmetic, state: int, table: np.ndarray, following: np.ndarray, choices: _Choices
+    mdp: SparseMdp, arithmetic: _Arithmetic, state: int, table: np.ndarray, following: np.ndarray, choices: _Choices
 ) -> None:
     """The choice of the step before stays unless another is better, so that the policy switches seldom."""
-    first, end, own = matrix.choice_starts[state], matrix.choice_starts[state + 1], following[state]
+    first, end, own = mdp.choice_starts[state], mdp.choice_starts[state + 1], following[state]
     near, earlier, chosen = 1 - _TIE * arithmetic.roundoff, int(choices.policy[state]), NO_CHOICE
     for turn in range(first - 1, end):
         choice = earlier if turn < first else turn
         if choice == NO_CHOICE or not choices.is_tied[choice] or turn == earlier >= first:
             continue
-        goal, goal_error, _ = _expected(matrix, arithmetic, table, _GOAL, choice)
-        steps, steps_error, _ = _expected(matrix, arithmetic, table, _STEPS, choice)
+        goal, goal_error, _ = _expected(mdp, arithmetic, table, _GOAL, choice)
+        steps, steps_error, _ = _expected(mdp, arithmetic, table, _STEPS, choice)
         steps += 1
         if chosen == NO_CHOICE or near * goal > own[_GOAL] or goal >= near * own[_GOAL] and steps < near * own[_STEPS]:
             chosen, own[_GOAL], own[_GOAL + 1] = choice, goal, goal_error
@@ -238,7 +236,7 @@ def _break_ties(
 
 @kernel
 def _compiled_step(
-    matrix: Matrix,
+    mdp: SparseMdp,
     arithmetic: _Arithmetic,
     reach: np.ndarray,
     left: int,
@@ -246,4 +244,4 @@ def _compiled_step(
     following: np.ndarray,
     choices: _Choices,
 ) -> bool:
-    return _step(matrix, arithmetic, reach, left, table, following, choices)
+    return _step(mdp, arithmetic, reach, left, table, following, choices)

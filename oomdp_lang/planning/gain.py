@@ -8,8 +8,8 @@ from oomdp_lang import limits
 from oomdp_lang.planning.bellman import best_excess, choice_values, excesses
 from oomdp_lang.planning.elimination import NeverEnds
 from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.planning.matrix import Matrix
 from oomdp_lang.planning.precise import DIGITS, PolicyIteration, TooFewDigits, TooMuchWork, Work, as_decimals, precision
+from oomdp_lang.planning.sparse_mdp import SparseMdp
 from oomdp_lang.planning.structure import attract, end_components
 
 
@@ -20,27 +20,27 @@ class EndlessReward(Exception):
         self.state, self.gains = state, gains
 
 
-def refuse_endless_reward(matrix: Matrix, progress: Progress) -> None:
-    """For a matrix in which no policy can stay for free. It may raise TooMuchWork."""
-    pays = matrix.rewards > 0
-    if not pays.any() or not (pays & ~matrix.leads_into(matrix.is_terminal())).any():
+def refuse_endless_reward(mdp: SparseMdp, progress: Progress) -> None:
+    """For an MDP in which no policy can stay for free. It may raise TooMuchWork."""
+    pays = mdp.rewards > 0
+    if not pays.any() or not (pays & ~mdp.leads_into(mdp.is_terminal())).any():
         return
-    labels, inner = end_components(matrix, np.ones(len(pays), np.bool_))
-    owners = matrix.owners()
+    labels, inner = end_components(mdp, np.ones(len(pays), np.bool_))
+    owners = mdp.owners()
     inner = inner[np.isin(labels[owners[inner]], labels[owners[inner[pays[inner]]]])]
-    part = matrix.of_choices(inner, np.bincount(owners[inner], minlength=matrix.state_count))
+    part = mdp.of_choices(inner, np.bincount(owners[inner], minlength=mdp.state_count))
     if len(inner):
         _refuse_cycles_of(part, part.rewards >= 0)
         if not _loses_in_doubles(part, progress):
             _decide_in_decimals(part, labels, Work(limits.DECIMAL_OPERATIONS, progress))
 
 
-def _refuse_cycles_of(part: Matrix, gaining: np.ndarray) -> None:
+def _refuse_cycles_of(part: SparseMdp, gaining: np.ndarray) -> None:
     if len(inner := end_components(part, gaining)[1]):
         raise EndlessReward(int(part.owners()[inner[np.argmax(part.rewards[inner])]]), True)
 
 
-def _loses_in_doubles(part: Matrix, progress: Progress) -> bool:
+def _loses_in_doubles(part: SparseMdp, progress: Progress) -> bool:
     """Around a cycle the advantages add up to the rewards, whatever the values. So their signs can settle it."""
     values, acts = np.zeros(part.state_count), ~part.is_terminal()
     for sweep in range(200 + math.isqrt(part.state_count)):
@@ -55,7 +55,7 @@ def _loses_in_doubles(part: Matrix, progress: Progress) -> bool:
     return False
 
 
-def _decide_in_decimals(part: Matrix, labels: np.ndarray, work: Work) -> None:
+def _decide_in_decimals(part: SparseMdp, labels: np.ndarray, work: Work) -> None:
     """One state of each component may stop. Policy iteration gives that up only for a cycle that gains."""
     states = np.flatnonzero(~part.is_terminal())
     stopping = part.with_stops(states[np.unique(labels[states], return_index=True)[1]])[0]

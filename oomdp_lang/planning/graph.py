@@ -14,7 +14,7 @@ from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, index_of, row_of
 from oomdp_lang.planning.expansion import START, Expansion
 from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.planning.matrix import renumber, reorder
+from oomdp_lang.planning.sparse_mdp import renumber, reorder
 from oomdp_lang.planning.structure import attract, links
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.actions import Action
@@ -39,7 +39,7 @@ class StateGraph:
 
     def __init__(self, task: Task, expansion: Expansion, horizon: int | None) -> None:
         self.task, self._fault_rows, self.start_rounding = task, expansion.fault_rows, expansion.start_rounding
-        self.keys, self.matrix, self.actions, self.status, self.start = expansion.results()
+        self.keys, self.mdp, self.actions, self.status, self.start = expansion.results()
         if not self._fault_rows:
             self._renumber()
         self.horizon = horizon if self.frontier.any() else None
@@ -48,7 +48,7 @@ class StateGraph:
     @property
     def frontier(self) -> np.ndarray:
         """Marks the states at which a horizon stopped the search. They have no choices."""
-        return self.matrix.is_terminal() & (self.status == abi.RUNNING)
+        return self.mdp.is_terminal() & (self.status == abi.RUNNING)
 
     @cached_property
     def reach(self) -> np.ndarray:
@@ -57,26 +57,26 @@ class StateGraph:
             return np.full(len(self), np.inf)
         from scipy.sparse.csgraph import dijkstra
 
-        return dijkstra(links(self.matrix).T, indices=np.flatnonzero(self.frontier), unweighted=True, min_only=True)
+        return dijkstra(links(self.mdp).T, indices=np.flatnonzero(self.frontier), unweighted=True, min_only=True)
 
     def _renumber(self) -> None:
-        ending = attract(self.matrix, self.matrix.is_terminal())
+        ending = attract(self.mdp, self.mdp.is_terminal())
         order = np.concatenate([ending.order, np.flatnonzero(~ending.reached())[::-1]], dtype=np.int32)
         numbers = np.empty_like(order)
         numbers[order] = np.arange(len(order))
         self.keys, self.status, self.start = self.keys[order], self.status[order], self.start[order]
-        matrix = self.matrix
+        mdp = self.mdp
         # One large block goes back to the system, where several smaller ones would stay with the allocator.
-        scratch = np.empty(max(len(matrix.targets), 2 * len(self.actions)), np.int32)
-        for array in (matrix.targets, matrix.probabilities):
-            reorder(array, matrix.entry_starts[matrix.choice_starts], order, scratch)
+        scratch = np.empty(max(len(mdp.targets), 2 * len(self.actions)), np.int32)
+        for array in (mdp.targets, mdp.probabilities):
+            reorder(array, mdp.entry_starts[mdp.choice_starts], order, scratch)
         sizes = scratch[len(scratch) - len(self.actions) :]
-        np.subtract(matrix.entry_starts[1:], matrix.entry_starts[:-1], out=sizes)
-        for array in filter(len, (matrix.rewards, matrix.reward_errors, self.actions, sizes)):
-            reorder(array, matrix.choice_starts, order, scratch)
-        renumber(matrix.targets, numbers)
-        np.cumsum(sizes, out=matrix.entry_starts[1:])
-        np.cumsum(np.diff(matrix.choice_starts)[order], out=matrix.choice_starts[1:])
+        np.subtract(mdp.entry_starts[1:], mdp.entry_starts[:-1], out=sizes)
+        for array in filter(len, (mdp.rewards, mdp.reward_errors, self.actions, sizes)):
+            reorder(array, mdp.choice_starts, order, scratch)
+        renumber(mdp.targets, numbers)
+        np.cumsum(sizes, out=mdp.entry_starts[1:])
+        np.cumsum(np.diff(mdp.choice_starts)[order], out=mdp.choice_starts[1:])
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -132,7 +132,7 @@ class StateGraph:
     def _first_entries(self) -> np.ndarray:
         """For each state, the entry by which the search found it."""
         first = np.zeros(len(self), np.int64)
-        targets, entries = np.unique(self.matrix.targets, return_index=True)
+        targets, entries = np.unique(self.mdp.targets, return_index=True)
         first[targets] = entries
         return first
 
@@ -147,8 +147,8 @@ class StateGraph:
         """A state of that row, and the notes that say how a run gets there. The objects keep their names on the way."""
         rows = [row]
         while not self.start[rows[-1]]:
-            choice = np.searchsorted(self.matrix.entry_starts, self._first_entries[rows[-1]], "right") - 1
-            rows.append(int(np.searchsorted(self.matrix.choice_starts, choice, "right")) - 1)
+            choice = np.searchsorted(self.mdp.entry_starts, self._first_entries[rows[-1]], "right") - 1
+            rows.append(int(np.searchsorted(self.mdp.choice_starts, choice, "right")) - 1)
             if len(rows) > _LONGEST_ROUTE:
                 return self.state(row), [f"the shortest way there takes more than {_LONGEST_ROUTE:,} actions"]
         _, start = self._step_to(None, rows.pop())

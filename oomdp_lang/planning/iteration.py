@@ -13,7 +13,7 @@ import numpy as np
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.planning.bellman import UNDERFLOW, best_excess, excess, excesses
-from oomdp_lang.planning.matrix import ROUNDOFF, Matrix
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 from oomdp_lang.planning.structure import attract
 
 Progress = Callable[[str], None]
@@ -25,61 +25,61 @@ _WILDEST_ESTIMATE = 1e100
 _MOST_SOLVES, _MOST_REPEATS = 200, 2
 
 
-def first_estimate(matrix: Matrix, order: np.ndarray, discount: float) -> np.ndarray:
+def first_estimate(mdp: SparseMdp, order: np.ndarray, discount: float) -> np.ndarray:
     """One backup of each state, in an order in which each has a way to an earlier one."""
-    values = np.where(matrix.is_terminal(), 0.0, np.nan)
-    _estimate(matrix, order[np.isnan(values[order])], values, discount)
+    values = np.where(mdp.is_terminal(), 0.0, np.nan)
+    _estimate(mdp, order[np.isnan(values[order])], values, discount)
     return values
 
 
-def converge(matrix: Matrix, values: np.ndarray, discount: float, progress: Progress) -> bool:
+def converge(mdp: SparseMdp, values: np.ndarray, discount: float, progress: Progress) -> bool:
     """Moves values towards the optimal ones, until they settle or doubles can do no better.
 
     It says whether sweeps alone did that.
     """
-    states = np.flatnonzero(~matrix.is_terminal()).astype(np.int32)
+    states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)
     is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)
-    sweeps, next_solve, solved = 0, first_solve(matrix), list[int]()
+    sweeps, next_solve, solved = 0, first_solve(mdp), list[int]()
     for budget in budgets(100):
-        sweeps = _sweeps(matrix, states, values, discount, is_moving, sweeps, min(sweeps + budget, next_solve))
+        sweeps = _sweeps(mdp, states, values, discount, is_moving, sweeps, min(sweeps + budget, next_solve))
         if not is_moving.any():
             break
-        progress(f"{matrix.state_count:,} states, sweep {sweeps:,}")
+        progress(f"{mdp.state_count:,} states, sweep {sweeps:,}")
         if sweeps >= next_solve:
-            policy = greedy_policy(matrix, values, discount)
-            chain = matrix.chain(policy)
+            policy = greedy_policy(mdp, values, discount)
+            chain = mdp.chain(policy)
             solved.append(zlib.crc32(policy.tobytes()))
             change = total_excess(chain, discount, best_excess(chain, values, discount)[0])
             if change is None or len(solved) > _MOST_SOLVES or solved.count(solved[-1]) > _MOST_REPEATS:
                 break
             values += change
-            is_moving[:], next_solve = True, sweeps + 10 + matrix.state_count // 100
+            is_moving[:], next_solve = True, sweeps + 10 + mdp.state_count // 100
     return not solved
 
 
-def first_solve(matrix: Matrix) -> int:
+def first_solve(mdp: SparseMdp) -> int:
     """The sweeps to try before a factorisation, whose cost can grow much faster than the states."""
-    return 200 + matrix.state_count // 20
+    return 200 + mdp.state_count // 20
 
 
-def greedy_policy(matrix: Matrix, values: np.ndarray, discount: float) -> np.ndarray:
+def greedy_policy(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.ndarray:
     """At discount 1 it surely ends: where rounding hides the cost of circling, it takes a choice that leads on."""
-    if matrix.is_chain:
-        return matrix.first_choices()
-    best, policy = best_excess(matrix, values, discount)
+    if mdp.is_chain:
+        return mdp.first_choices()
+    best, policy = best_excess(mdp, values, discount)
     if discount == 1:
-        ends = attract(matrix.chain(policy), matrix.is_terminal()).reached()
+        ends = attract(mdp.chain(policy), mdp.is_terminal()).reached()
         for share in (ROUNDOFF, 100 * TOLERANCE, np.inf):
             if not ends.all():
                 with np.errstate(invalid="ignore"):
-                    is_worse = excesses(matrix, values, 1.0) < (best - share * np.abs(values))[matrix.owners()]
-                way = attract(matrix, ends, ~is_worse)
+                    is_worse = excesses(mdp, values, 1.0) < (best - share * np.abs(values))[mdp.owners()]
+                way = attract(mdp, ends, ~is_worse)
                 policy, ends = np.where(way.reached() & ~ends, way.via, policy), way.reached()
     return policy
 
 
 def total_excess(
-    chain: Matrix, discount: float, each: np.ndarray, slack: np.ndarray | None = None
+    chain: SparseMdp, discount: float, each: np.ndarray, slack: np.ndarray | None = None
 ) -> np.ndarray | None:
     """What the states' excesses add up to along a chain, or None where doubles cannot tell.
 
@@ -105,53 +105,51 @@ def total_excess(
 
 
 @helper
-def _best_value(matrix: Matrix, values: np.ndarray, discount: float, state: np.uint64, has_gaps: bool) -> float:
+def _best_value(mdp: SparseMdp, values: np.ndarray, discount: float, state: np.uint64, has_gaps: bool) -> float:
     """A step that stays, or leads to a state without a value yet, counts as taken again until it leads elsewhere."""
     best = -np.inf
-    for choice in range(np.uint64(matrix.choice_starts[state]), np.uint64(matrix.choice_starts[state + np.uint64(1)])):
+    for choice in range(np.uint64(mdp.choice_starts[state]), np.uint64(mdp.choice_starts[state + np.uint64(1)])):
         total, leaving = 0.0, 0.0
-        for entry in range(
-            np.uint64(matrix.entry_starts[choice]), np.uint64(matrix.entry_starts[choice + np.uint64(1)])
-        ):
-            target = np.uint64(matrix.targets[entry])
+        for entry in range(np.uint64(mdp.entry_starts[choice]), np.uint64(mdp.entry_starts[choice + np.uint64(1)])):
+            target = np.uint64(mdp.targets[entry])
             if target != state and not (has_gaps and np.isnan(values[target])):
-                total += matrix.probabilities[entry] * values[target]
-                leaving += matrix.probabilities[entry]
+                total += mdp.probabilities[entry] * values[target]
+                leaving += mdp.probabilities[entry]
         escape = 1 - discount + discount * leaving
-        value = (matrix.rewards[choice] + discount * total) / escape
+        value = (mdp.rewards[choice] + discount * total) / escape
         best = value if (value > best) & (escape > 0) else best
     return best
 
 
 @helper
-def size_of_terms(matrix: Matrix, values: np.ndarray, choice: int) -> float:
+def size_of_terms(mdp: SparseMdp, values: np.ndarray, choice: int) -> float:
     """A backup's rounding goes by this, which is more than its result where terms cancel."""
-    size = abs(matrix.rewards[choice])
-    for entry in range(matrix.entry_starts[choice], matrix.entry_starts[choice + 1]):
-        size += matrix.probabilities[entry] * abs(values[matrix.targets[entry]])
+    size = abs(mdp.rewards[choice])
+    for entry in range(mdp.entry_starts[choice], mdp.entry_starts[choice + 1]):
+        size += mdp.probabilities[entry] * abs(values[mdp.targets[entry]])
     return size
 
 
 @helper
-def _size_of_best(matrix: Matrix, values: np.ndarray, discount: float, state: int) -> float:
+def _size_of_best(mdp: SparseMdp, values: np.ndarray, discount: float, state: int) -> float:
     most, size = -np.inf, 0.0
-    for choice in range(matrix.choice_starts[state], matrix.choice_starts[state + 1]):
-        gain = excess(matrix, values, discount, 0.0, state, choice)
+    for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
+        gain = excess(mdp, values, discount, 0.0, state, choice)
         if gain > most:
-            most, size = gain, size_of_terms(matrix, values, choice)
+            most, size = gain, size_of_terms(mdp, values, choice)
     return size
 
 
 @kernel
-def _estimate(matrix: Matrix, order: np.ndarray, values: np.ndarray, discount: float) -> None:
+def _estimate(mdp: SparseMdp, order: np.ndarray, values: np.ndarray, discount: float) -> None:
     for state in order:
-        value = _best_value(matrix, values, discount, np.uint64(state), True)
+        value = _best_value(mdp, values, discount, np.uint64(state), True)
         values[state] = value if abs(value) < _WILDEST_ESTIMATE else 0.0
 
 
 @kernel
 def _sweeps(
-    matrix: Matrix, states: np.ndarray, values: np.ndarray, discount: float, is_moving: np.ndarray, done: int, last: int
+    mdp: SparseMdp, states: np.ndarray, values: np.ndarray, discount: float, is_moving: np.ndarray, done: int, last: int
 ) -> int:
     """Sweeps until the last or until nothing changes, and gives their number so far.
 
@@ -164,10 +162,10 @@ def _sweeps(
             if wakes_all or is_moving[stretch]:
                 moves = False
                 for state in states[stretch * _STRETCH : (stretch + 1) * _STRETCH]:
-                    value = _best_value(matrix, values, discount, np.uint64(state), False)
+                    value = _best_value(mdp, values, discount, np.uint64(state), False)
                     change, values[np.uint64(state)] = abs(value - values[np.uint64(state)]), value
                     if not moves and change > TOLERANCE * abs(value):
-                        moves = change > TOLERANCE * _size_of_best(matrix, values, discount, state)
+                        moves = change > TOLERANCE * _size_of_best(mdp, values, discount, state)
                 is_moving[stretch], is_quiet = moves, is_quiet and not moves
         if is_quiet and wakes_all:
             break

@@ -1,4 +1,4 @@
-"""The optimal values of a matrix, a policy that earns them, and a bound on the error of each.
+"""The optimal values of an MDP, a policy that earns them, and a bound on the error of each.
 
 Discount 1 is first reduced to a stochastic shortest path problem (Bertsekas and Tsitsiklis, 1991), in which every
 state can surely end and no cycle is free. Values come from doubles if those can be certified, and else from decimals.
@@ -15,9 +15,9 @@ from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
 from oomdp_lang.planning.figures import Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
 from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
-from oomdp_lang.planning.matrix import NO_CHOICE, ROUNDOFF, Matrix, carried_back
 from oomdp_lang.planning.precise import Work, refinements
 from oomdp_lang.planning.quotient import quotient_of
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, carried_back
 from oomdp_lang.planning.structure import attract, surely_reaching
 
 _SIDE_OPERATIONS = 5_000_000
@@ -34,79 +34,79 @@ class Optimum(NamedTuple):
 
 
 def optimise(
-    matrix: Matrix, discount: float, start: Start, progress: Progress, guess: np.ndarray | None = None
+    mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: np.ndarray | None = None
 ) -> Optimum:
     """It may raise EndlessReward, and TooMuchWork in looking for that. The errors are as small as it could get them."""
     if discount < 1:
-        return _certified(matrix, discount, start, progress, guess)
-    if not (quotient := quotient_of(matrix)):
-        return _total(matrix, start, progress, guess)
+        return _certified(mdp, discount, start, progress, guess)
+    if not (quotient := quotient_of(mdp)):
+        return _total(mdp, start, progress, guess)
     labels, origins, merged_guess = quotient.labels, quotient.origins, None
     if guess is not None:
-        merged_guess = np.zeros(quotient.matrix.state_count)
+        merged_guess = np.zeros(quotient.mdp.state_count)
         merged_guess[labels] = guess
     try:
-        merged = _total(quotient.matrix, start._replace(states=labels[start.states]), progress, merged_guess)
+        merged = _total(quotient.mdp, start._replace(states=labels[start.states]), progress, merged_guess)
     except EndlessReward as endless:
         raise EndlessReward(int(np.argmax(labels == endless.state)), endless.gains) from None
-    shortfalls = np.zeros(len(matrix.rewards), np.float32)
+    shortfalls = np.zeros(len(mdp.rewards), np.float32)
     shortfalls[origins[origins != NO_CHOICE]] = merged.shortfalls[origins != NO_CHOICE]
     return Optimum(merged.values[labels], merged.errors[labels], quotient.policy(merged.policy), shortfalls)
 
 
-def _total(matrix: Matrix, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
-    """For a matrix in which no policy can stay for free. A state that cannot surely end loses without bound."""
-    refuse_endless_reward(matrix, progress)
-    ending, is_safe = surely_reaching(matrix, matrix.is_terminal())
-    safe, ends = matrix.only(is_safe), ending.reached()
+def _total(mdp: SparseMdp, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
+    """For an MDP in which no policy can stay for free. A state that cannot surely end loses without bound."""
+    refuse_endless_reward(mdp, progress)
+    ending, is_safe = surely_reaching(mdp, mdp.is_terminal())
+    safe, ends = mdp.only(is_safe), ending.reached()
     guess = first_estimate(safe, ending.order, 1.0) if guess is None else guess
     best = _certified(safe, 1.0, start, progress, guess)
-    if safe is matrix:
+    if safe is mdp:
         return best
-    shortfalls = np.where(ends[matrix.owners()], np.float32(np.inf), np.float32(0))
+    shortfalls = np.where(ends[mdp.owners()], np.float32(np.inf), np.float32(0))
     shortfalls[is_safe] = best.shortfalls
-    policy = np.where(ends, carried_back(best.policy, np.flatnonzero(is_safe)), matrix.first_choices())
+    policy = np.where(ends, carried_back(best.policy, np.flatnonzero(is_safe)), mdp.first_choices())
     return Optimum(np.where(ends, best.values, -np.inf), best.errors, policy, shortfalls)
 
 
-def _certified(matrix: Matrix, discount: float, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
-    """For a matrix that is discounted, or a shortest path problem."""
+def _certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
+    """For an MDP that is discounted, or a shortest path problem."""
     if guess is None:
-        ending = attract(matrix, matrix.is_terminal())
+        ending = attract(mdp, mdp.is_terminal())
         order = np.concatenate([ending.order, np.flatnonzero(~ending.reached())[::-1]], dtype=np.int32)
-        guess = first_estimate(matrix, order, discount)
-    values = np.where(np.isfinite(guess) & ~matrix.is_terminal(), guess, 0.0)
+        guess = first_estimate(mdp, order, discount)
+    values = np.where(np.isfinite(guess) & ~mdp.is_terminal(), guess, 0.0)
     with np.errstate(all="ignore"):
-        effort = Effort(converge(matrix, values, discount, progress), progress)
-        policy, advantages = greedy_policy(matrix, values, discount), np.zeros(0)
-        below = values - lower_bound(matrix.chain(policy), values, discount, effort)
-        errors = np.maximum(below, upper_bound(matrix, values, discount, effort) - values)
+        effort = Effort(converge(mdp, values, discount, progress), progress)
+        policy, advantages = greedy_policy(mdp, values, discount), np.zeros(0)
+        below = values - lower_bound(mdp.chain(policy), values, discount, effort)
+        errors = np.maximum(below, upper_bound(mdp, values, discount, effort) - values)
         errors = np.nan_to_num(errors * (1 + ROUNDOFF), nan=np.inf, posinf=np.inf)
-        if not _suffices(matrix, start, values, errors):
+        if not _suffices(mdp, start, values, errors):
             limit = _SIDE_OPERATIONS if start.figure(values, errors).is_tight else limits.DECIMAL_OPERATIONS
-            for found in refinements(matrix, policy, discount, Work(limit, progress)):
+            for found in refinements(mdp, policy, discount, Work(limit, progress)):
                 if start.figure(*found[:2]).is_tight or not start.figure(values, errors).is_tight:
                     values, errors, policy, advantages = found
-                if _suffices(matrix, start, values, errors):
+                if _suffices(mdp, start, values, errors):
                     break
-    shortfalls = np.zeros(len(matrix.rewards), np.float32)
-    if not matrix.is_chain:
-        _shortfalls(matrix, values, discount, advantages, errors, shortfalls)
+    shortfalls = np.zeros(len(mdp.rewards), np.float32)
+    if not mdp.is_chain:
+        _shortfalls(mdp, values, discount, advantages, errors, shortfalls)
     return Optimum(values, errors, policy, shortfalls)
 
 
-def _suffices(matrix: Matrix, start: Start, values: np.ndarray, errors: np.ndarray) -> bool:
+def _suffices(mdp: SparseMdp, start: Start, values: np.ndarray, errors: np.ndarray) -> bool:
     """Whether the start is certified, and each state too, unless its rewards cancel to exactly 0."""
     is_loose = ~is_tight(values, errors)
     sizes, doubts = np.abs(values[is_loose]), errors[is_loose]
     return start.figure(values, errors).is_tight and (
-        not len(sizes) or not sizes.any() and doubts.max() <= trace_of(matrix)
+        not len(sizes) or not sizes.any() and doubts.max() <= trace_of(mdp)
     )
 
 
 @kernel
 def _shortfalls(
-    matrix: Matrix,
+    mdp: SparseMdp,
     values: np.ndarray,
     discount: float,
     advantages: np.ndarray,
@@ -115,15 +115,15 @@ def _shortfalls(
 ) -> None:
     """The advantages are given where they were found in more digits than the values have."""
     for state in range(len(errors)):
-        for choice in range(matrix.choice_starts[state], matrix.choice_starts[state + 1]):
+        for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
             ahead, leaving = 0.0, 0.0
-            for entry in range(matrix.entry_starts[choice], matrix.entry_starts[choice + 1]):
-                if matrix.targets[entry] != state:
-                    ahead += matrix.probabilities[entry] * errors[matrix.targets[entry]]
-                    leaving += matrix.probabilities[entry]
+            for entry in range(mdp.entry_starts[choice], mdp.entry_starts[choice + 1]):
+                if mdp.targets[entry] != state:
+                    ahead += mdp.probabilities[entry] * errors[mdp.targets[entry]]
+                    leaving += mdp.probabilities[entry]
             hidden = errors[state] + (ahead / leaving if leaving else 0.0)
-            if len(matrix.reward_errors):
-                hidden += matrix.reward_errors[choice]
-            gain = advantages[choice] if len(advantages) else excess(matrix, values, discount, 0.0, state, choice)
+            if len(mdp.reward_errors):
+                hidden += mdp.reward_errors[choice]
+            gain = advantages[choice] if len(advantages) else excess(mdp, values, discount, 0.0, state, choice)
             if gain < 0:
                 shortfalls[choice] = -gain / hidden if hidden < np.inf else np.inf

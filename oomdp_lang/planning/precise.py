@@ -15,7 +15,7 @@ import numpy as np
 from oomdp_lang.planning.bellman import advantage
 from oomdp_lang.planning.elimination import Elimination, NeverEnds
 from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.planning.matrix import NO_CHOICE, ROUNDOFF, Matrix
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp
 
 DIGITS = (50, 200, 800, 3200)
 _GUARD_DIGITS = 12
@@ -53,60 +53,60 @@ def precision(digits: int) -> Iterator[Decimal]:
         yield Decimal(10) ** (2 - digits)
 
 
-def as_decimals(matrix: Matrix, work: Work) -> Any:
-    """The matrix with lists for arrays, and decimals for doubles. Its probabilities sum to 1 in all their digits."""
-    work.spend(_WORK_AN_ENTRY * len(matrix.targets))
-    whole = [part.tolist() for part in matrix[:3]]
-    chances, *rewards = ([+Decimal(number) for number in part.tolist()] for part in matrix[3:6])
+def as_decimals(mdp: SparseMdp, work: Work) -> Any:
+    """The MDP with lists for arrays, and decimals for doubles. Its probabilities sum to 1 in all their digits."""
+    work.spend(_WORK_AN_ENTRY * len(mdp.targets))
+    whole = [part.tolist() for part in mdp[:3]]
+    chances, *rewards = ([+Decimal(number) for number in part.tolist()] for part in mdp[3:6])
     for first, end in pairwise(whole[1]):
         total = sum(chances[first:end])
         chances[first:end] = [chance / total for chance in chances[first:end]]
-    return Matrix._make((*whole, chances, *rewards, Decimal(matrix.rounding)))
+    return SparseMdp._make((*whole, chances, *rewards, Decimal(mdp.rounding)))
 
 
 class PolicyIteration:
     """It starts from a policy that is discounted or surely ends, and raises NeverEnds if it comes to another."""
 
-    def __init__(self, matrix: Any, roundoff: Decimal, policy: np.ndarray, discount: float, work: Work) -> None:
-        self._matrix, self._roundoff, self._discount, self._work = matrix, roundoff, Decimal(discount), work
+    def __init__(self, mdp: Any, roundoff: Decimal, policy: np.ndarray, discount: float, work: Work) -> None:
+        self._mdp, self._roundoff, self._discount, self._work = mdp, roundoff, Decimal(discount), work
         self.policy: list[int] = policy.tolist()
         self._factors: Elimination | None = None
 
     def optimal_values(self, errors: int = 0) -> list[Decimal]:
         """With -1 errors, each reward counts for as little as rounding allows."""
-        return self._iterate(self._matrix, errors, True)
+        return self._iterate(self._mdp, errors, True)
 
     def upper_bound(self) -> list[Decimal]:
         """On the optimal values, once those are found."""
-        return self._iterate(self._matrix, 1, True)
+        return self._iterate(self._mdp, 1, True)
 
     def lower_bound(self) -> list[Decimal]:
         """On the values of the current policy."""
-        negated = self._matrix._replace(rewards=[-reward for reward in self._matrix.rewards])
+        negated = self._mdp._replace(rewards=[-reward for reward in self._mdp.rewards])
         return [-value for value in self._iterate(negated, 1, False)]
 
     def advantages(self, values: list[Decimal]) -> np.ndarray:
         """Of every choice, each taken until it leads elsewhere."""
         found = (
-            advantage(self._matrix, values, self._discount, self._roundoff, state, choice)
+            advantage(self._mdp, values, self._discount, self._roundoff, state, choice)
             for state in range(len(values))
-            for choice in range(*self._matrix.choice_starts[state : state + 2])
+            for choice in range(*self._mdp.choice_starts[state : state + 2])
         )
         return np.array([float(gain / escape) if escape else -np.inf for gain, _, escape, _ in found])
 
-    def _iterate(self, matrix: Any, errors: int, may_switch: bool) -> list[Decimal]:
+    def _iterate(self, mdp: Any, errors: int, may_switch: bool) -> list[Decimal]:
         """Goes on until no choice gains, with its advantage moved by so many times its error.
 
         For a bound, a choice that gains gets a bonus on its reward which outweighs that error.
         """
         policy = self.policy
-        rewards = [Decimal(0) if choice == NO_CHOICE else matrix.rewards[choice] for choice in policy]
-        terms = max(map(abs, [*matrix.rewards, *(error * 10**12 for error in matrix.reward_errors), 0]))
+        rewards = [Decimal(0) if choice == NO_CHOICE else mdp.rewards[choice] for choice in policy]
+        terms = max(map(abs, [*mdp.rewards, *(error * 10**12 for error in mdp.reward_errors), 0]))
         scale = None
         while True:
-            self._factors = self._factors or Elimination(matrix, policy, self._discount, self._work.spend)
+            self._factors = self._factors or Elimination(mdp, policy, self._discount, self._work.spend)
             values, is_settled = self._factors.values(rewards), True
-            self._work.spend(_WORK_AN_ENTRY * (len(matrix.targets) if may_switch else len(policy)))
+            self._work.spend(_WORK_AN_ENTRY * (len(mdp.targets) if may_switch else len(policy)))
             largest = max(terms, *map(abs, values))
             scale = largest if scale is None or errors <= 0 else scale
             if largest > 2 * scale:
@@ -114,13 +114,13 @@ class PolicyIteration:
             noise = self._roundoff * 10**_GUARD_DIGITS * scale
             for state, chosen in enumerate(policy):
                 most = 0 if errors > 0 else noise
-                for choice in range(*matrix.choice_starts[state : state + 2]):
+                for choice in range(*mdp.choice_starts[state : state + 2]):
                     if not may_switch and choice != chosen:
                         continue
-                    gain, error, _, _ = advantage(matrix, values, self._discount, self._roundoff, state, choice)
+                    gain, error, _, _ = advantage(mdp, values, self._discount, self._roundoff, state, choice)
                     if gain + errors * error > most:
                         most, policy[state], is_settled = gain + errors * error, choice, False
-                        rewards[state] = matrix.rewards[choice] + (2 * error + noise if errors > 0 else errors * error)
+                        rewards[state] = mdp.rewards[choice] + (2 * error + noise if errors > 0 else errors * error)
                 if policy[state] != chosen:
                     self._factors = None
             if is_settled:
@@ -136,13 +136,13 @@ class Refinement(NamedTuple):
     advantages: np.ndarray
 
 
-def refinements(matrix: Matrix, policy: np.ndarray, discount: float, work: Work) -> Iterator[Refinement]:
+def refinements(mdp: SparseMdp, policy: np.ndarray, discount: float, work: Work) -> Iterator[Refinement]:
     """Solutions in ever more digits, for as long as those narrow the bounds and the work lasts."""
     previous = None
     for digits in DIGITS:
         try:
             with precision(digits) as roundoff:
-                iteration = PolicyIteration(as_decimals(matrix, work), roundoff, policy, discount, work)
+                iteration = PolicyIteration(as_decimals(mdp, work), roundoff, policy, discount, work)
                 values, policy = iteration.optimal_values(), np.array(iteration.policy, np.int32)
                 bounds = zip(values, iteration.lower_bound(), iteration.upper_bound(), strict=True)
                 errors = [max(value - lower, upper - value, Decimal(0)) for value, lower, upper in bounds]

@@ -5,12 +5,12 @@ Without it, value iteration at discount 1 can settle on numbers that no policy e
 
 import numpy as np
 
-from oomdp_lang.planning.matrix import NO_CHOICE, Matrix, carried_back
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back
 from oomdp_lang.planning.structure import attract, end_components
 
 
 class Quotient:
-    def __init__(self, original: Matrix, labels: np.ndarray, inner: np.ndarray) -> None:
+    def __init__(self, original: SparseMdp, labels: np.ndarray, inner: np.ndarray) -> None:
         firsts = np.unique(labels, return_index=True)[1]
         self.labels = np.argsort(np.argsort(firsts)).astype(np.int32)[labels]  # Sweeps do best in the states' order.
         """The quotient's state for each of the original's."""
@@ -19,7 +19,7 @@ class Quotient:
         owners, outer = self.labels[original.owners()], np.flatnonzero(~self.is_inner)
         outer = outer[np.argsort(owners[outer], kind="stable")]
         merged = original.of_choices(outer, np.bincount(owners[outer], minlength=len(firsts)))
-        self.matrix, origins = merged._replace(targets=self.labels[merged.targets]).with_stops(np.unique(owners[inner]))
+        self.mdp, origins = merged._replace(targets=self.labels[merged.targets]).with_stops(np.unique(owners[inner]))
         self.origins = carried_back(origins, outer)
         """The original of each choice, or NO_CHOICE for a stop."""
 
@@ -34,10 +34,10 @@ class Quotient:
         return np.where(policy != NO_CHOICE, policy, np.where(via != NO_CHOICE, via, staying))
 
 
-def quotient_of(matrix: Matrix) -> Quotient | None:
+def quotient_of(mdp: SparseMdp) -> Quotient | None:
     """None where no policy can stay for free."""
-    is_free = matrix.rewards == 0
+    is_free = mdp.rewards == 0
     if not is_free.any():
         return None
-    labels, inner = end_components(matrix, is_free)
-    return Quotient(matrix, labels, inner) if len(inner) else None
+    labels, inner = end_components(mdp, is_free)
+    return Quotient(mdp, labels, inner) if len(inner) else None

@@ -48,12 +48,12 @@ class Evaluation:
         self._stages, self._progress = stages, progress
         starts = np.flatnonzero(graph.start)
         self._start = Start(starts, graph.start[starts], graph.start_rounding)
-        matrix = stages.matrix_at(horizon or 1)
+        mdp = stages.mdp_at(horizon or 1)
         self._result = self._unlimited() if horizon is None else self._limited(horizon)
-        is_known = (graph.status != abi.RUNNING) | (~matrix.is_terminal() & (graph.reach >= (horizon or 0)))
+        is_known = (graph.status != abi.RUNNING) | (~mdp.is_terminal() & (graph.reach >= (horizon or 0)))
         self.V = np.where(is_known, self._result.values, np.nan)
         """By the graph's number of the state. It is NaN where the policy or the search did not go far enough."""
-        self._unit = unit_of(matrix)
+        self._unit = unit_of(mdp)
         self._raw = self._start.figure(self._result.values, self._result.errors)
         self.value = self._certified("the value", self._raw, self._unit).value
         """The expected discounted return from the start."""
@@ -111,7 +111,7 @@ class Evaluation:
         graph = self.graph
         try:
             return InfiniteHorizon(
-                self._stages.matrix_at(1), self.discount, graph.status == abi.GOAL, self._start, self._progress
+                self._stages.mdp_at(1), self.discount, graph.status == abi.GOAL, self._start, self._progress
             )
         except EndlessReward as endless:
             cycle = "earn without bound"
@@ -206,7 +206,7 @@ def solve(
     """
 
     def solved(graph: StateGraph, horizon: int | None, discount: float) -> Solution:
-        solution = Solution(graph, Stages([1], lambda _: graph.matrix), horizon, discount, progress)
+        solution = Solution(graph, Stages([1], lambda _: graph.mdp), horizon, discount, progress)
         if solution.value == -np.inf:
             row = int(np.argmax((graph.start > 0) & np.isinf(solution.V)))
             raise _no_finite_value(

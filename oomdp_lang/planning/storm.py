@@ -23,15 +23,15 @@ def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
     Each step leads there with probability 1 - discount. Storm counts a policy that never ends as infinitely costly, so
     at discount 1 a state in which a policy can stay for free has the action `forever`, which ends for nothing.
     """
-    matrix, count, discount = graph.matrix, len(graph), graph.task.discount
+    mdp, count, discount = graph.mdp, len(graph), graph.task.discount
     stays = np.zeros(count, np.bool_)
     if discount == 1:
-        stays[matrix.owners()[end_components(matrix, matrix.rewards == 0)[1]]] = True
+        stays[mdp.owners()[end_components(mdp, mdp.rewards == 0)[1]]] = True
     headline, potential = _query(graph)
-    costs = potential[matrix.owners()] - choice_values(matrix, potential, discount)
+    costs = potential[mdp.owners()] - choice_values(mdp, potential, discount)
     if potential.any():
         costs = np.maximum(costs, 0.0)  # Only rounding makes one negative.
-    choice_count = len(graph.actions) + matrix.is_terminal().sum() + stays.sum() + 2
+    choice_count = len(graph.actions) + mdp.is_terminal().sum() + stays.sum() + 2
     header = [f"// {headline}", "@type: MDP", "@parameters", "", "@reward_models", "reward cost"]
     header += ["@nr_states", str(count + 2), "@nr_choices", str(choice_count), "@model", ""]
 
@@ -49,7 +49,7 @@ def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
             choices = [
                 choice(action, reward, cost, [*((to, discount * p) for to, p in pairs), (count + 1, 1 - discount)])
                 for (action, reward, pairs), cost in zip(
-                    choices_of(graph, row), costs[matrix.choice_starts[row] :], strict=False
+                    choices_of(graph, row), costs[mdp.choice_starts[row] :], strict=False
                 )
             ]
             if stays[row]:
@@ -67,11 +67,7 @@ def _query(graph: StateGraph) -> tuple[str, np.ndarray]:
     Storm's default solver goes wrong where rewards have both signs. Shaping by a potential changes no policy's total
     (Ng, Harada and Russell, 1999), and shaping by the optimal values leaves no cost negative after the start.
     """
-    rewards, flat, least_cost = (
-        graph.matrix.rewards,
-        np.zeros(len(graph)),
-        'The value is minus R{"cost"}min=? [F "end"]',
-    )
+    rewards, flat, least_cost = (graph.mdp.rewards, np.zeros(len(graph)), 'The value is minus R{"cost"}min=? [F "end"]')
     if (rewards <= 0).all():
         return least_cost, flat
     if (rewards >= 0).all():

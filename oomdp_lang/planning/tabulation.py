@@ -6,10 +6,10 @@ from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.planning.figures import Decision
 from oomdp_lang.planning.graph import StateGraph
-from oomdp_lang.planning.matrix import starts_of
+from oomdp_lang.planning.sparse_mdp import starts_of
 from oomdp_lang.values.policy import tie_width
-from oomdp_lang.values.schedule import Schedule, ScheduledValues
-from oomdp_lang.values.table_values import TableValues
+from oomdp_lang.values.tabular.schedule import Schedule, ScheduledValues
+from oomdp_lang.values.tabular.values import TableValues
 
 
 def table_values(graph: StateGraph, decision: Decision) -> TableValues:
@@ -17,7 +17,7 @@ def table_values(graph: StateGraph, decision: Decision) -> TableValues:
 
     An action that ties may circle for ever, so only the chosen one gets the highest value, and its ties the next lower.
     """
-    owners, is_kept = graph.matrix.owners(), ~graph.frontier
+    owners, is_kept = graph.mdp.owners(), ~graph.frontier
     if 8 * len(graph) * graph.task.action_count > limits.TABLE_BYTES:
         raise OomdpError("a table of all states by all ground actions would pass the limit on a table's memory")
     chosen = decision.policy[owners]

@@ -11,9 +11,9 @@ import numpy as np
 
 from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start, trace_of
 from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
-from oomdp_lang.planning.matrix import NO_CHOICE, Matrix, carried_back
 from oomdp_lang.planning.optimum import Optimum, optimise
 from oomdp_lang.planning.reachability import best_chance
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back
 from oomdp_lang.planning.structure import surely_reaching
 
 _NARROWINGS = (1e-3, 1e-9, 1e-24)
@@ -30,38 +30,34 @@ class TieBreak(NamedTuple):
 
 
 def break_ties(
-    matrix: Matrix, discount: float, best: Optimum, at_goal: np.ndarray, start: Start, progress: Progress
+    mdp: SparseMdp, discount: float, best: Optimum, at_goal: np.ndarray, start: Start, progress: Progress
 ) -> TieBreak:
-    is_chosen = np.zeros(len(matrix.rewards), np.bool_)
+    is_chosen = np.zeros(len(mdp.rewards), np.bool_)
     is_chosen[best.policy[best.policy != NO_CHOICE]] = True
-    widths, is_tied = np.ones(matrix.state_count, np.float32), is_chosen | (best.shortfalls <= 1)
-    if (
-        (at_goal == matrix.is_terminal()).all()
-        and np.isfinite(best.values).all()
-        and step_cost(matrix, discount, is_tied)
-    ):
+    widths, is_tied = np.ones(mdp.state_count, np.float32), is_chosen | (best.shortfalls <= 1)
+    if (at_goal == mdp.is_terminal()).all() and np.isfinite(best.values).all() and step_cost(mdp, discount, is_tied):
         return TieBreak(best.policy, best.errors, is_tied)  # All best policies surely succeed, and equally soon.
-    trace = trace_of(matrix)
+    trace = trace_of(mdp)
     for narrowing in _NARROWINGS:
         if (is_tied == is_chosen).all():
             break
-        for policy, steps in _candidates(matrix, is_tied, best.policy, at_goal, start, progress):
+        for policy, steps in _candidates(mdp, is_tied, best.policy, at_goal, start, progress):
             if (policy == best.policy).all():
                 return TieBreak(policy, best.errors, is_tied, steps)
-            own = optimise(matrix.chain(policy), discount, start, progress, best.values)
+            own = optimise(mdp.chain(policy), discount, start, progress, best.values)
             errors, falls_short = _compared(best, own, trace)
             before, after = start.figure(best.values, best.errors), start.figure(best.values, errors)
             if (after.is_tight or not before.is_tight or after.value == 0) and not falls_short.any():
                 return TieBreak(policy, errors, is_tied, steps)
         widths[falls_short if falls_short.any() else slice(None)] *= narrowing
-        is_tied = is_chosen | (best.shortfalls <= widths[matrix.owners()])
+        is_tied = is_chosen | (best.shortfalls <= widths[mdp.owners()])
     return TieBreak(best.policy, best.errors, is_tied)
 
 
-def step_cost(matrix: Matrix, discount: float, is_taken: np.ndarray) -> float | None:
+def step_cost(mdp: SparseMdp, discount: float, is_taken: np.ndarray) -> float | None:
     """What each of these choices costs, if all cost the same and nothing is discounted: values then count steps."""
-    cost = -float(matrix.rewards.max(initial=-np.inf, where=is_taken))
-    is_even = -cost == matrix.rewards.min(initial=np.inf, where=is_taken) and not len(matrix.reward_errors)
+    cost = -float(mdp.rewards.max(initial=-np.inf, where=is_taken))
+    is_even = -cost == mdp.rewards.min(initial=np.inf, where=is_taken) and not len(mdp.reward_errors)
     return cost if discount == 1 and is_even and cost > 0 else None
 
 
@@ -73,13 +69,13 @@ def _compared(best: Optimum, own: Optimum, trace: float = NEGLIGIBLE) -> tuple[n
 
 
 def _candidates(
-    matrix: Matrix, is_tied: np.ndarray, plain: np.ndarray, at_goal: np.ndarray, start: Start, progress: Progress
+    mdp: SparseMdp, is_tied: np.ndarray, plain: np.ndarray, at_goal: np.ndarray, start: Start, progress: Progress
 ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
     """Policies of tied choices with the best chance of the goal, the quickest first.
 
     Each surely comes to the end, or to states where it is the plain policy. So none circles where that would lose.
     """
-    part, origins = matrix.only(is_tied), np.flatnonzero(is_tied).astype(np.int32)
+    part, origins = mdp.only(is_tied), np.flatnonzero(is_tied).astype(np.int32)
     likeliest = best_chance(part, at_goal, start, progress)
     is_kept = likeliest.shortfalls <= 1
     is_kept[likeliest.policy[likeliest.policy != NO_CHOICE]] = True
@@ -88,20 +84,18 @@ def _candidates(
     del part
     if (
         not likeliest.errors.any()
-        or not _compared(likeliest, best_chance(matrix.chain(quick), at_goal, start, progress, likeliest.values))[
-            1
-        ].any()
+        or not _compared(likeliest, best_chance(mdp.chain(quick), at_goal, start, progress, likeliest.values))[1].any()
     ):
         yield quick, steps
     yield np.where(likeliest.policy == NO_CHOICE, plain, carried_back(likeliest.policy, origins)), None
 
 
-def _quickest(matrix: Matrix, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+def _quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     """A policy with the fewest expected steps. It has no choice where no goal is in reach and no end is sure."""
-    costs, origins = matrix.paying(-1.0), np.arange(len(matrix.rewards), dtype=np.int32)
+    costs, origins = mdp.paying(-1.0), np.arange(len(mdp.rewards), dtype=np.int32)
     ending, is_safe = surely_reaching(costs, costs.is_terminal())
     if not is_safe.all():
-        owners = matrix.owners()
+        owners = mdp.owners()
         is_kept = np.where(is_hopeless[owners], is_safe, True)
         costs, origins = costs.only(is_kept), origins[is_kept]
         ending = surely_reaching(costs, costs.is_terminal())[0]

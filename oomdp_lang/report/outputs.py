@@ -12,9 +12,9 @@ from oomdp_lang.experiment.measures import MethodResults
 from oomdp_lang.experiment.results import Results
 from oomdp_lang.experiment.trial import SERIES, Outcome
 from oomdp_lang.files import write_text, writing
+from oomdp_lang.library import file_stem
 from oomdp_lang.report.figures import figures
 from oomdp_lang.report.page import report
-from oomdp_lang.transfer.library import file_stem
 from oomdp_lang.values.storage import SUFFIX
 from oomdp_lang.view.plots import render
 

@@ -1,22 +1,17 @@
 """Reads the states of a target as states of a source: as they are, stretched, or shifted."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from oomdp_lang.model import types
-from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native.index import MISSING, index_of
 from oomdp_lang.runtime.rows import rows_in, words_of
 from oomdp_lang.spectral.samples import Space
-from oomdp_lang.transfer.choices import Choices
-from oomdp_lang.transfer.fit import misfit
-from oomdp_lang.transfer.projection import new_projection
+from oomdp_lang.task_mapping.enumeration import MappingEnumeration
+from oomdp_lang.task_mapping.projection import new_projection, origins, project_all
 
 _MOST_MAPPINGS = 24
 _PROBES = 48
@@ -25,26 +20,16 @@ _LEAST_COVERAGE = 0.9
 _MOST_OPEN_BORDER = 0.25
 
 
-def state_misfit(source: TaskModel, target: TaskModel, loosely: bool = False) -> str | None:
-    """Why the target's states cannot be read as the source's. Their actions do not matter for that."""
-    return misfit(replace(source, actions=()), target, loosely)
-
-
 class Alignment:
     """One mapping of objects. What never varies on either side, such as a wall or an exit, is the source's."""
 
-    def __init__(self, source: Space, target: Space, chosen: tuple[int, ...]) -> None:
+    def __init__(self, source: Space, target: Space, object_map: tuple[int, ...]) -> None:
         self.source, self.target, self.words = source, target, words_of(source.task)
-        projection, ids = new_projection(source.task, target.task), np.array(chosen, np.int64)
-        terms, own = projection.terms, projection.copies["word"]
-        columns = projection.copies["offset"] + (ids[terms["object"]] * terms["factor"]).sum(axis=1)
-        self.values = np.tile(source.states[0], (len(target), 1))
+        projection, ids = new_projection(source.task, target.task, keeps_values=True), np.array(object_map, np.int64)
+        own, columns = origins(projection, ids)
+        projection.state[:] = source.states[0]
+        self.values = project_all(projection, target.states, ids)[0]
         """The target's states in the source's layout. They may lie outside its types."""
-        self.values[:, own] = target.states[:, columns]
-        kept = np.full(len(target.task.model.population.names) + 1, types.NO_OBJECT)
-        kept[ids], kept[types.NO_OBJECT] = np.arange(len(ids)), types.NO_OBJECT
-        references = [word for word in own if isinstance(self.words.types[word], types.Ref)]
-        self.values[:, references] = kept[self.values[:, references]]
         is_still = (source.states == source.states[0]).all(axis=0) & (self.values == self.values[0]).all(axis=0)
         self.values[:, is_still] = source.states[0, is_still]
 
@@ -62,7 +47,7 @@ class Alignment:
         """For each of the target's states, the source's with the same values, or MISSING."""
         return self.source.find(self.values)
 
-    def direct(self) -> Any:
+    def direct(self) -> csr_array:
         """The weight of each of the source's states in each of the target's."""
         return self._weights(self.rows, np.ones(len(self.rows)))
 
@@ -73,7 +58,7 @@ class Alignment:
         )
         return low + (self.values[:, self.resized] - first) * (high - low) / np.maximum(1, last - first)
 
-    def stretched(self) -> Any:
+    def stretched(self) -> csr_array:
         """Interpolates over the simplex around each place, whose corners are one more than the resized words."""
         places, everyone = self.places(), np.arange(len(self.target))
         corner, parts = self.values.copy(), places % 1
@@ -124,14 +109,14 @@ class Alignment:
         is_alike = ours.multiply(inside).nnz >= _LEAST_COVERAGE * max(ours.nnz, inside.nnz)
         return bool(is_alike and doors <= _MOST_OPEN_BORDER * np.count_nonzero(degrees < degrees.max()))
 
-    def _weights(self, rows: np.ndarray, shares: np.ndarray) -> Any:
+    def _weights(self, rows: np.ndarray, shares: np.ndarray) -> csr_array:
         found = np.flatnonzero((rows != MISSING) & (shares > 0))
         return csr_array((shares[found], (found, rows[found])), (len(self.target), len(self.source)))
 
 
 def alignments(source: Space, target: Space) -> Iterator[Alignment]:
     """One for each mapping of objects, or for an even sample of them."""
-    choices = Choices(source.task.model, target.task.model)
+    enumeration = MappingEnumeration(source.task.model, target.task.model)
     has_more = target.task.signature != source.task.signature
-    for chosen in choices.spread(_MOST_MAPPINGS) if has_more else islice(choices.each(), 1):
-        yield Alignment(source, target, chosen)
+    for object_map in enumeration.covering(_MOST_MAPPINGS) if has_more else islice(enumeration.each(), 1):
+        yield Alignment(source, target, object_map)

@@ -17,8 +17,7 @@ from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.eigen import proto_value_functions
 from oomdp_lang.spectral.samples import Space, adjacency_of, collect
-from oomdp_lang.transfer.library import BASIS_SUFFIX
-from oomdp_lang.values.storage import checked_states, task_header, task_of_header
+from oomdp_lang.values.storage import BASIS_SUFFIX, checked_states, task_header, task_of_header
 from oomdp_lang.version import __version__
 
 VERSION = 1
@@ -29,6 +28,8 @@ _WORKING_COPIES = 6
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Basis:
+    """Functions over the states of a task. `basis` and `load_basis` make one."""
+
     space: Space
     functions: np.ndarray
     """By state and function, the smoothest first."""
@@ -38,6 +39,7 @@ class Basis:
 
     @property
     def task(self) -> Task:
+        """The task whose states it covers."""
         return self.space.task
 
     def __len__(self) -> int:
@@ -69,6 +71,7 @@ def basis(
 
 
 def basis_of(space: Space, size: int) -> Basis:
+    """The smoothest functions of a space's graph."""
     if _WORKING_COPIES * 8 * len(space) * min(size, len(space)) > limits.TABLE_BYTES:
         raise OomdpError(f"{size:,} functions on {len(space):,} states pass the limit on a table's memory; take fewer")
     eigenvalues, functions = proto_value_functions(space.adjacency, size)
@@ -82,6 +85,7 @@ def usual_size(space: Space) -> int:
 
 
 def basis_bytes(kept: Basis) -> bytes:
+    """The contents of a basis's file."""
     edges = kept.space.adjacency.tocoo()
     arrays = {
         "states": kept.space.states,
@@ -93,10 +97,12 @@ def basis_bytes(kept: Basis) -> bytes:
 
 
 def load_basis(path: str | Path) -> Basis:
+    """The basis in a file, with its task and graph. Loading runs no code from the file."""
     return basis_of_bytes(archive.read_bytes(as_path(path)), str(path))
 
 
 def basis_of_bytes(data: bytes, name: str) -> Basis:
+    """The basis in the contents of a file of that name."""
     with archive.unpack(data, "basis", VERSION, name) as (header, arrays):
         task, functions = task_of_header(header, name), arrays["functions"].astype(np.float64)
         if functions.ndim != 2 or not functions.size or not np.isfinite(functions).all():

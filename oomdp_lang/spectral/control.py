@@ -17,7 +17,7 @@ from oomdp_lang.spectral.extension import extend
 from oomdp_lang.spectral.least_squares import iterate
 from oomdp_lang.spectral.samples import Samples, collect
 from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy
-from oomdp_lang.values.table_values import TableValues
+from oomdp_lang.values.tabular.values import TableValues
 
 WALKS = 200
 _DEFAULTS = {"walks": WALKS, "walk_length": WALK_LENGTH, "iterations": 50, "tolerance": 1e-4, "damping": 0.7}
@@ -25,6 +25,8 @@ _DEFAULTS = {"walks": WALKS, "walk_length": WALK_LENGTH, "iterations": 50, "tole
 
 @dataclass(frozen=True, repr=False)
 class BasisRun:
+    """What `lspi` gives: the greedy policy, the basis that it used, and how the iterations ended."""
+
     policy: TaskPolicy
     basis: Basis
     """Over the states that the target's samples hold."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,7 +12,7 @@ from oomdp_lang.native.index import MISSING
 from oomdp_lang.runtime.state import State
 from oomdp_lang.spectral.alignment import Alignment
 from oomdp_lang.spectral.samples import Samples
-from oomdp_lang.transfer.choices import Choices
+from oomdp_lang.task_mapping.enumeration import MappingEnumeration
 from oomdp_lang.values.renaming import NO_ACTION, action_map, renamed
 
 _ROUNDING = 1e-9
@@ -25,8 +24,8 @@ class Differences:
 
     def __init__(self, first: Samples, second: Samples) -> None:
         self.first, self.second = first, second
-        self._chosen = next(Choices(first.task.model, second.task.model).each())
-        self.alignment = Alignment(first, second, self._chosen)
+        self._object_map = next(MappingEnumeration(first.task.model, second.task.model).each())
+        self.alignment = Alignment(first, second, self._object_map)
         self._rows = self.alignment.rows
         self._shared = np.flatnonzero(self._rows != MISSING)
         is_running = (second.status[self._shared] == abi.RUNNING) & (
@@ -41,6 +40,7 @@ class Differences:
 
     @property
     def shares_states(self) -> bool:
+        """Whether the graphs have any running state in common."""
         return bool(len(self._running))
 
     @cached_property
@@ -65,11 +65,13 @@ class Differences:
         return len(self.first) == len(self.second) or growth.min() < 0 < growth.max()
 
     def ends(self) -> str | None:
+        """Where episodes end otherwise."""
         if self.resizing and self._ends_scale_along():
             return None
         return self._evidence("the episode ends otherwise in", self._ending_otherwise, "state", shown_state)
 
     def prices(self) -> str | None:
+        """Where the same move earns another reward."""
         ours, theirs = self._pairs
         is_ending = self._outcomes[1] @ self._marked(self._ending_otherwise) > 0
         gap = np.abs(self.first.taken.rewards[ours] - self.second.taken.rewards[theirs])
@@ -84,12 +86,14 @@ class Differences:
         return self._evidence("the odds differ for", changed, "choice", shown_choice)
 
     def topology(self) -> str | None:
+        """Where a state has other neighbours."""
         return self._evidence("the neighbours differ in", self._rewired_states, "state", shown_state)
 
     def _evidence(self, claim: str, cases: np.ndarray, noun: str, show: Callable[[Samples, int], str]) -> str | None:
         return f"{claim} {counted(len(cases), noun)}, such as {show(self.second, cases[0])}" if len(cases) else None
 
     def legality(self) -> str | None:
+        """Where an action is legal on one side only."""
         ours, theirs = self._actions
         differs = self.first.legal[self._rows[self._running]][:, ours] != self.second.legal[self._running][:, theirs]
         rows, columns = np.nonzero(differs)
@@ -105,8 +109,11 @@ class Differences:
     @cached_property
     def _actions(self) -> tuple[np.ndarray, np.ndarray]:
         """The ground actions that both have."""
-        actions, chosen = action_map(self.first.task.model, self.second.task.model), np.array(self._chosen, np.int64)
-        images = np.array([renamed(actions, n, chosen) for n in range(self.first.task.action_count)], np.int64)
+        actions, object_map = (
+            action_map(self.first.task.model, self.second.task.model),
+            np.array(self._object_map, np.int64),
+        )
+        images = np.array([renamed(actions, n, object_map) for n in range(self.first.task.action_count)], np.int64)
         return np.flatnonzero(images != NO_ACTION), images[images != NO_ACTION]
 
     @cached_property
@@ -118,7 +125,7 @@ class Differences:
         return ours[is_common], theirs[is_common]
 
     @cached_property
-    def _outcomes(self) -> tuple[Any, Any]:
+    def _outcomes(self) -> tuple[csr_array, csr_array]:
         """Of those choices, over the first task's states and then those that only the second has."""
         count, width = len(self.second), len(self.first) + len(self.second)
         moved = csr_array((np.ones(count), (np.arange(count), self._columns)), (count, width))
@@ -173,11 +180,13 @@ class Differences:
 
 
 def shown_state(samples: Samples, row: int) -> str:
+    """A row's state, cut to fit a message."""
     text = str(State(samples.task, samples.states[row].tobytes()))
     return text if len(text) <= _LONGEST_STATE else text[:_LONGEST_STATE] + "..."
 
 
 def shown_choice(samples: Samples, choice: int) -> str:
+    """A choice's action and state, for a message."""
     action = samples.task.action_space.at(int(samples.taken.actions[choice]))
     return f"`{action}` at {shown_state(samples, samples.taken.owners[choice])}"
 

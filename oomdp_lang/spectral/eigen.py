@@ -1,11 +1,15 @@
-"""The smoothest eigenvectors of a graph's normalized Laplacian."""
+"""Proto-value functions (Mahadevan and Maggioni, 2007): the smoothest eigenvectors of the state graph's Laplacian.
+
+    L = I − D^(−1/2) W D^(−1/2)    for the adjacency matrix W and the degrees D
+
+The basis is D^(−1/2) u for the eigenvectors u of the least eigenvalues.
+"""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.sparse import diags_array, eye_array
+from scipy.sparse import csr_array, diags_array, eye_array
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
@@ -17,19 +21,19 @@ _WALK_STEPS = 12
 _TOLERANCE = 1e-10
 
 
-def degrees_of(adjacency: Any) -> np.ndarray:
+def degrees_of(adjacency: csr_array) -> np.ndarray:
     """A state without neighbours counts as its own."""
     return np.maximum(adjacency.sum(axis=1), 1.0)
 
 
-def proto_value_functions(adjacency: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+def proto_value_functions(adjacency: csr_array, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvectors over the root of each state's degree, which makes the first constant and takes a dent out of
     all the others at every wall."""
     values, vectors = smoothest(adjacency, size)
     return values, vectors / np.sqrt(degrees_of(adjacency))[:, None]
 
 
-def smoothest(adjacency: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+def smoothest(adjacency: csr_array, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The least eigenvalues, and orthonormal eigenvectors as columns. Each lives on one connected component.
 
     Every component has an eigenvalue 0. Where there are too many, the largest components come first.
@@ -47,7 +51,7 @@ def smoothest(adjacency: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
     return np.array([value for value, _, _ in found]), vectors
 
 
-def _of_component(adjacency: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _of_component(adjacency: csr_array, size: int) -> tuple[np.ndarray, np.ndarray]:
     count, roots = adjacency.shape[0], np.sqrt(degrees_of(adjacency))
     if size == 1:
         return np.zeros(1), (roots / np.linalg.norm(roots))[:, None]
@@ -58,7 +62,7 @@ def _of_component(adjacency: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
     return _by_lanczos(laplacian, roots / np.linalg.norm(roots), size)
 
 
-def _by_lanczos(laplacian: Any, first: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _by_lanczos(laplacian: csr_array, first: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Lanczos may miss copies of a repeated eigenvalue, so it searches on beside what it has until nothing is lower."""
     amplify, random = _amplifier(laplacian), np.random.default_rng(0)
     values, vectors, wanted = np.zeros(1), first[:, None], size - 1
@@ -77,7 +81,7 @@ def _by_lanczos(laplacian: Any, first: np.ndarray, size: int) -> tuple[np.ndarra
         values, vectors, wanted = values[order], np.hstack([vectors, more])[:, order], min(size, 1 + 2 * missed)
 
 
-def _amplifier(laplacian: Any) -> Callable[[np.ndarray], np.ndarray]:
+def _amplifier(laplacian: csr_array) -> Callable[[np.ndarray], np.ndarray]:
     """An operator with the Laplacian's eigenvectors, whose eigenvalues are largest for the smoothest.
 
     A narrow graph has crowded eigenvalues, but sparse factors. A wide one has neither, and a lazy walk serves.

@@ -1,4 +1,9 @@
-"""Carries basis functions from the states of a source to those of a target."""
+"""Carries basis functions from the states of a source to those of a target (Ferguson, 2011).
+
+A target's state takes the values of the source's states that it stands for. The Nyström extension gives the rest:
+
+    φ(s) = Σ_t W(s, t) φ(t) / Σ_t W(s, t)    over the neighbours t that have values
+"""
 
 import numpy as np
 from scipy.sparse import diags_array
@@ -6,9 +11,10 @@ from scipy.sparse import diags_array
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model.likeness import moves_alike
 from oomdp_lang.native.index import MISSING
-from oomdp_lang.spectral.alignment import Alignment, alignments, state_misfit
+from oomdp_lang.spectral.alignment import Alignment, alignments
 from oomdp_lang.spectral.eigen import proto_value_functions
 from oomdp_lang.spectral.samples import Space
+from oomdp_lang.task_mapping.dominance import state_incompatibility
 
 _PATCH_RADIUS = 3
 _MOSTLY = 0.9
@@ -16,7 +22,7 @@ _MOSTLY = 0.9
 
 def extend(source: Space, functions: np.ndarray, target: Space, extension: str) -> tuple[np.ndarray, str]:
     """The functions over the target's states, and the extension that made them."""
-    if reason := state_misfit(source.task.model, target.task.model):
+    if reason := state_incompatibility(source.task.model, target.task.model):
         raise OomdpError(f"the basis of {source.task} does not fit {target.task}: {reason}")
     first = next(alignments(source, target))
     extension = _fitting(first) if extension == "auto" else extension

@@ -1,4 +1,9 @@
-"""Least-squares policy iteration (Lagoudakis and Parr), with one block of weights for each ground action."""
+"""Least-squares policy iteration (Lagoudakis and Parr, 2003), with one block of weights for each ground action.
+
+Q(s, a) = φ(s, a) · w. Each iteration evaluates a policy π by LSTDQ over the samples, and then makes π greedy:
+
+    Σ φ(s, a) [φ(s, a) − γ φ(s′, π(s′))]ᵀ w = Σ φ(s, a) r
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,16 +15,19 @@ from scipy.sparse import csr_array, diags_array
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.spectral.samples import Samples
+from oomdp_lang.values.greedy import greedy_shares
 
 MOST_WEIGHTS = 10_000
 _NEARLY_ONE = 1 - 1e-10
 _RANK_TOLERANCE = 1e-11
 _TIE = 1e-11
-_SAME_WORTH = 1e-6
-_WORTH_STEPS = 2000
+_SAME_VALUE = 1e-6
+_EVALUATION_STEPS = 2000
 
 
 class Fit(NamedTuple):
+    """What LSPI ends with."""
+
     q: np.ndarray
     """By state and ground action; minus infinity where that is not legal."""
     iterations: int
@@ -38,24 +46,24 @@ def iterate(samples: Samples, functions: np.ndarray, iterations: int, tolerance:
     """Starts from the random policy. It has converged when no value moves by more than that share of the largest.
 
     Few functions make plain LSPI swing between poor policies. With damping, each policy keeps that share of the one
-    before until the greedy one stops changing in worth, and the result is the iterate that does best on the samples.
+    before until the greedy one stops changing in value, and the result is the iterate that does best on the samples.
     """
     blocks, q = _blocks(samples, functions), np.where(samples.legal, 0.0, -np.inf)
-    policy, best, best_worth, worth, is_greedy = greedy_shares(q), q, -np.inf, np.nan, False
+    policy, best, best_value, value, is_greedy = greedy_shares(q), q, -np.inf, np.nan, False
     for iteration in range(1, iterations + 1):
         earlier, q = q[samples.legal], _evaluate(samples, functions, blocks, policy)
         greedy, change = greedy_shares(q), np.abs(q[samples.legal] - earlier).max(initial=0)
-        earlier_worth, worth = worth, _worth(samples, greedy) if damping else 0.0
-        if worth >= best_worth - _SAME_WORTH * abs(best_worth):
-            best, best_worth = q, max(worth, best_worth)
+        earlier_value, value = value, _mean_value(samples, greedy) if damping else 0.0
+        if value >= best_value - _SAME_VALUE * abs(best_value):
+            best, best_value = q, max(value, best_value)
         if is_greedy and change <= tolerance * np.abs(earlier).max(initial=0):
             return Fit(best, iteration, True)
-        is_greedy = not damping or abs(worth - earlier_worth) <= tolerance * abs(worth)
+        is_greedy = not damping or abs(value - earlier_value) <= tolerance * abs(value)
         policy = greedy if is_greedy else damping * policy + (1 - damping) * greedy
     return Fit(best, iterations, False)
 
 
-def _worth(samples: Samples, policy: np.ndarray) -> float:
+def _mean_value(samples: Samples, policy: np.ndarray) -> float:
     """The policy's mean value in the model that the samples make. An untried action stays put, at the least reward."""
     taken, count = samples.taken, len(samples)
     shares = policy[taken.owners, taken.actions]
@@ -64,16 +72,11 @@ def _worth(samples: Samples, policy: np.ndarray) -> float:
     chain = (samples.task.discount * (mixing @ taken.successors + diags_array(untried))).T.tocsr()
     total, rewards = 0.0, mixing @ taken.rewards + untried * taken.rewards.min(initial=0)
     presence = np.full(count, 1 / count)
-    for _ in range(_WORTH_STEPS):
+    for _ in range(_EVALUATION_STEPS):
         total, presence = total + presence @ rewards, chain @ presence
-        if presence.sum() < _SAME_WORTH / 100:
+        if presence.sum() < _SAME_VALUE / 100:
             break
     return total
-
-
-def greedy_shares(q: np.ndarray) -> np.ndarray:
-    is_best = (q == q.max(axis=1, keepdims=True, initial=-np.inf)) & (q > -np.inf)
-    return is_best / np.maximum(1, is_best.sum(axis=1, keepdims=True))
 
 
 def _blocks(samples: Samples, functions: np.ndarray) -> list[_Block]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -10,6 +10,7 @@ from scipy.sparse import coo_array, csr_array
 from oomdp_lang import limits
 from oomdp_lang.arguments import A_TASK, expect
 from oomdp_lang.errors import OomdpError
+from oomdp_lang.learning.driver import Simulation, fault_at, new_simulation
 from oomdp_lang.model import types
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, enter, index_of, new_index
@@ -19,9 +20,8 @@ from oomdp_lang.planning.graph import StateGraph, explore
 from oomdp_lang.runtime.compiled import Seed, seed_word
 from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.rows import keys_of, rows_in, words_of
-from oomdp_lang.runtime.state import State
-from oomdp_lang.runtime.task import AT_THE_START, Task
-from oomdp_lang.values.table_values import states_of_keys
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.tabular.values import states_of_keys
 
 _STEP = np.dtype([("state", "i4"), ("action", "i4"), ("next", "i4"), ("reward", "f8")], align=True)
 _CURSOR = np.dtype([(name, "i8") for name in ("steps", "row", "action")])
@@ -34,13 +34,14 @@ class Space:
 
     task: Task
     keys: np.ndarray
-    adjacency: Any
+    adjacency: csr_array
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @cached_property
     def states(self) -> np.ndarray:
+        """The canonical state of each row."""
         return states_of_keys(self.task, self.keys)
 
     def find(self, states: np.ndarray) -> np.ndarray:
@@ -60,19 +61,22 @@ class Taken(NamedTuple):
     owners: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
-    successors: Any
+    successors: csr_array
     """The share of each state among each choice's outcomes, as a sparse matrix."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples(Space):
+    """A space with what each action did there."""
+
     status: np.ndarray
     legal: np.ndarray
     """By state and ground action."""
     taken: Taken
 
 
-def adjacency_of(starts: np.ndarray, ends: np.ndarray, count: int) -> Any:
+def adjacency_of(starts: np.ndarray, ends: np.ndarray, count: int) -> csr_array:
+    """The symmetric 0-1 matrix of these edges, without loops."""
     moves = starts != ends
     edges = csr_array((np.ones(np.count_nonzero(moves)), (starts[moves], ends[moves])), (count, count))
     return ((edges + edges.T) > 0).astype(np.float64)
@@ -98,21 +102,20 @@ def collect(task: Task, walks: int, length: int, seed: Seed = None) -> Samples:
 
 
 def samples_of(graph: StateGraph) -> Samples:
-    matrix, owners, order = graph.matrix, graph.matrix.owners(), np.argsort(graph.actions, kind="stable")
+    """Every transition of an exact graph."""
+    mdp, owners, order = graph.mdp, graph.mdp.owners(), np.argsort(graph.actions, kind="stable")
     _check_room(len(graph) * graph.task.action_count, "the legal actions of all states")
     legal = np.zeros((len(graph), graph.task.action_count), np.bool_)
     legal[owners, graph.actions] = True
-    successors = csr_array((matrix.probabilities, matrix.targets, matrix.entry_starts), (len(owners), len(graph)))
-    taken = Taken(owners[order], graph.actions[order], matrix.rewards[order], successors[order])
+    successors = csr_array((mdp.probabilities, mdp.targets, mdp.entry_starts), (len(owners), len(graph)))
+    taken = Taken(owners[order], graph.actions[order], mdp.rewards[order], successors[order])
     return _samples(graph.task, graph.keys, graph.status, legal, taken)
 
 
 class _Walker(NamedTuple):
-    reset: int
-    step: int
+    simulation: Simulation
     legal: int
     unpack: int
-    context: np.ndarray
     generator: np.ndarray
     keyer: Keyer
     state: np.ndarray
@@ -128,14 +131,12 @@ def walk(task: Task, walks: int, length: int, seed: Seed = None) -> Samples:
     """Walks from the start states by random legal actions. A terminal state ends a walk; the horizon does not."""
     simulator, plan, room = task.simulator, task.keys.plan, walks * (length + 1)
     _check_room(room * (8 * plan.words + task.action_count + 2 * _STEP.itemsize), f"{room:,} steps of random walks")
-    random, context = np.random.default_rng(seed_word(seed) % 2**64), simulator.new_context()
-    context[abi.RANDOM] = seed_word(random)
+    random = np.random.default_rng(seed_word(seed) % 2**64)
+    simulation = new_simulation(task, 0, seed_word(random))
     walker = _Walker(
-        simulator.address("reset"),
-        simulator.address("step"),
+        simulation,
         simulator.address("legal"),
         task.keys.compiled.address("unpack"),
-        context,
         np.array([seed_word(random)]),
         task.keys.new_keyer(),
         task.declared_words.copy(),
@@ -148,8 +149,8 @@ def walk(task: Task, walks: int, length: int, seed: Seed = None) -> Samples:
     )
     cursor = walker.cursor[0]
     if (result := _walk(walker, walks, length)) < 0:
-        state, action = State(task, walker.state.tobytes()), None if cursor["action"] == _NONE else cursor["action"]
-        raise simulator.fault(result, context, [AT_THE_START] if cursor["row"] == _NONE else task.notes(state, action))
+        state, action = None if cursor["row"] == _NONE else walker.state, int(cursor["action"])
+        raise fault_at(task, simulation, result, state, None if action == _NONE else action)
     count, steps = int(walker.states.size[0]), walker.steps[: cursor["steps"]]
     pairs, choices, counts = np.unique(
         steps["action"].astype(np.int64) * count + steps["state"], return_inverse=True, return_counts=True
@@ -169,17 +170,17 @@ def _check_room(size: int, what: str) -> None:
 @kernel
 def _walk(walker: _Walker, walks: int, length: int) -> int:
     """At a fault it leaves the cursor on the state's row and the action."""
-    cursor = walker.cursor[0]
+    cursor, context = walker.cursor[0], walker.simulation.context
     for _ in range(walks):
         cursor.row, cursor.action = _NONE, _NONE
-        result = _arrive(walker, call(walker.reset, walker.context, 0, 0, walker.following))
+        result = _arrive(walker, call(walker.simulation.reset, context, 0, 0, walker.following))
         for _ in range(length):
             if result != abi.RUNNING:
                 break
             step = walker.steps[cursor.steps]
             cursor.action = _random_action(walker.masks[cursor.row], walker.generator)
-            status = call(walker.step, walker.context, walker.state, cursor.action, walker.following)
-            step.state, step.action, step.reward = cursor.row, cursor.action, as_real(walker.context[abi.REWARD])
+            status = call(walker.simulation.step, context, walker.state, cursor.action, walker.following)
+            step.state, step.action, step.reward = cursor.row, cursor.action, as_real(context[abi.REWARD])
             result = _arrive(walker, status)
             step.next, cursor.steps = cursor.row, cursor.steps + 1
         if result < 0:
@@ -198,7 +199,9 @@ def _arrive(walker: _Walker, status: int) -> int:
     cursor.row, cursor.action = enter(walker.states, keyer.key), _NONE
     walker.status[cursor.row] = status
     if cursor.row == known and status == abi.RUNNING:
-        return min(call(walker.legal, walker.context, walker.state, 0, walker.masks[cursor.row]), abi.RUNNING)
+        return min(
+            call(walker.legal, walker.simulation.context, walker.state, 0, walker.masks[cursor.row]), abi.RUNNING
+        )
     return status
 
 

@@ -14,14 +14,14 @@ from oomdp_lang.planning.graph import Progress, explore
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.spectral.alignment import Alignment, state_misfit
+from oomdp_lang.spectral.alignment import Alignment
 from oomdp_lang.spectral.differences import Differences
 from oomdp_lang.spectral.samples import samples_of, why_not_discrete
 from oomdp_lang.spectral.witnesses import witnesses
 from oomdp_lang.syntax.diagnostics import LocatedError
-from oomdp_lang.transfer.choices import Choices
-from oomdp_lang.transfer.fit import misfit
-from oomdp_lang.transfer.mappings import mappings
+from oomdp_lang.task_mapping.dominance import incompatibility, state_incompatibility
+from oomdp_lang.task_mapping.enumeration import MappingEnumeration
+from oomdp_lang.task_mapping.mappings import mappings
 
 SITUATIONS = ("goal", "dynamics", "action", "scaling", "topological", "hierarchical", "cross-domain")
 _OF_THE_SPACE = ("scaling", "topological", "hierarchical")
@@ -29,6 +29,8 @@ _ENDS, _MOVES = ("goal", "terminal", "reward"), ("actions", "after")
 
 
 class Finding(NamedTuple):
+    """Whether one of Ferguson's situations holds, and the evidence."""
+
     holds: bool | None
     """None where it cannot be told."""
     evidence: str
@@ -36,6 +38,8 @@ class Finding(NamedTuple):
 
 
 class Kind(NamedTuple):
+    """Whether a kind of transfer applies and why, and the method that does it."""
+
     applies: bool
     reason: str
     method: str | None = None
@@ -43,6 +47,8 @@ class Kind(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """How two tasks differ, and which kinds of transfer apply. `compare` makes one."""
+
     source: Task
     target: Task
     findings: dict[str, Finding]
@@ -51,6 +57,7 @@ class Comparison:
 
     @property
     def situations(self) -> list[str]:
+        """The names of the situations that hold."""
         return [name for name, finding in self.findings.items() if finding.holds]
 
     @property
@@ -62,6 +69,7 @@ class Comparison:
         return "target" if theirs.dominates(ours) else "source" if ours.dominates(theirs) else "neither"
 
     def to_json(self) -> dict[str, Any]:
+        """What `oomdp compare --json` prints, less the commands."""
         tasks = {"source": self.source, "target": self.target}
         return {
             **{
@@ -161,8 +169,8 @@ def _extras_are_still(model: TaskModel, other: TaskModel) -> bool:
 
 
 def _why_foreign(source: TaskModel, target: TaskModel) -> str | None:
-    reason = state_misfit(source, target, loosely=True)
-    if reason and (state_misfit(target, source, loosely=True) or source.domain_name != target.domain_name):
+    reason = state_incompatibility(source, target, loosely=True)
+    if reason and (state_incompatibility(target, source, loosely=True) or source.domain_name != target.domain_name):
         return reason.removeprefix("its domain differs: ").replace(" there,", " in the source,")
     return None
 
@@ -191,8 +199,8 @@ def _parameter(type_: types.Type) -> str:
 
 def _differences(source: Task, target: Task, max_states: int, progress: Progress) -> Differences | str:
     """Or else why there are no graphs to compare."""
-    first, second = (target, source) if state_misfit(source.model, target.model) else (source, target)
-    if state_misfit(first.model, second.model):
+    first, second = (target, source) if state_incompatibility(source.model, target.model) else (source, target)
+    if state_incompatibility(first.model, second.model):
         return "neither task has all the objects of the other"
     if reason := why_not_discrete(first) or why_not_discrete(second):
         return f"there is no state graph, as {reason}"
@@ -238,16 +246,16 @@ def _from_graphs(graphs: Differences, models: dict[str, Finding]) -> dict[str, F
 
 
 def _from_walks(source: Task, target: Task) -> dict[str, Finding]:
-    if source.signature != target.signature or state_misfit(source.model, target.model):
+    if source.signature != target.signature or state_incompatibility(source.model, target.model):
         return {}
     return {name: Finding(True, evidence, "walks") for name, evidence in witnesses(source, target).items()}
 
 
 def _copies(graphs: Differences) -> int:
     first, second = graphs.first, graphs.second
-    if len(first) < len(second) or state_misfit(second.task.model, first.task.model):
+    if len(first) < len(second) or state_incompatibility(second.task.model, first.task.model):
         return len(graphs.alignment.copies)
-    return len(Alignment(second, first, next(Choices(second.task.model, first.task.model).each())).copies)
+    return len(Alignment(second, first, next(MappingEnumeration(second.task.model, first.task.model).each())).copies)
 
 
 def _kinds(source: Task, target: Task, is_foreign: bool) -> dict[str, Kind]:
@@ -258,10 +266,10 @@ def _kinds(source: Task, target: Task, is_foreign: bool) -> dict[str, Kind]:
         objections = dict.fromkeys(("knowledge", "value", "behaviour"), unlisted) | {"representation": continuous}
     else:
         objections = {
-            "knowledge": misfit(ours, theirs, loosely=True),
-            "value": misfit(ours, theirs),
-            "behaviour": misfit(ours, theirs),
-            "representation": continuous or state_misfit(ours, theirs),
+            "knowledge": incompatibility(ours, theirs, loosely=True),
+            "value": incompatibility(ours, theirs),
+            "behaviour": incompatibility(ours, theirs),
+            "representation": continuous or state_incompatibility(ours, theirs),
         }
     uses = {
         "knowledge": ("the classes and relations say which objects stand for the source's", AUTO.name),

@@ -19,10 +19,10 @@ from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.basis import Basis
 from oomdp_lang.spectral.extension import filled
 from oomdp_lang.spectral.samples import Samples, samples_of
-from oomdp_lang.transfer.translation import Translation
+from oomdp_lang.task_mapping.translation import Translation
 from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 from oomdp_lang.values.renaming import NO_ACTION
-from oomdp_lang.values.table_values import TableValues
+from oomdp_lang.values.tabular.values import TableValues
 
 Learned = TypeVar("Learned", TaskPolicy, Basis)
 
@@ -55,18 +55,18 @@ def _policy(
 ) -> TaskPolicy:
     """It has no value for a state that the source does not know, or in which the source's episode is over."""
     source, images, rows = policy.task, translation.actions(), np.flatnonzero(applies)
-    rater, context = policy.rater(), source.simulator.new_context()
-    ratings = np.zeros((len(rows), source.action_count + 1))
-    is_known = call_on_rows(source.simulator.address("status"), address(context), states[rows], ratings) == abi.RUNNING
-    is_known &= call_on_rows(rater.function, rater.context, states[rows], ratings) == 0
-    rows, ratings = rows[is_known], ratings[is_known]
+    q_function, context = policy.q_function(), source.simulator.new_context()
+    q_rows = np.zeros((len(rows), source.action_count + 1))
+    is_known = call_on_rows(source.simulator.address("status"), address(context), states[rows], q_rows) == abi.RUNNING
+    is_known &= call_on_rows(q_function.function, q_function.context, states[rows], q_rows) == 0
+    rows, q_rows = rows[is_known], q_rows[is_known]
     q = np.full((len(rows), samples.task.action_count), -np.inf)
     for action in np.flatnonzero(images != NO_ACTION):
-        q[:, images[action]] = np.maximum(q[:, images[action]], ratings[:, action])
+        q[:, images[action]] = np.maximum(q[:, images[action]], q_rows[:, action])
     q[~samples.legal[rows]] = -np.inf
     advises = q.max(axis=1) > -np.inf
     _check_any(advises, policy.name)
-    table = TableValues(samples.keys[rows[advises]], q[advises], ratings[advises, -1], shares_twins=False)
+    table = TableValues(samples.keys[rows[advises]], q[advises], q_rows[advises, -1], shares_twins=False)
     return GreedyPolicy(samples.task, table, policy.experience)
 
 

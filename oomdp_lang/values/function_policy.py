@@ -25,12 +25,12 @@ class FunctionPolicy(TaskPolicy):
         self.function, self._seed, self.name = function, seed, getattr(function, "__name__", "function")
         self._failure: BaseException | None = None
 
-    def rater(self, looks_nearby: bool = False) -> Closure:
+    def q_function(self, looks_nearby: bool = False) -> Closure:
         """The chosen action scores 0, and the others -1."""
         task, generator = self.task, np.random.default_rng(self._seed)
         size, scores = 8 * task.layout.size, np.empty(task.action_count + 1)
 
-        def rate(state_at: int, _: int, output: int) -> int:
+        def write_q(state_at: int, _: int, output: int) -> int:
             if self._failure:
                 return UNKNOWN
             try:
@@ -45,7 +45,7 @@ class FunctionPolicy(TaskPolicy):
             ctypes.memmove(output, scores.ctypes.data, scores.nbytes)
             return 0
 
-        return Callback(rate)
+        return Callback(write_q)
 
     def for_task(self, task: Task) -> TaskPolicy:
         """A function may be asked about any task."""

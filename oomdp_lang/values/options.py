@@ -1,4 +1,4 @@
-"""The options that a store values beside the primitive actions. Each is an adviser and a choice of objects."""
+"""The options that a store values beside the primitive actions. Each is a policy and an object map."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,51 +11,56 @@ from oomdp_lang.native.intrinsics import call, mix
 from oomdp_lang.native.kernel import Closure, helper, kernel
 from oomdp_lang.values.renaming import Twins, settle
 
+NO_OPTION = -1
 NO_ESTIMATES = np.zeros((0, 2))
 
 
 class Options(NamedTuple):
+    """Each array has a row for each option."""
+
     objects: np.ndarray
-    """For each option, the objects that stand for its adviser's. Every renaming of a row is a row too."""
+    """For each option, the objects that stand for its source's. Every renaming of a row is a row too."""
     roles: np.ndarray
     """Objects of one role may be listed in any order."""
-    advisers: np.ndarray
-    """The function and context of `advise(context, state, objects, mask) -> action`."""
-    stopping: np.ndarray
-    """The chance that the option ends after a step."""
+    policies: np.ndarray
+    """The function and context of each policy, `act(context, state, objects, mask) -> action`."""
+    termination: np.ndarray
+    """β where the option can go on: the probability that it ends after a step."""
     identities: Index
-    chosen: np.ndarray
+    object_map: np.ndarray
+    """Room for the objects of the option that is being asked."""
     identity: np.ndarray
     estimates: np.ndarray
-    """By ground action, the sum of the values that advisers gave it, and their number. Empty unless values transfer."""
+    """By ground action, the sum of the values that sources gave it, and their number. Empty unless values transfer."""
 
 
 class OptionFamily(NamedTuple):
-    """The options of one adviser."""
+    """The options of one policy."""
 
-    adviser: Closure
+    policy: Closure
     objects: np.ndarray
     roles: np.ndarray
-    stopping: float
+    termination: float
 
 
 def gather_options(families: Sequence[OptionFamily], estimates: np.ndarray = NO_ESTIMATES) -> Options:
+    """The options of all the families, one family after another."""
     count, width = sum(len(f.objects) for f in families), max((len(f.roles) for f in families), default=0) + 1
     objects, roles = np.full((count, width), types.NO_OBJECT), np.zeros((count, width), np.int64)
-    advisers, stopping, start = np.zeros((count, 2), np.int64), np.zeros(count), 0
+    policies, termination, start = np.zeros((count, 2), np.int64), np.zeros(count), 0
     for number, family in enumerate(families):
         rows, used = slice(start, start + len(family.objects)), len(family.roles)
         objects[rows, :used], roles[rows] = family.objects, number << 20
         roles[rows, :used] += family.roles + 1
-        advisers[rows], stopping[rows] = (family.adviser.function, family.adviser.context), family.stopping
+        policies[rows], termination[rows] = (family.policy.function, family.policy.context), family.termination
         start = rows.stop
     identities = np.zeros((count, 1), np.int64)
     _identify_all(objects, roles, identities)
     return Options(
         objects,
         roles,
-        advisers,
-        stopping,
+        policies,
+        termination,
         index_of(identities),
         np.zeros(width, np.int64),
         np.zeros(1, np.int64),
@@ -78,28 +83,28 @@ def _identify_all(objects: np.ndarray, roles: np.ndarray, identities: np.ndarray
 
 
 @helper
-def choose_images(options: Options, objects: np.ndarray, images: np.ndarray) -> None:
-    """Sets `options.chosen` to the images of these objects."""
+def map_objects(options: Options, objects: np.ndarray, images: np.ndarray) -> None:
+    """Sets `options.object_map` to the images of these objects."""
     for position in range(len(objects)):
-        options.chosen[position] = types.NO_OBJECT if objects[position] < 0 else images[objects[position]]
+        options.object_map[position] = types.NO_OBJECT if objects[position] < 0 else images[objects[position]]
 
 
 @helper
-def option_of_chosen(options: Options, sibling: int) -> int:
-    """The option on the objects in `options.chosen` that has the same adviser as its sibling."""
-    options.identity[0] = _identity(options.chosen, options.roles[sibling])
+def option_of_map(options: Options, sibling: int) -> int:
+    """The option on the objects in `options.object_map` that has the same policy as its sibling."""
+    options.identity[0] = _identity(options.object_map, options.roles[sibling])
     return find(options.identities, options.identity)
 
 
 @helper
-def advice_for_chosen(options: Options, option: int, state: np.ndarray, mask: np.ndarray) -> int:
-    """The legal action that the option's adviser takes on the chosen objects, or NO_ACTION."""
-    return call(options.advisers[option, 0], options.advisers[option, 1], state, options.chosen, mask)
+def action_under_map(options: Options, option: int, state: np.ndarray, mask: np.ndarray) -> int:
+    """The legal action that the option's policy takes under `options.object_map`, or NO_ACTION."""
+    return call(options.policies[option, 0], options.policies[option, 1], state, options.object_map, mask)
 
 
 @helper
 def take_estimate(estimates: np.ndarray, action: int, otherwise: float) -> float:
-    """The mean value that advisers gave an action since it was last taken."""
+    """The mean value that sources gave an action since it was last taken."""
     if not len(estimates):
         return otherwise
     total, count = estimates[action, 0], estimates[action, 1]
@@ -111,6 +116,6 @@ def take_estimate(estimates: np.ndarray, action: int, otherwise: float) -> float
 def option_column(options: Options, option: int, objects: np.ndarray, twins: Twins) -> int:
     """The option on the ranks of these objects, where there is one. Options that differ only by twins have one."""
     settle(twins, objects)
-    choose_images(options, objects, twins.settled)
-    renamed = option_of_chosen(options, option)
+    map_objects(options, objects, twins.settled)
+    renamed = option_of_map(options, option)
     return option if renamed == MISSING else renamed

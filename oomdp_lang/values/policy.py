@@ -38,8 +38,8 @@ class Values(ABC):
     """The numbers of steps left at which a best action changes."""
 
     @abstractmethod
-    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
-        """`rate(context, state, steps_left, rating)` writes each ground action's value, then the update frequency.
+    def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
+        """`write_q(context, state, steps_left, q_values)` writes each ground action's value, then the update frequency.
 
         It gives 0, or UNKNOWN for a state of which it knows nothing. One that looks nearby answers for a state
         like it instead. 0 steps left stands for the whole horizon.
@@ -80,8 +80,8 @@ class TaskPolicy(ABC):
         self._own = local()
 
     @abstractmethod
-    def rater(self, looks_nearby: bool = False) -> Closure:
-        """The native entry point, as `Values.rater` describes it. Without action values, the best score 0."""
+    def q_function(self, looks_nearby: bool = False) -> Closure:
+        """The native entry point, as `Values.q_function` describes it. Without action values, the best score 0."""
 
     def for_task(self, task: Task) -> "TaskPolicy | None":
         """The policy for a task of any size, if it needs no mapping for that."""
@@ -92,7 +92,7 @@ class TaskPolicy(ABC):
         return self
 
     def chooser(self) -> Compiled | None:
-        """Code whose `choices` lists the best legal actions without rating all, as in `codegen/policies.py`."""
+        """Code whose `choices` lists the best legal actions without q_values all, as in `codegen/policies.py`."""
         return None
 
     def raise_failure(self) -> None:
@@ -129,8 +129,8 @@ class TaskPolicy(ABC):
 
     def frequency(self, state: State) -> float:
         """The state's episodic update frequency: over its actions and options, the episodes that updated each."""
-        rating = self._for_state(state)._rating(state)
-        return 0.0 if rating is None else float(rating[-1])
+        q_values = self._for_state(state)._q_values(state)
+        return 0.0 if q_values is None else float(q_values[-1])
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Writes the policy with the text of its domain, so that `load_policy` needs nothing else."""
@@ -144,19 +144,19 @@ class TaskPolicy(ABC):
     def _best(self, state: State, steps_left: int, allows_rounding: bool) -> np.ndarray:
         own = self._for_state(state)
         legal = own.task.action_space.legal_indexes(own.task.own(state))
-        rating = own._rating(state, steps_left) if len(legal) else None
-        if rating is None:
+        q_values = own._q_values(state, steps_left) if len(legal) else None
+        if q_values is None:
             return legal
-        highest = rating[legal].max()
-        return legal[rating[legal] >= highest - allows_rounding * tie_width(highest)]
+        highest = q_values[legal].max()
+        return legal[q_values[legal] >= highest - allows_rounding * tie_width(highest)]
 
-    def _rating(self, state: State, steps_left: int = 0) -> np.ndarray | None:
-        if not hasattr(self._own, "rater"):
-            self._own.rater = self.rater()
-        rating, words = np.empty(self.task.action_count + 1), self.task.own(state).array
-        is_unknown = self._own.rater(address(words), steps_left, address(rating))
+    def _q_values(self, state: State, steps_left: int = 0) -> np.ndarray | None:
+        if not hasattr(self._own, "q_function"):
+            self._own.q_function = self.q_function()
+        q_values, words = np.empty(self.task.action_count + 1), self.task.own(state).array
+        is_unknown = self._own.q_function(address(words), steps_left, address(q_values))
         self.raise_failure()
-        return None if is_unknown else rating
+        return None if is_unknown else q_values
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_own"}
@@ -177,11 +177,13 @@ class GreedyPolicy(TaskPolicy):
         super().__init__(task, experience)
         self.values, self.kind, self.horizon, self.changes = values, values.kind, values.horizon, values.changes
 
-    def rater(self, looks_nearby: bool = False) -> Closure:
+    def q_function(self, looks_nearby: bool = False) -> Closure:
         """That of its values."""
-        return self.values.rater(self.task, looks_nearby)
+        return self.values.q_function(self.task, looks_nearby)
 
     def q(self, state: State) -> dict[Action, float]:
         """The value of each legal action; empty where the policy knows nothing."""
-        rating = self._rating(state)
-        return {} if rating is None else {action: float(rating[action.index]) for action in self.task.actions(state)}
+        q_values = self._q_values(state)
+        return (
+            {} if q_values is None else {action: float(q_values[action.index]) for action in self.task.actions(state)}
+        )

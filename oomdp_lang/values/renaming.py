@@ -32,6 +32,7 @@ class Twins(NamedTuple):
 
 
 def action_map(source: TaskModel, target: TaskModel) -> ActionMap:
+    """Actions correspond by name. One that the target lacks has no image."""
     width = max((sum(isinstance(a.type, types.Ref) for a in action.axes) for action in source.actions), default=0)
     base = np.full(source.action_starts[-1], _NO_OFFSET)
     objects, parameters = np.full((2, len(base), width), types.NO_OBJECT)
@@ -67,6 +68,7 @@ def _kind(axis: ir.Axis) -> str:
 
 
 def new_twins(rank: np.ndarray, first_twin: np.ndarray, model: TaskModel) -> Twins:
+    """Twins over the arrays that a keyer or a feature fills."""
     next_rank = np.arange(len(rank))
     for cell in model.cells:
         next_rank[list(cell[:-1])] = cell[1:]

@@ -8,7 +8,7 @@ import numpy as np
 
 from oomdp_lang.check import check_policy
 from oomdp_lang.native.intrinsics import array_at, call, load
-from oomdp_lang.native.kernel import Closure
+from oomdp_lang.native.kernel import Closure, Context
 from oomdp_lang.runtime.compiled import Compiled, compiled_once
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
@@ -44,14 +44,14 @@ class RulePolicy(TaskPolicy):
         """Its work follows the bindings of the rules."""
         return self._compiled
 
-    def rater(self, looks_nearby: bool = False) -> Closure:
+    def q_function(self, looks_nearby: bool = False) -> Closure:
         """The actions that tie score 0, and the others -1."""
         task, compiled = self.task, self._compiled
         if not hasattr(self._own, "failure"):
             self._own.failure = _Failure(np.zeros(1, np.bool_), np.zeros(task.layout.size, np.int64))
         buffers = np.zeros(task.action_count, np.int64), np.zeros(task.action_count + 1)
-        rater = _Rater(compiled.address("choices"), compiled.new_context(), *buffers, self._own.failure)
-        return Closure(_rate, rater, compiled)
+        q_function = _QFunction(compiled.address("choices"), compiled.new_context(), *buffers, self._own.failure)
+        return Closure(_write_q, q_function, compiled)
 
     def raise_failure(self) -> None:
         """Runs the rules again in the state in which they met a fault, which raises it."""
@@ -95,27 +95,27 @@ class _Failure(NamedTuple):
     state: np.ndarray
 
 
-class _Rater(NamedTuple):
+class _QFunction(NamedTuple):
     choices: int
     context: np.ndarray
     listed: np.ndarray
-    rating: np.ndarray
+    q_values: np.ndarray
     failure: _Failure
 
 
-def _rate(context: Any, state: int, steps_left: int, output: int) -> int:
-    rater = load(context)
-    count, failure = call(rater.choices, rater.context, state, 0, rater.listed), rater.failure
+def _write_q(context: Context, state: int, steps_left: int, output: int) -> int:
+    q_function = load(context)
+    count, failure = call(q_function.choices, q_function.context, state, 0, q_function.listed), q_function.failure
     if count < 0 and not failure.has_happened[0]:
         failure.has_happened[0], words = True, array_at(state, failure.state)
         for position in range(len(words)):
             failure.state[position] = words[position]
     if count <= 0:
         return UNKNOWN
-    rating = array_at(output, rater.rating)
-    for action in range(len(rating) - 1):
-        rating[action] = -1.0
+    q_values = array_at(output, q_function.q_values)
+    for action in range(len(q_values) - 1):
+        q_values[action] = -1.0
     for position in range(count):
-        rating[rater.listed[position]] = 0.0
-    rating[-1] = np.inf
+        q_values[q_function.listed[position]] = 0.0
+    q_values[-1] = np.inf
     return 0

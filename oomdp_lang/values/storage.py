@@ -16,14 +16,15 @@ from oomdp_lang.model import types
 from oomdp_lang.runtime.rows import words_of
 from oomdp_lang.runtime.task import Task, task_from_sources
 from oomdp_lang.syntax.source import Source
-from oomdp_lang.values.linear import LinearValues
+from oomdp_lang.values.linear.store import LinearValues
 from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy, Values
 from oomdp_lang.values.rule_policy import RulePolicy
-from oomdp_lang.values.schedule import Schedule, ScheduledValues
-from oomdp_lang.values.table_values import TableValues, states_of_table, table_of_states
+from oomdp_lang.values.tabular.schedule import Schedule, ScheduledValues
+from oomdp_lang.values.tabular.values import TableValues, states_of_table, table_of_states
 from oomdp_lang.version import __version__
 
 SUFFIX = ".policy"
+BASIS_SUFFIX = ".basis"
 VERSION = 2
 """Version 2 adds the kinds `schedule` and `rules`. The others are written as version 1, which earlier releases open."""
 _ADAPTED = "an adapted policy cannot be saved; save the original, and adapt it again after loading"
@@ -43,6 +44,7 @@ def task_header(task: Task) -> dict[str, Any]:
 
 
 def task_of_header(header: Mapping[str, Any], name: str) -> Task:
+    """The task that `task_header` described. Messages give the name as its folder."""
     sources = tuple(Source.of(f"{name}/{file['name']}", file["text"]) for file in header["files"])
     task = task_from_sources(sources, header["task"], header["overrides"], header["subgoal"])
     if any(task_header(task)[key] != header[key] for key in ("objects", "attributes")):
@@ -51,6 +53,7 @@ def task_of_header(header: Mapping[str, Any], name: str) -> Task:
 
 
 def policy_bytes(policy: TaskPolicy) -> bytes:
+    """The contents of a policy's file."""
     if isinstance(policy, RulePolicy):
         if policy.home is not policy.task:
             raise OomdpError(_ADAPTED)
@@ -75,11 +78,13 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
 
 
 def save_policy(policy: TaskPolicy, path: Path, overwrite: bool) -> None:
+    """Writes a policy's file atomically."""
     with writing(path, overwrite) as file:
         file.write(policy_bytes(policy))
 
 
 def load_policy(path: str | Path) -> TaskPolicy:
+    """The policy in a file, with the task that it was made for. Loading runs no code from the file."""
     return policy_of_bytes(archive.read_bytes(as_path(path)), str(path))
 
 
@@ -94,6 +99,7 @@ def find_policy(name: str, task: Task | None) -> TaskPolicy:
 
 
 def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
+    """The policy in the contents of a file of that name."""
     with archive.unpack(data, "policy", VERSION, name) as (header, arrays):
         if header["kind"] == RulePolicy.kind:
             return _named(RulePolicy(header["policy"], task_of_header(header, name)), name)
@@ -162,5 +168,5 @@ def _linear(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Valu
     if not subsets or not len(q):
         raise ValueError("it has no features")
     values = LinearValues(q, arrays["frequencies"].astype(np.int64), subsets)
-    values.rater(task)
+    values.q_function(task)
     return values

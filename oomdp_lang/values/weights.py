@@ -1,22 +1,24 @@
-"""Values as a weighted mean of the weights of active features, for every kind of store.
+"""Q-values as a linear function of the active features, for every kind of store.
 
-A store turns a state into a spot, a number by which it can find the state's features again. A table has one feature
-a state. Choices are numbered with the ground actions first and the options after them; one that is not open in a
-state is worth minus infinity.
+    Q(s, a) = Σ_i φ_i(s) w_{i,a}    where Σ_i φ_i(s) = 1
+
+A store turns a state into a handle, a number by which it finds the state's features again. A table has one feature a
+state. Choices are numbered with the ground actions first and the options after them. One that is illegal in a state
+has the value minus infinity there.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.native.intrinsics import random_below
 from oomdp_lang.native.kernel import helper
 from oomdp_lang.values.options import Options
+from oomdp_lang.values.policy import Values
 
-NO_SPOT = -1
-CLOSED = -np.inf
+NO_HANDLE = -1
+ILLEGAL = -np.inf
 
 
 class Weights(NamedTuple):
@@ -31,50 +33,95 @@ class Weights(NamedTuple):
     """How often the choice was taken, for the methods that count."""
 
 
-class Store(Protocol):
-    @property
-    def weights(self) -> Weights: ...
-    @property
-    def options(self) -> Options: ...
-    @property
-    def mask(self) -> np.ndarray: ...
+class Observer(Protocol):
+    """All that the episode loop asks of a store."""
 
     def has_room(self) -> bool:
         """Whether one more state can be observed."""
 
     def observe(self, state: np.ndarray) -> int:
-        """The spot of a state that is not terminal, or a fault less one."""
+        """The handle of a state that is not terminal, or a fault less one."""
 
-    def worth(self, spot: int, choice: int) -> float: ...
-    def choice_of(self, action: int) -> int:
-        """The choice at the latest spot that stands for a ground action."""
+    def q_value(self, handle: int, choice: int) -> float:
+        """The value of a choice, by which the loop tells divergence."""
 
-    def feature_count(self, spot: int) -> int: ...
-    def feature(self, spot: int, number: int) -> tuple[int, float]:
-        """A feature's row and strength. The strengths of a spot sum to 1."""
-
-    def column(self, spot: int, number: int, choice: int) -> int: ...
-    def offset(self, spot: int, choice: int) -> float:
-        """Minus infinity for a choice that is not open, unless its weight says so."""
-
-    def gain(self, spot: int) -> float:
-        """One over the sum of the squared strengths: it makes a step size mean the same in every store."""
-
-    def overlap(self, spot: int, other: int) -> bool:
-        """Whether learning at one spot may change the values at the other."""
-
-    def advice(self, spot: int, option: int) -> int: ...
     def ground(self, action: int) -> int:
-        """The ground action that a choice at the latest spot stands for."""
+        """The ground action that a choice in the latest state stands for."""
+
+
+class Store(Observer, Protocol):
+    """Q-values, as the kernels of a TD learner see them."""
+
+    @property
+    def weights(self) -> Weights:
+        """By feature and column."""
+
+    @property
+    def options(self) -> Options:
+        """Those that have values beside the ground actions."""
+
+    @property
+    def mask(self) -> np.ndarray:
+        """Which ground actions were legal in the state that was asked about last."""
+
+    def choice_of(self, action: int) -> int:
+        """The choice in the latest state that stands for a ground action."""
+
+    def feature_count(self, handle: int) -> int:
+        """The number of a state's active features."""
+
+    def feature(self, handle: int, number: int) -> tuple[int, float]:
+        """An active feature's row and strength φ."""
+
+    def column(self, handle: int, number: int, choice: int) -> int:
+        """Where a choice's weight lies in an active feature's row."""
+
+    def offset(self, handle: int, choice: int) -> float:
+        """Minus infinity for an illegal choice, unless its weight says so."""
+
+    def gain(self, handle: int) -> float:
+        """1 / Σ φ²: it makes a step size mean the same in every store."""
+
+    def overlap(self, handle: int, other: int) -> bool:
+        """Whether learning in one state may change the values of the other."""
+
+    def option_action(self, handle: int, option: int) -> int:
+        """The choice that an option's policy makes in a state, or NO_ACTION."""
 
     def hold(self) -> None:
-        """Notes which objects the choices at the latest spot stand for."""
+        """Notes which objects the choices in the latest state stand for."""
 
-    def carried(self, option: int, spot: int) -> int:
-        """The option at the latest spot that is on the same objects as this one at the held spot."""
+    def carried(self, option: int, handle: int) -> int:
+        """The option in the latest state that is on the same objects as this one in the held state."""
+
+
+Native = TypeVar("Native", bound=Observer, covariant=True)
+
+
+class Growing(Protocol[Native]):
+    """The Python side of a store. Kernels cannot allocate, so it makes room for them."""
+
+    @property
+    def native(self) -> Native:
+        """What kernels get."""
+
+    def grow(self) -> None:
+        """Makes room for more states. It may replace `native`."""
+
+
+class ValueStore(Growing[Store], Protocol):
+    """A store that a learner fills, and from which its policy comes."""
+
+    @property
+    def row_count(self) -> int:
+        """The rows of weights in use."""
+
+    def frozen(self) -> Values:
+        """A copy of the values of the ground actions."""
 
 
 def check_table_size(size: int, used: int, columns: int) -> None:
+    """Refuses a table of so many bytes if it passes the limit."""
     if size > limits.TABLE_BYTES:
         raise OomdpError(
             f"the value table has {used:,} rows of {columns:,} actions and options, and cannot grow past the limit of "
@@ -83,6 +130,7 @@ def check_table_size(size: int, used: int, columns: int) -> None:
 
 
 def new_weights(rows: int, columns: int, old: Weights | None = None, used: int = 0, key_words: int = 0) -> Weights:
+    """Room for so many rows, with the used ones of the old weights."""
     check_table_size(rows * (16 * columns + 8 * key_words), used, columns)
     weights = Weights(
         np.empty((rows, columns)),
@@ -96,73 +144,51 @@ def new_weights(rows: int, columns: int, old: Weights | None = None, used: int =
 
 
 @helper
-def value_of(store: Any, spot: int, choice: int) -> float:
-    total = store.offset(spot, choice)
-    for number in range(store.feature_count(spot)):
-        row, strength = store.feature(spot, number)
-        total += strength * store.weights.values[np.uint64(row), np.uint64(store.column(spot, number, choice))]
+def value_of(store: Store, handle: int, choice: int) -> float:
+    """Q(s, choice)."""
+    total = store.offset(handle, choice)
+    for number in range(store.feature_count(handle)):
+        row, strength = store.feature(handle, number)
+        total += strength * store.weights.values[np.uint64(row), np.uint64(store.column(handle, number, choice))]
     return total
 
 
 @helper
-def frequency_of(store: Store, spot: int) -> float:
+def frequency_of(store: Store, handle: int) -> float:
     """The episodic update frequency of a state."""
     total = -0.0
-    for number in range(store.feature_count(spot)):
-        row, strength = store.feature(spot, number)
+    for number in range(store.feature_count(handle)):
+        row, strength = store.feature(handle, number)
         total += strength * store.weights.frequencies[np.uint64(row)]
     return total
 
 
 @helper
-def visits_of(store: Store, spot: int, choice: int) -> float:
+def visits_of(store: Store, handle: int, choice: int) -> float:
+    """How often a choice was taken in a state, or in states that share its features."""
     total = -0.0
-    for number in range(store.feature_count(spot)):
-        row, strength = store.feature(spot, number)
-        total += strength * store.weights.visits[np.uint64(row), np.uint64(store.column(spot, number, choice))]
+    for number in range(store.feature_count(handle)):
+        row, strength = store.feature(handle, number)
+        total += strength * store.weights.visits[np.uint64(row), np.uint64(store.column(handle, number, choice))]
     return total
 
 
 @helper
-def count_visit(store: Store, spot: int, choice: int) -> None:
-    for number in range(store.feature_count(spot)):
-        row, strength = store.feature(spot, number)
-        place = np.uint64(row), np.uint64(store.column(spot, number, choice))
-        store.weights.visits[place] += strength * store.gain(spot)
+def count_visit(store: Store, handle: int, choice: int) -> None:
+    """Adds 1 to what `visits_of` gives."""
+    for number in range(store.feature_count(handle)):
+        row, strength = store.feature(handle, number)
+        place = np.uint64(row), np.uint64(store.column(handle, number, choice))
+        store.weights.visits[place] += strength * store.gain(handle)
 
 
 @helper
-def shift(store: Store, spot: int, choice: int, amount: float, episode: int) -> None:
+def shift(store: Store, handle: int, choice: int, amount: float, episode: int) -> None:
     """Moves the value of a choice by an amount, and counts the update."""
-    weights, scaled = store.weights, amount * store.gain(spot)
-    for number in range(store.feature_count(spot)):
-        row, strength = store.feature(spot, number)
-        place = np.uint64(row), np.uint64(store.column(spot, number, choice))
+    weights, scaled = store.weights, amount * store.gain(handle)
+    for number in range(store.feature_count(handle)):
+        row, strength = store.feature(handle, number)
+        place = np.uint64(row), np.uint64(store.column(handle, number, choice))
         weights.values[place] += scaled * strength
         weights.frequencies[place[0]] += weights.stamps[place] != episode + 1
         weights.stamps[place] = episode + 1
-
-
-@helper
-def best_choice(store: Store, spot: int, count: int) -> tuple[float, int, bool]:
-    """The best value among the first choices, the first choice that has it, and whether another has it too."""
-    best, first, runner_up = value_of(store, spot, 0), 0, CLOSED
-    for choice in range(1, count):
-        value = value_of(store, spot, choice)
-        first = choice if value > best else first
-        runner_up = max(runner_up, min(best, value))
-        best = max(best, value)
-    return best, first, runner_up == best
-
-
-@helper
-def random_choice(store: Store, spot: int, count: int, floor: float, generator: np.ndarray) -> int:
-    """One of the first choices that is worth the floor or more."""
-    chosen, seen = random_below(generator, count), 0
-    if value_of(store, spot, chosen) >= floor:
-        return chosen
-    for choice in range(count):
-        is_candidate = value_of(store, spot, choice) >= floor
-        seen += is_candidate
-        chosen = choice if is_candidate & (random_below(generator, seen) == 0) else chosen
-    return chosen

@@ -6,7 +6,7 @@ from helpers import domain
 
 import oomdp_lang as oomdp
 from oomdp_lang.methods.registry import METHODS, ONLINE, PARAMETERS
-from oomdp_lang.values import table
+from oomdp_lang.values.tabular import store as table
 
 UNUSUAL = dict.fromkeys(PARAMETERS, 1) | {
     "alpha": 0.5,

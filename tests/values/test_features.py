@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 
 import oomdp_lang as oomdp
 from oomdp_lang.methods.registry import ONLINE
-from oomdp_lang.values.matching import match, new_matcher
+from oomdp_lang.values.linear.matching import match, new_matcher
 
 BALLS = """const n = 3 class Ball { x, y: real[0..4] = uniform(0, 4) } object balls[n]: Ball class Wind { up: bool = bernoulli(0.5) } object wind: Wind
 action push(b: Ball) { b.x = clamp(b.x - uniform(0, 1), 0, 4); reward -b.y } goal forall b in Ball: b.x < 1 horizon 30

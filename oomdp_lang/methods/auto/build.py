@@ -15,9 +15,9 @@ from oomdp_lang.methods.auto.schedule import Schedule
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.methods.auto.tabular import TableAuto
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.tops import Source
+from oomdp_lang.task_mapping.sources import Source
 from oomdp_lang.values.options import Options, gather_options
-from oomdp_lang.values.table import TableStore
+from oomdp_lang.values.tabular.store import TableStore
 
 if TYPE_CHECKING:
     from oomdp_lang.methods.auto.linear import LinearAuto
@@ -34,15 +34,15 @@ def new_auto(
     generator: np.ndarray,
 ) -> "TableAuto | LinearAuto":
     """A store to drive, with its `method` and its `refit`. The options only rate actions, and get no values."""
-    kept = [source for source in sources if len(source.chosen)]
+    kept = [source for source in sources if len(source.object_maps)]
     scales = np.array([scale_of(source.policy, settings) for source in kept], SCALE)
-    scales = scales.repeat([len(source.chosen) for source in kept])
+    scales = scales.repeat([len(source.object_maps) for source in kept])
     ensemble = new_ensemble(options, np.arange(len(scales)), scales, task.action_count, settings.as_record())
     parts = new_prior(ensemble, use, int(settings.kept_sources)), Schedule(simulation, settings), given, settings
     if task.model.features:
         from oomdp_lang.methods.auto.linear import LinearAuto
         from oomdp_lang.methods.auto.q_lambda import STRETCH
-        from oomdp_lang.values.linear import LinearStore
+        from oomdp_lang.values.linear.store import LinearStore
 
         store = LinearStore(task, gather_options([]), simulation.context, 0.0, STRETCH + 1, generator)
         return LinearAuto(task, store, *parts, generator)

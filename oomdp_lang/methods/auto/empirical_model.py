@@ -11,11 +11,11 @@ import numpy as np
 
 from oomdp_lang.native.index import Index, enter, index_of
 from oomdp_lang.native.kernel import helper
-from oomdp_lang.values.weights import CLOSED, NO_SPOT
+from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE
 
 END = -1
 """Of a linked list."""
-ILLEGAL = -1
+ILLEGAL_TRIES = -1
 """In place of a pair's tries."""
 _FIRST_OUTCOMES = 2**12
 
@@ -79,8 +79,8 @@ def add_state(model: EmpiricalModel, row: int, values: np.ndarray) -> None:
     model.totals[0].rows, model.states[row].arrival = row + 1, END
     for action in range(model.pairs.shape[1]):
         pair = model.pairs[row, action]
-        pair.outcome, pair.tries = END, ILLEGAL if values[action] == CLOSED else 0
-        model.states[row].untried += values[action] != CLOSED
+        pair.outcome, pair.tries = END, ILLEGAL_TRIES if values[action] == ILLEGAL else 0
+        model.states[row].untried += values[action] != ILLEGAL
     model.totals[0].untried += model.states[row].untried
 
 
@@ -119,6 +119,6 @@ def _outcome(model: EmpiricalModel, row: int, action: int, next_row: int) -> int
     if number == known:
         outcome = model.outcomes[number]
         outcome.row, outcome.next_row, outcome.sibling, pair.outcome = row, next_row, pair.outcome, number
-        if next_row != NO_SPOT:
+        if next_row != NO_HANDLE:
             outcome.other_arrival, model.states[next_row].arrival = model.states[next_row].arrival, number
     return number

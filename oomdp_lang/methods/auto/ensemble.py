@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oomdp_lang.methods.opt.tops import FINISHED
 from oomdp_lang.native.kernel import helper, kernel
-from oomdp_lang.transfer.adviser import FINISHED
-from oomdp_lang.values.options import Options, advice_for_chosen, choose_images, take_estimate
-from oomdp_lang.values.weights import CLOSED
+from oomdp_lang.values.options import Options, action_under_map, map_objects, take_estimate
+from oomdp_lang.values.weights import ILLEGAL
 
 CONSTANT, MEAN_VALUE, BEST_VALUE, WORST_VALUE, FINISHED_SHARE, SILENT_SHARE, STATE_REGRESSORS = range(7)
 MEAN_LOSS, FULL_LOSS, VOTES, LOSS_AT_BEST, LOSS_AT_WORST, LEAST_LOSS, UNRATED, ACTION_REGRESSORS = range(8)
@@ -62,13 +62,13 @@ def rate(ensemble: Ensemble, store: Any, state: np.ndarray, order: np.ndarray, r
     options, actions = ensemble.options, len(store.mask)
     for member in range(len(ensemble.members)):
         option, scale = ensemble.members[member], ensemble.scales[member]
-        choose_images(options, options.objects[option], order)
-        ratings[member, actions] = advice_for_chosen(options, option, state, store.mask) == FINISHED
+        map_objects(options, options.objects[option], order)
+        ratings[member, actions] = action_under_map(options, option, state, store.mask) == FINISHED
         for action in range(actions):
-            ratings[member, action] = CLOSED
+            ratings[member, action] = ILLEGAL
         for action in range(actions):
-            value = take_estimate(options.estimates, action, CLOSED)
-            if value != CLOSED:
+            value = take_estimate(options.estimates, action, ILLEGAL)
+            if value != ILLEGAL:
                 choice = np.uint64(store.choice_of(action))
                 z = min(max((value - scale.median) / scale.gap, -_LARGEST_RATING), _LARGEST_RATING)
                 ratings[member, choice] = max(ratings[member, choice], z)
@@ -80,7 +80,7 @@ def favours(ratings: np.ndarray, action: int) -> bool:
     for other in range(len(ratings) - 1):
         if ratings[other] > ratings[action]:
             return False
-    return ratings[action] != CLOSED
+    return ratings[action] != ILLEGAL
 
 
 @helper
@@ -93,25 +93,25 @@ def read_regressors(ensemble: Ensemble, ratings: np.ndarray) -> None:
     """Sets the ensemble's regressors from one state's ratings."""
     sums, extremes, members, actions = ensemble.actions, ensemble.extremes, len(ratings), len(ensemble.actions)
     settings = ensemble.settings[0]
-    speakers, finished, total, highest, lowest = 0, 0, 0.0, CLOSED, np.inf
+    speakers, finished, total, highest, lowest = 0, 0, 0.0, ILLEGAL, np.inf
     for action in range(actions):
         sums[action, MEAN_LOSS] = sums[action, FULL_LOSS] = sums[action, VOTES] = sums[action, UNRATED] = 0.0
-        sums[action, LEAST_LOSS], extremes[action, 0], extremes[action, 1] = -1.0, CLOSED, np.inf
+        sums[action, LEAST_LOSS], extremes[action, 0], extremes[action, 1] = -1.0, ILLEGAL, np.inf
     for member in range(members):
-        best, worst, scale = CLOSED, np.inf, ensemble.scales[member]
+        best, worst, scale = ILLEGAL, np.inf, ensemble.scales[member]
         span = max(1.0, scale.high - scale.low)
         for action in range(actions):
             rating = ratings[member, action]
-            best, worst = max(best, rating), worst if rating == CLOSED else min(worst, rating)
+            best, worst = max(best, rating), worst if rating == ILLEGAL else min(worst, rating)
         value = scale.high / span if ratings[member, actions] else 0.0
-        if best != CLOSED:
+        if best != ILLEGAL:
             value = min(max(best, scale.low), scale.high) / span
             speakers, highest, lowest = speakers + 1, max(highest, value), min(lowest, value)
         ensemble.state[STATE_REGRESSORS + member], total = value, total + value
         finished += ratings[member, actions] != 0
         for action in range(actions):
             rating, loss = ratings[member, action], -settings.unrated_loss / 2
-            if rating != CLOSED:
+            if rating != ILLEGAL:
                 loss = _squashed(rating - best)
                 sums[action, MEAN_LOSS] += loss
                 sums[action, FULL_LOSS] += max((rating - best) / span, -1.0) * settings.full_loss
@@ -131,7 +131,7 @@ def read_regressors(ensemble: Ensemble, ratings: np.ndarray) -> None:
 @helper
 def _compare_actions(ensemble: Ensemble, speakers: int) -> None:
     """Turns the sums over the members into the regressors of the whole ensemble."""
-    sums, extremes, at_best, at_worst = ensemble.actions, ensemble.extremes, CLOSED, CLOSED
+    sums, extremes, at_best, at_worst = ensemble.actions, ensemble.extremes, ILLEGAL, ILLEGAL
     unrated_loss = ensemble.settings[0].unrated_loss
     for action in range(len(sums)):
         if sums[action, UNRATED]:

@@ -4,31 +4,34 @@ import numpy as np
 
 from oomdp_lang.methods.auto.build import new_auto
 from oomdp_lang.methods.auto.settings import AutoSettings
+from oomdp_lang.methods.opt.tops import OptionSettings
 from oomdp_lang.methods.setup import Learner, Setup
-from oomdp_lang.transfer.adviser import Manner
-from oomdp_lang.transfer.tops import map_sources
+from oomdp_lang.task_mapping.sources import map_sources
+from oomdp_lang.values.weights import ValueStore
 
 
 def build(setup: Setup) -> Learner:
     """It takes a few mappings of each source, and repairs the states that they give."""
     task, given = setup.task, setup.given
-    settings = setup.settings if isinstance(setup.settings, AutoSettings) else AutoSettings()
+    settings = setup.settings or AutoSettings()
     sources = map_sources(
         setup.sources,
         task,
         setup.mappings,
-        lambda choices, _: choices.spread(int(settings.most_mappings)),
+        lambda enumeration, _: enumeration.covering(int(settings.most_mappings)),
         loosely=True,
     )
     if {source.policy.kind for source in sources} == {"features"}:
         # Features answer for any state, but where they were hardly updated the answer is noise.
         given = {"v": float(settings.least_frequency)} | given
-    manner = Manner(setup.generator, given.get("v", 0.0), repairs=True, estimates=np.zeros((task.action_count, 2)))
-    options = setup.options(sources, manner)
+    option_settings = OptionSettings(
+        setup.generator, given.get("v", 0.0), repairs=True, estimates=np.zeros((task.action_count, 2))
+    )
+    options = setup.options(sources, option_settings)
     auto = new_auto(task, setup.simulation, sources, options.native, options.use, given, settings, setup.generator)
 
-    def finish() -> tuple[object, dict[str, float]]:
+    def finish() -> tuple[ValueStore, dict[str, float]]:
         parameters = {"q0": float(f"{auto.untried_value:.4g}")} | given
         return auto.finish(), parameters
 
-    return Learner(auto.method, auto, given, options, auto.refit, finish)
+    return Learner(auto.method, auto, options, auto.frozen, finish, auto.refit)

@@ -15,16 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oomdp_lang.learning.driver import Step
-from oomdp_lang.learning.td import ANY_OPEN
-from oomdp_lang.methods.auto.empirical_model import ILLEGAL, EmpiricalModel, add_state, add_step, record_type
+from oomdp_lang.learning.td import ANY_LEGAL
+from oomdp_lang.methods.auto.empirical_model import ILLEGAL_TRIES, EmpiricalModel, add_state, add_step, record_type
 from oomdp_lang.methods.auto.ensemble import rate
 from oomdp_lang.methods.auto.prior import Prior, credit, credited_source, predict
 from oomdp_lang.methods.auto.sweeping import ValueFunction, back_up, sweep
 from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, kernel, method
+from oomdp_lang.values.greedy import random_choice
 from oomdp_lang.values.renaming import NO_ACTION
-from oomdp_lang.values.table import Table
-from oomdp_lang.values.weights import CLOSED, NO_SPOT, random_choice, shift, value_of
+from oomdp_lang.values.tabular.store import Table
+from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE, shift, value_of
 
 BONUSES = record_type("untried frontier error retries widening reward_size length owed epsilon", "earning")
 """What the last refit set for the steps up to the next."""
@@ -58,8 +59,8 @@ class TableLearner(NamedTuple):
         return row
 
     @method
-    def worth(self, spot: int, choice: int) -> float:
-        return value_of(self.table, spot, choice)
+    def q_value(self, handle: int, choice: int) -> float:
+        return value_of(self.table, handle, choice)
 
     @method
     def ground(self, action: int) -> int:
@@ -73,23 +74,23 @@ class TableSteps(NamedTuple):
     """A ring of the episode's latest states."""
 
     @method
-    def begin(self, store: Any, spot: int, episode: int) -> int:
-        return _act(store, spot, episode)
+    def begin(self, store: Any, handle: int, episode: int) -> int:
+        return _act(store, handle, episode)
 
     @method
     def advance(self, store: Any, step: Step) -> int:
         model, values, rule, last = store.model, store.values, store.values.rule[0], len(self.trajectory) - 1
-        self.trajectory[np.uint64(step.number & last)] = step.spot
+        self.trajectory[np.uint64(step.number & last)] = step.handle
         # It moves no value, but counts towards the state's update frequency.
-        shift(store.table, step.spot, step.action, 0.0, step.episode)
-        add_step(model, step.spot, step.action, step.reward, step.next_spot)
+        shift(store.table, step.handle, step.action, 0.0, step.episode)
+        add_step(model, step.handle, step.action, step.reward, step.next_handle)
         if rule.work < store.settings[0].work_reserve:
             rule.work += store.bonuses[0].earning
-        if _is_round(model.pairs[np.uint64(step.spot), np.uint64(step.action)].tries):
-            back_up(model, values, step.spot)
+        if _is_round(model.pairs[np.uint64(step.handle), np.uint64(step.action)].tries):
+            back_up(model, values, step.handle)
         sweep(model, values)
         if not step.is_last:
-            return _act(store, step.next_spot, step.episode)
+            return _act(store, step.next_handle, step.episode)
         if rule.head < rule.tail:
             for age in range(min(step.number, last) + 1):
                 _prioritise(store, self.trajectory[np.uint64((step.number - age) & last)])
@@ -128,7 +129,7 @@ def set_priors(learner: TableLearner) -> None:
 def _act(learner: TableLearner, row: int, episode: int) -> int:
     own, epsilon = learner.values.states[np.uint64(row)], learner.bonuses[0].epsilon
     if epsilon and random_unit(learner.generator) < epsilon:
-        return random_choice(learner.table, row, learner.model.pairs.shape[1], ANY_OPEN, learner.generator)
+        return random_choice(learner.table, row, learner.model.pairs.shape[1], ANY_LEGAL, learner.generator)
     _prioritise(learner, row)
     if own.choice == NO_ACTION or _is_round(learner.model.states[np.uint64(row)].visits):
         own.choice = _highest_bound(learner, row)
@@ -142,10 +143,10 @@ def _highest_bound(learner: TableLearner, row: int) -> int:
     """Ties go to the less tried action, then to the better prior, and then at random."""
     model, bonuses, settings = learner.model, learner.bonuses[0], learner.settings[0]
     q, pairs, visits = learner.values.q[row], model.pairs[row], model.states[row].visits
-    legal, tried, best, anchor, noise = 0, 0, CLOSED, CLOSED, 0.0
+    legal, tried, best, anchor, noise = 0, 0, ILLEGAL, ILLEGAL, 0.0
     for action in range(len(pairs)):
         pair = pairs[action]
-        legal, tried = legal + (pair.tries != ILLEGAL), tried + (pair.tries > 0)
+        legal, tried = legal + (pair.tries != ILLEGAL_TRIES), tried + (pair.tries > 0)
         if pair.tries > pair.stays and q[action] > best:
             best, anchor, noise = q[action], q[action] - pair.advantage, model.actions[action].surprise_rate
     # Progressive widening: among many noisy actions, a few well measured are worth more than all measured once.
@@ -153,18 +154,18 @@ def _highest_bound(learner: TableLearner, row: int) -> int:
     root, owed = math.sqrt(visits), visits / legal * bonuses.owed
     size = abs(learner.values.states[row].value)
     allowance = bonuses.retries * (bonuses.reward_size + size / bonuses.length)
-    highest, chosen, action = CLOSED, 0, random_below(learner.generator, len(pairs))
+    highest, chosen, action = ILLEGAL, 0, random_below(learner.generator, len(pairs))
     for _ in range(len(pairs)):
         action = action + 1 if action + 1 < len(pairs) else 0
         pair, pooled = pairs[action], model.actions[action]
-        if pair.tries == ILLEGAL:
+        if pair.tries == ILLEGAL_TRIES:
             continue
         tries, weight = float(pair.tries), 1 + settings.surprise_weight * pooled.surprise_rate
         if (tries + 1) * (tries + 1) * (tries + 1) < owed * weight:
             return action
         if tries:
             bound, following = q[action] + allowance * weight / tries, model.outcomes[pair.outcome].next_row
-            if following != NO_SPOT and model.states[following].untried:
+            if following != NO_HANDLE and model.states[following].untried:
                 bound += bonuses.frontier * root / (tries + model.states[following].visits)
             if pair.squares or pooled.variance:
                 # The action's variance in other states stands in for samples, but only on this state's own scale.

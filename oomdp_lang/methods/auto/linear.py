@@ -7,8 +7,8 @@ The steps are Q(λ), in q_lambda.py. Features never see a state twice, so there 
 
 import numpy as np
 
-from oomdp_lang.learning.option_learning import VISIT
 from oomdp_lang.learning.parameters import TINY, Parameters, wandering_value
+from oomdp_lang.learning.traces import VISIT
 from oomdp_lang.methods.auto.ensemble import MEAN_LOSS, new_ratings
 from oomdp_lang.methods.auto.prior import Prior
 from oomdp_lang.methods.auto.q_lambda import PACE, REWARDS, SAMPLES, STRETCH, LinearLearner, LinearSteps, Samples
@@ -16,9 +16,9 @@ from oomdp_lang.methods.auto.regression import fit, needs_shortlist, shortlisted
 from oomdp_lang.methods.auto.schedule import Schedule
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.values.coding import UNSEEN_ROW
-from oomdp_lang.values.linear import LinearStore, LinearValues
-from oomdp_lang.values.weights import CLOSED
+from oomdp_lang.values.linear.coding import UNSEEN_ROW
+from oomdp_lang.values.linear.store import LinearStore, LinearValues
+from oomdp_lang.values.weights import ILLEGAL
 
 
 class LinearAuto:
@@ -40,7 +40,7 @@ class LinearAuto:
         ratings, pace = new_ratings(STRETCH + 1, members, actions), np.zeros(1, PACE)
         self.native = LinearLearner(store.native, prior, ratings, samples, pace, settings.as_record())
         self.method = LinearSteps(task.discount, np.zeros(STRETCH, VISIT), generator)
-        pace["floor"], pace["optimism"] = given.get("q0", 0.0), CLOSED
+        pace["floor"], pace["optimism"] = given.get("q0", 0.0), ILLEGAL
         self._has_floor, self._has_varied, self._samples, self._endings = "q0" in given, False, 0, 0
         trust_order(prior, TINY, settings)
 
@@ -89,7 +89,7 @@ class LinearAuto:
 
     def _fit(self) -> None:
         learner, pace, settings = self.native, self.native.pace[0], self._settings
-        rows = np.flatnonzero((learner.samples.q[: pace["samples"]] > CLOSED).any(axis=1))
+        rows = np.flatnonzero((learner.samples.q[: pace["samples"]] > ILLEGAL).any(axis=1))
         if len(rows) < 2 or not self._has_floor:
             return
         targets = learner.samples.q[rows], typical_size(self._rewards), settings

@@ -12,7 +12,7 @@ import numpy as np
 from oomdp_lang.learning.usage import OptionUse, count_use
 from oomdp_lang.methods.auto.ensemble import ACTION_REGRESSORS, CONSTANT, Ensemble, favours, read_regressors
 from oomdp_lang.native.kernel import helper
-from oomdp_lang.values.weights import CLOSED
+from oomdp_lang.values.weights import ILLEGAL
 
 NOBODY = -1
 
@@ -41,7 +41,7 @@ def new_prior(ensemble: Ensemble, use: OptionUse, most_weighted: int) -> Prior:
 @helper
 def predict(prior: Prior, ratings: np.ndarray, values: np.ndarray) -> float:
     """Gives V₀ and sets A₀. The state's learned values only say which actions are legal."""
-    ensemble, value, best = prior.ensemble, 0.0, CLOSED
+    ensemble, value, best = prior.ensemble, 0.0, ILLEGAL
     if not len(ratings):
         return prior.state_weights[CONSTANT]
     read_regressors(ensemble, ratings)
@@ -51,7 +51,7 @@ def predict(prior: Prior, ratings: np.ndarray, values: np.ndarray) -> float:
         advantage = 0.0
         for number in range(len(prior.action_weights)):
             advantage += prior.action_weights[number] * ensemble.actions[action, number]
-        prior.advantages[action], best = advantage, best if values[action] == CLOSED else max(best, advantage)
+        prior.advantages[action], best = advantage, best if values[action] == ILLEGAL else max(best, advantage)
     for action in range(len(prior.advantages)):
         prior.advantages[action] -= best
     return value

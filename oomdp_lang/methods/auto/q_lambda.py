@@ -11,27 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oomdp_lang.learning.driver import Step
-from oomdp_lang.learning.option_learning import NO_OPTION, remember
-from oomdp_lang.learning.td import ANY_OPEN
+from oomdp_lang.learning.td import ANY_LEGAL
+from oomdp_lang.learning.traces import remember
 from oomdp_lang.methods.auto.empirical_model import record_type
 from oomdp_lang.methods.auto.ensemble import rate
 from oomdp_lang.methods.auto.prior import Prior, credit, credited_source, predict
 from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, method
-from oomdp_lang.values.linear import Linear
-from oomdp_lang.values.weights import (
-    CLOSED,
-    NO_SPOT,
-    best_choice,
-    count_visit,
-    random_choice,
-    shift,
-    value_of,
-    visits_of,
-)
+from oomdp_lang.values.greedy import best_choice, random_choice
+from oomdp_lang.values.linear.store import Linear
+from oomdp_lang.values.options import NO_OPTION
+from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE, count_visit, shift, value_of, visits_of
 
 STRETCH = 32
-"""So many steps are learned together, the last one first. The store must remember one spot more."""
+"""So many steps are learned together, the last one first. The store must remember one handle more."""
 SAMPLES, REWARDS = 2048, 256
 """The lengths of the rings."""
 
@@ -64,21 +57,23 @@ class LinearLearner(NamedTuple):
     @method
     def observe(self, state: np.ndarray) -> int:
         linear, pace = self.linear, self.pace[0]
-        spot = linear.observe(state)
-        if spot < 0:
-            return spot
-        rate(self.prior.ensemble, linear, state, linear.twins.rank, self.ratings[spot])
-        value = max(predict(self.prior, self.ratings[spot], linear.spots.offsets[spot]) + pace.optimism, pace.floor)
-        for number in range(linear.feature_count(spot)):
+        handle = linear.observe(state)
+        if handle < 0:
+            return handle
+        rate(self.prior.ensemble, linear, state, linear.twins.rank, self.ratings[handle])
+        value = max(
+            predict(self.prior, self.ratings[handle], linear.recent.offsets[handle]) + pace.optimism, pace.floor
+        )
+        for number in range(linear.feature_count(handle)):
             for action in range(len(linear.mask)):
-                place = np.uint64(linear.feature(spot, number)[0]), np.uint64(linear.column(spot, number, action))
+                place = np.uint64(linear.feature(handle, number)[0]), np.uint64(linear.column(handle, number, action))
                 if not linear.weights.visits[place]:
                     linear.weights.values[place] = value + min(self.prior.advantages[action], 0.0)
-        return spot
+        return handle
 
     @method
-    def worth(self, spot: int, choice: int) -> float:
-        return value_of(self.linear, spot, choice)
+    def q_value(self, handle: int, choice: int) -> float:
+        return value_of(self.linear, handle, choice)
 
     @method
     def ground(self, action: int) -> int:
@@ -93,21 +88,21 @@ class LinearSteps(NamedTuple):
     generator: np.ndarray
 
     @method
-    def begin(self, store: Any, spot: int, episode: int) -> int:
-        return _act(store, spot, episode, self.generator)
+    def begin(self, store: Any, handle: int, episode: int) -> int:
+        return _act(store, handle, episode, self.generator)
 
     @method
     def advance(self, store: Any, step: Step) -> int:
         pace = store.pace[0]
         remember(self.trajectory, step, NO_OPTION)
-        count_visit(store.linear, step.spot, step.action)
-        if step.next_spot == NO_SPOT:
+        count_visit(store.linear, step.handle, step.action)
+        if step.next_handle == NO_HANDLE:
             pace.endings += 1
         else:
             store.samples.rewards[np.uint64(pace.rewards % REWARDS)] = step.reward
             pace.rewards += 1
         _learn_backwards(self, store, step)
-        return 0 if step.is_last else _act(store, step.next_spot, step.episode, self.generator)
+        return 0 if step.is_last else _act(store, step.next_handle, step.episode, self.generator)
 
 
 @helper
@@ -116,33 +111,35 @@ def _learn_backwards(steps: LinearSteps, learner: LinearLearner, step: Step) -> 
     ends_stretch = step.is_last or (step.number + 1) % STRETCH == 0
     store, pace, actions = learner.linear, learner.pace[0], len(learner.linear.mask)
     settings = learner.settings[0]
-    future = 0.0 if step.next_spot == NO_SPOT else best_choice(store, step.next_spot, actions)[0]
+    future = 0.0 if step.next_handle == NO_HANDLE else best_choice(store, step.next_handle, actions)[0]
     for age in range(min(STRETCH, step.number + 1)):
         visit = steps.trajectory[np.uint64((step.number - age) & (STRETCH - 1))]
-        target, tries = visit.reward + steps.discount * future, visits_of(store, visit.spot, visit.action)
+        target, tries = visit.reward + steps.discount * future, visits_of(store, visit.handle, visit.action)
         alpha = settings.alpha_tries / (settings.alpha_tries + max(tries - 1, 0.0))
         alpha = min(max(alpha, pace.least_alpha), pace.most_alpha)
-        error = target - value_of(store, visit.spot, visit.action)
-        shift(store, visit.spot, visit.action, alpha * error, step.episode)
+        error = target - value_of(store, visit.handle, visit.action)
+        shift(store, visit.handle, visit.action, alpha * error, step.episode)
         if not ends_stretch:
             return
         # A detour does not cut the return short. With such cuts, a huge penalty kept the lander from its goal.
-        best = best_choice(store, visit.spot, actions)[0]
+        best = best_choice(store, visit.handle, actions)[0]
         future = best + settings.trace_decay * (target - best)
         if random_unit(steps.generator) * tries < settings.fresh_tries:
-            _take_sample(learner, visit.spot)
+            _take_sample(learner, visit.handle)
 
 
 @helper
-def _take_sample(learner: LinearLearner, spot: int) -> None:
+def _take_sample(learner: LinearLearner, handle: int) -> None:
     store, samples, place = learner.linear, learner.samples, learner.pace[0].samples % SAMPLES
     learner.pace[0].samples += 1
     least = learner.settings[0].least_tries
     for action in range(len(store.mask)):
-        samples.q[place, action] = value_of(store, spot, action) if visits_of(store, spot, action) >= least else CLOSED
+        samples.q[place, action] = (
+            value_of(store, handle, action) if visits_of(store, handle, action) >= least else ILLEGAL
+        )
     for member in range(samples.ratings.shape[1]):
         for column in range(samples.ratings.shape[2]):
-            samples.ratings[place, member, column] = learner.ratings[spot, member, column]
+            samples.ratings[place, member, column] = learner.ratings[handle, member, column]
 
 
 @helper
@@ -152,24 +149,24 @@ def _exploration_share(learner: LinearLearner, action: int) -> float:
 
 
 @helper
-def _act(learner: LinearLearner, spot: int, episode: int, generator: np.ndarray) -> int:
+def _act(learner: LinearLearner, handle: int, episode: int, generator: np.ndarray) -> int:
     """An action that is behind its quota of tries, or else the best. Ties go to the less tried."""
     store, pace, actions, visits = learner.linear, learner.pace[0], len(learner.linear.mask), 0.0
     if random_unit(generator) < pace.epsilon:
-        chosen = random_choice(store, spot, actions, ANY_OPEN, generator)
+        chosen = random_choice(store, handle, actions, ANY_LEGAL, generator)
         if not pace.aversion or random_unit(generator) < _exploration_share(learner, chosen):
             return chosen
     for action in range(actions):
-        visits += visits_of(store, spot, action)
+        visits += visits_of(store, handle, action)
     quota = pace.quota * math.sqrt(visits) / actions
-    best, chosen, fewest, action = CLOSED, 0, np.inf, random_below(generator, actions)
+    best, chosen, fewest, action = ILLEGAL, 0, np.inf, random_below(generator, actions)
     for _ in range(actions):
         action = action + 1 if action + 1 < actions else 0
-        value, tries = value_of(store, spot, action), visits_of(store, spot, action)
-        if value != CLOSED and tries + 1 < quota * _exploration_share(learner, action):
+        value, tries = value_of(store, handle, action), visits_of(store, handle, action)
+        if value != ILLEGAL and tries + 1 < quota * _exploration_share(learner, action):
             chosen = action
             break
         if value > best or (value == best and tries < fewest):
             best, chosen, fewest = value, action, tries
-    credit(learner.prior, credited_source(learner.prior, learner.ratings[spot], chosen), episode)
+    credit(learner.prior, credited_source(learner.prior, learner.ratings[handle], chosen), episode)
     return chosen

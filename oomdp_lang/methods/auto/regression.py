@@ -20,7 +20,7 @@ from oomdp_lang.methods.auto.ensemble import new_ensemble, regressors_of
 from oomdp_lang.methods.auto.prior import Prior, new_prior
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
-from oomdp_lang.values.weights import CLOSED
+from oomdp_lang.values.weights import ILLEGAL
 
 _MOST_NUMBERS = 2**23
 _ROUNDING = 1e-6
@@ -47,11 +47,11 @@ def scale_of(source: TaskPolicy, settings: AutoSettings) -> tuple[float, float, 
         return 0.0, 1.0, 0.0, 0.0
     rows = np.flatnonzero(source.values.frequencies)
     q = source.values.q[rows[:: 1 + len(rows) // int(settings.sampled_states)]]
-    q = q[(q > CLOSED).any(axis=1)]
+    q = q[(q > ILLEGAL).any(axis=1)]
     if not len(q):
         return 0.0, 1.0, 0.0, 0.0
     values = q.max(axis=1, keepdims=True)
-    gaps = (values - q)[(q > CLOSED) & (values - q > _ROUNDING * np.abs(values))]
+    gaps = (values - q)[(q > ILLEGAL) & (values - q > _ROUNDING * np.abs(values))]
     low, median, high = np.quantile(values, [settings.low_quantile, 0.5, 1]).tolist()
     gap = float(np.quantile(gaps, settings.gap_quantile)) if len(gaps) else max(high - low, abs(median)) or 1.0
     return median, gap, (low - median) / gap, (high - median) / gap
@@ -68,10 +68,10 @@ def fit(prior: Prior, ratings: np.ndarray, q: np.ndarray, reward_size: float, se
     """Sets the weights from a sample of states. Each has a tried action; the others are worth minus infinity."""
     stride = 1 + len(q) * prior.ensemble.actions.size // _MOST_NUMBERS
     ratings, q = ratings[::stride].copy(), q[::stride]
-    values, is_compared = q.max(axis=1), (q > CLOSED).sum(axis=1) >= 2
+    values, is_compared = q.max(axis=1), (q > ILLEGAL).sum(axis=1) >= 2
     if not np.abs(values).max() < LARGEST_VALUE:
         raise OomdpError("the values diverged; lower `alpha`, or scale the rewards down")
-    is_tried = q[is_compared] > CLOSED
+    is_tried = q[is_compared] > ILLEGAL
     losses = _winsorised(np.where(is_tried, q[is_compared] - values[is_compared, None], 0.0), 0.0, settings)
     unit = typical_size(losses) or reward_size
     losses = _within_states(losses[:, :, None], is_tried)[:, 0]

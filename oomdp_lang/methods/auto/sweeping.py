@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.methods.auto.empirical_model import END, ILLEGAL, EmpiricalModel, lengthened, record_type
+from oomdp_lang.methods.auto.empirical_model import END, ILLEGAL_TRIES, EmpiricalModel, lengthened, record_type
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.values.renaming import NO_ACTION
-from oomdp_lang.values.weights import CLOSED, NO_SPOT
+from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE
 
 _STATE = record_type("value announced", "", "greedy choice credited is_queued")
 """The announced value is the one that predecessors were last queued for. A backup clears the cached choice."""
@@ -55,7 +55,7 @@ def back_up(model: EmpiricalModel, values: ValueFunction, row: int) -> None:
     place = np.uint64(row)
     rule, state, own, q = values.rule[0], model.states[place], values.states[place], values.q[place]
     prior = state.prior + (rule.optimism if state.visits else rule.unvisited)
-    best, greedy, stays = CLOSED, NO_ACTION, 0
+    best, greedy, stays = ILLEGAL, NO_ACTION, 0
     for action in range(model.pairs.shape[1]):
         pair = model.pairs[place, action]
         if pair.tries > 0:
@@ -65,7 +65,7 @@ def back_up(model: EmpiricalModel, values: ValueFunction, row: int) -> None:
             if rule.alpha != 1:
                 value = rule.alpha * value + (1 - rule.alpha) * q[action]
         else:
-            value = CLOSED if pair.tries == ILLEGAL else max(prior + pair.advantage, rule.floor)
+            value = ILLEGAL if pair.tries == ILLEGAL_TRIES else max(prior + pair.advantage, rule.floor)
         q[action] = value
         if value > best:
             best, greedy = value, action
@@ -94,7 +94,7 @@ def _repeated_value(model: EmpiricalModel, values: ValueFunction, row: int, acti
     number, total, first, errors, squares, work = pair.outcome, 0.0, 0.0, 0.0, 0.0, 0
     while number != END:
         outcome = model.outcomes[np.uint64(number)]
-        future = 0.0 if outcome.next_row == NO_SPOT else values.states[np.uint64(outcome.next_row)].value
+        future = 0.0 if outcome.next_row == NO_HANDLE else values.states[np.uint64(outcome.next_row)].value
         target = outcome.reward + rule.discount * future
         first = first if work else target
         total += outcome.count * (outcome.reward if outcome.next_row == row else target)

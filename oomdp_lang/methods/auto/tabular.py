@@ -13,8 +13,8 @@ from copy import deepcopy
 import numpy as np
 
 from oomdp_lang.learning.driver import LARGEST_VALUE
-from oomdp_lang.learning.option_learning import trail_length
 from oomdp_lang.learning.parameters import TINY, Parameters, wandering_value
+from oomdp_lang.learning.traces import trajectory_length
 from oomdp_lang.methods.auto.empirical_model import lengthened, new_model, with_room
 from oomdp_lang.methods.auto.ensemble import new_ratings
 from oomdp_lang.methods.auto.exploration import BONUSES, TableLearner, TableSteps, set_priors
@@ -24,9 +24,9 @@ from oomdp_lang.methods.auto.schedule import Schedule
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.methods.auto.sweeping import ValueFunction, moved_to, new_value_function, sweep_all
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.values.table import TableStore
-from oomdp_lang.values.table_values import TableValues
-from oomdp_lang.values.weights import CLOSED, NO_SPOT, check_table_size
+from oomdp_lang.values.tabular.store import TableStore
+from oomdp_lang.values.tabular.values import TableValues
+from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE, check_table_size
 
 _NEARLY_ONE = 1 - 1e-9
 """It stands for a discount of 1, at which an action that changes nothing has no value."""
@@ -61,8 +61,8 @@ class TableAuto:
             settings.as_record(),
             generator,
         )
-        self.native.values.rule["work"], self._known.rule["optimism"] = settings.work_reserve, CLOSED
-        self.method = TableSteps(np.zeros(trail_length(task.horizon), np.int32))
+        self.native.values.rule["work"], self._known.rule["optimism"] = settings.work_reserve, ILLEGAL
+        self.method = TableSteps(np.zeros(trajectory_length(task.horizon), np.int32))
         trust_order(prior, TINY, settings)
         self.grow()
 
@@ -120,7 +120,7 @@ class TableAuto:
         pairs = learner.model.pairs.take(rows, axis=0)
         is_tried = pairs["tries"] > 0
         outcomes = learner.model.outcomes.take(pairs["outcome"][is_tried])
-        rewards = outcomes["reward"][outcomes["next_row"] != NO_SPOT]
+        rewards = outcomes["reward"][outcomes["next_row"] != NO_HANDLE]
         learner.bonuses["reward_size"] = reward_size = typical_size(rewards)
         # A gain may be out of reach, and counting on one would have every action tried, whatever the sources say.
         known.rule["floor"] = self._floor = min(TINY, wandering_value(rewards, self._task))
@@ -129,7 +129,7 @@ class TableAuto:
         new, self._known_rows = slice(self._known_rows, used), used
         known.states["value"][new] = np.maximum(learner.model.states["prior"][new], self._floor)
         self._sweep(known)
-        q = np.where(is_tried, known.q[rows], CLOSED)
+        q = np.where(is_tried, known.q[rows], ILLEGAL)
         self._fit = fit(learner.prior, learner.ratings[rows], q, reward_size, settings)
         self._pool_noise(pairs)
 
@@ -152,9 +152,9 @@ class TableAuto:
         optimism, floor = z * math.hypot(self._fit.state_deviation, self._fit.action_deviation), self._floor
         if self._is_small:
             known = self._known.q[: self._known_rows]
-            floor = max(floor, 2 * np.abs(known[known > CLOSED]).max(initial=0.0))
+            floor = max(floor, 2 * np.abs(known[known > ILLEGAL]).max(initial=0.0))
         if "q0" in self._given:
-            self.native.prior.state_weights[:], optimism, floor = 0.0, self._given["q0"], CLOSED
+            self.native.prior.state_weights[:], optimism, floor = 0.0, self._given["q0"], ILLEGAL
         rule["optimism"], rule["unvisited"], rule["floor"] = optimism, optimism, floor
         rule["shrinkage"] = self._known.rule["shrinkage"]
 
@@ -195,7 +195,7 @@ class TableAuto:
         # Later tasks learn from the values of untried actions too, so those go a deviation below the best, in order.
         best = q.argmax(axis=1, keepdims=True) if q.size else np.zeros((used, 0), np.int64)
         behind = np.minimum(pairs["advantage"] - np.take_along_axis(pairs["advantage"], best, 1), 0.0)
-        below = np.nextafter(np.take_along_axis(q, best, 1) + behind - self._fit.action_deviation, CLOSED)
+        below = np.nextafter(np.take_along_axis(q, best, 1) + behind - self._fit.action_deviation, ILLEGAL)
         self._store.native.weights.values[:used, : q.shape[1]] = np.where(pairs["tries"] == 0, np.maximum(q, below), q)
         return self._store
 
@@ -212,6 +212,6 @@ class TableAuto:
         if exact.rule["head"] < exact.rule["tail"]:
             return known
         q, states = exact.q[:used], exact.states[:used]
-        np.minimum(q, np.nextafter(states["value"], CLOSED)[:, None], out=q)
+        np.minimum(q, np.nextafter(states["value"], ILLEGAL)[:, None], out=q)
         q[np.arange(used), states["greedy"]] = states["value"]
         return exact

@@ -1,21 +1,21 @@
 """Fits a policy to another task with the same objects and fitting classes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang.arguments import A_POLICY, A_TASK, expect, shown
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.native.intrinsics import array_at, call, load
-from oomdp_lang.native.kernel import Closure
+from oomdp_lang.native.intrinsics import array_at, load
+from oomdp_lang.native.kernel import Closure, Context
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.choices import Choices
-from oomdp_lang.transfer.fit import misfit
-from oomdp_lang.transfer.projection import Projection, new_projection, project
+from oomdp_lang.task_mapping.dominance import incompatibility
+from oomdp_lang.task_mapping.enumeration import MappingEnumeration
+from oomdp_lang.task_mapping.projection import MappedSource, new_mapped_source, project_at, read_source_q
 from oomdp_lang.values.function_policy import FunctionPolicy
 from oomdp_lang.values.policy import UNKNOWN, GreedyPolicy, Policy, TaskPolicy, Values
-from oomdp_lang.values.renaming import NO_ACTION, ActionMap, action_map, renamed
-from oomdp_lang.values.weights import CLOSED
+from oomdp_lang.values.renaming import NO_ACTION, renamed
+from oomdp_lang.values.weights import ILLEGAL
 
 
 def adapted(policy: Policy, task: Task) -> TaskPolicy:
@@ -23,7 +23,7 @@ def adapted(policy: Policy, task: Task) -> TaskPolicy:
     own = bound(policy, task)
     if own.task == task:
         return own
-    reason = misfit(own.task.model, task.model)
+    reason = incompatibility(own.task.model, task.model)
     if reason or own.task.signature != task.signature:
         reason = reason or f"its signature is {own.task.signature}, not {task.signature}; use it as a source"
         raise OomdpError(f"the policy `{own.name}` does not fit `{task.name}`: {reason}")
@@ -48,37 +48,29 @@ class _Adapted(Values):
         self._policy, self.q, self.frequencies = policy, policy.values.q, policy.values.frequencies
         self.horizon, self.changes = policy.horizon, policy.changes
 
-    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
-        source = self._policy.task
-        rater, chosen = self._policy.rater(), next(Choices(source.model, task.model).each())
-        mapping = new_projection(source, task), np.array(chosen, np.int64), action_map(source.model, task.model)
-        ratings = np.zeros(source.action_count + 1), np.zeros(task.action_count + 1)
-        return Closure(_rate, _Adapter(rater.function, rater.context, *mapping, *ratings), (rater, source))
+    def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
+        source, q_function = self._policy.task, self._policy.q_function()
+        mapped = new_mapped_source(source, q_function, task)
+        mapped.object_map[:] = next(MappingEnumeration(source.model, task.model).each())
+        return Closure(_write_q, _Adapter(mapped, np.zeros(task.action_count + 1)), (q_function, source))
 
 
 class _Adapter(NamedTuple):
-    rate: int
-    rater: int
-    projection: Projection
-    chosen: np.ndarray
-    actions: ActionMap
-    source_rating: np.ndarray
-    rating: np.ndarray
+    source: MappedSource
+    q_values: np.ndarray
 
 
-def _rate(context: Any, state: int, steps_left: int, output: int) -> int:
+def _write_q(context: Context, state: int, steps_left: int, output: int) -> int:
     adapter = load(context)
-    projection, given, rating = adapter.projection, adapter.source_rating, array_at(output, adapter.rating)
-    if not project(projection, array_at(state, projection.target_state), adapter.chosen):
-        return UNKNOWN
-    if call(adapter.rate, adapter.rater, projection.state, steps_left, given):
+    source, given, q_values = adapter.source, adapter.source.q_values, array_at(output, adapter.q_values)
+    if not project_at(source, state, source.object_map) or not read_source_q(source, steps_left):
         return UNKNOWN
     result = UNKNOWN
-    for action in range(len(rating)):
-        rating[action] = CLOSED
+    for action in range(len(q_values)):
+        q_values[action] = ILLEGAL
     for action in range(len(given) - 1):
-        image = renamed(adapter.actions, action, adapter.chosen)
-        if image != NO_ACTION and given[action] != CLOSED:
-            rating[image], result = given[action], 0
-    rating[-1] = given[-1]
+        image = renamed(source.actions, action, source.object_map)
+        if image != NO_ACTION and given[action] != ILLEGAL:
+            q_values[image], result = given[action], 0
+    q_values[-1] = given[-1]
     return result

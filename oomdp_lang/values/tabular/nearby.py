@@ -21,6 +21,8 @@ _ONE = np.uint64(1)
 
 
 class Tries(NamedTuple):
+    """The seen states, in flat arrays."""
+
     words: np.ndarray
     """By trie and level."""
     weights: np.ndarray
@@ -32,6 +34,8 @@ class Tries(NamedTuple):
 
 
 class Nearby(NamedTuple):
+    """The tries, and room to unpack a key."""
+
     tries: Tries
     unpack: int
     state: np.ndarray
@@ -100,6 +104,7 @@ def _changeability(task: Task) -> np.ndarray:
 
 @helper
 def nearest_row(nearby: Nearby, key: np.ndarray) -> int:
+    """The row of a seen state near the key's, or MISSING."""
     tries, nearest, least = nearby.tries, np.int64(MISSING), np.inf
     if len(tries.roots):
         call(nearby.unpack, 0, key, 0, nearby.state)

@@ -1,32 +1,52 @@
 """A table that no longer changes, and its form by states instead of keys."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from oomdp_lang.native.index import MISSING, Index, find, index_of
 from oomdp_lang.native.intrinsics import array_at, call, load
-from oomdp_lang.native.kernel import Closure, helper, kernel
+from oomdp_lang.native.kernel import Closure, Context, helper, kernel
 from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.rows import call_on_rows
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.values.nearby import NO_TRIES, Nearby, Tries, nearest_row, new_tries
 from oomdp_lang.values.policy import UNKNOWN, Values
 from oomdp_lang.values.renaming import ActionMap, Twins, action_column, action_map, new_twins, renamed
+from oomdp_lang.values.tabular.nearby import NO_TRIES, Nearby, Tries, nearest_row, new_tries
+
+
+class Renaming(Protocol):
+    """A table's means to number actions by the ranks of their objects in the latest state."""
+
+    @property
+    def twins(self) -> Twins:
+        """The ranks."""
+
+    @property
+    def actions(self) -> ActionMap:
+        """From the task to itself."""
+
+    @property
+    def renames(self) -> bool:
+        """Whether any action takes an interchangeable object."""
 
 
 @helper
-def column_of(table: Any, action: int) -> int:
+def column_of(table: Renaming, action: int) -> int:
+    """The column of a ground action in the latest state's row."""
     return action_column(table.actions, action, table.twins) if table.renames else action
 
 
 def new_renaming(task: Task) -> tuple[Keyer, Twins, ActionMap, bool]:
+    """A keyer, and the parts of a `Renaming` that follow it."""
     keyer, model = task.keys.new_keyer(), task.model
     renames = any(task.keys.plan.moves(axis.type) for action in model.actions for axis in action.axes)
     return keyer, new_twins(keyer.rank, keyer.first_twin, model), action_map(model, model), renames
 
 
 class TableValues(Values):
+    """Q-values by canonical key. Where twins share a column, only the first of them has values."""
+
     kind = "table"
 
     def __init__(self, keys: np.ndarray, q: np.ndarray, frequencies: np.ndarray, shares_twins: bool = True) -> None:
@@ -34,11 +54,11 @@ class TableValues(Values):
         self._index: Index | None = None
         self._tries: Tries | None = None
 
-    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
+    def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
         self._index = self._index or index_of(self.keys, bits=task.keys.plan.bits)
         keyer, twins, actions, renames = new_renaming(task)
         twins = twins if self.shares_twins else twins._replace(first_twin=np.arange(len(twins.rank)))
-        rating = np.zeros(task.action_count + 1)
+        q_values = np.zeros(task.action_count + 1)
         if looks_nearby and self._tries is None:
             self._tries = new_tries(states_of_keys(task, self.keys), self.q, self.frequencies, task)
         nearby = Nearby(
@@ -47,7 +67,8 @@ class TableValues(Values):
             task.declared_words.copy(),
         )
         return Closure(
-            _rate, _Rater(self._index, self.q, self.frequencies, keyer, twins, actions, renames, rating, nearby)
+            _write_q,
+            TableQFunction(self._index, self.q, self.frequencies, keyer, twins, actions, renames, q_values, nearby),
         )
 
 
@@ -61,13 +82,14 @@ def table_of_states(task: Task, states: np.ndarray, q: np.ndarray, frequencies: 
 
 def states_of_table(task: Task, table: TableValues) -> tuple[np.ndarray, np.ndarray]:
     """A state for each row, and the values of its ground actions."""
-    rater, states = table.rater(task), states_of_keys(task, table.keys)
-    ratings = np.zeros((len(states), task.action_count + 1))
-    call_on_rows(rater.function, rater.context, states, ratings)
-    return states, ratings[:, :-1]
+    q_function, states = table.q_function(task), states_of_keys(task, table.keys)
+    q_rows = np.zeros((len(states), task.action_count + 1))
+    call_on_rows(q_function.function, q_function.context, states, q_rows)
+    return states, q_rows[:, :-1]
 
 
 def states_of_keys(task: Task, keys: np.ndarray) -> np.ndarray:
+    """The canonical state of each key."""
     states = np.tile(task.declared_words, (len(keys), 1))
     call_on_rows(task.keys.compiled.address("unpack"), 0, keys, states)
     return states
@@ -83,7 +105,9 @@ def _rank(
             ranked[row, renamed(actions, action, keyer.rank)] = q[row, action]
 
 
-class _Rater(NamedTuple):
+class TableQFunction(NamedTuple):
+    """What the native Q-function of a table reads."""
+
     states: Index
     q: np.ndarray
     frequencies: np.ndarray
@@ -91,19 +115,19 @@ class _Rater(NamedTuple):
     twins: Twins
     actions: ActionMap
     renames: bool
-    rating: np.ndarray
+    q_values: np.ndarray
     nearby: Nearby
 
 
-def _rate(context: Any, state: int, _: int, output: int) -> int:
-    rater = load(context)
-    call(rater.keyer.function, rater.keyer.context, state, rater.renames, rater.keyer.key)
-    row, rating = find(rater.states, rater.keyer.key), array_at(output, rater.rating)
-    if row == MISSING or not rater.frequencies[row]:
-        row = nearest_row(rater.nearby, rater.keyer.key)
+def _write_q(context: Context, state: int, _: int, output: int) -> int:
+    q_function = load(context)
+    call(q_function.keyer.function, q_function.keyer.context, state, q_function.renames, q_function.keyer.key)
+    row, q_values = find(q_function.states, q_function.keyer.key), array_at(output, q_function.q_values)
+    if row == MISSING or not q_function.frequencies[row]:
+        row = nearest_row(q_function.nearby, q_function.keyer.key)
     if row == MISSING:
         return UNKNOWN
-    for action in range(len(rating) - 1):
-        rating[action] = rater.q[row, column_of(rater, action)]
-    rating[-1] = rater.frequencies[row]
+    for action in range(len(q_values) - 1):
+        q_values[action] = q_function.q[row, column_of(q_function, action)]
+    q_values[-1] = q_function.frequencies[row]
     return 0

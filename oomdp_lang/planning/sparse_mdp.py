@@ -13,7 +13,7 @@ CANCELLED = 1e-14
 """A mean reward below this share of its terms is 0. At discount 1 it matters whether a cycle earns exactly nothing."""
 
 
-class Matrix(NamedTuple):
+class SparseMdp(NamedTuple):
     """A state without choices is terminal."""
 
     choice_starts: np.ndarray
@@ -42,29 +42,29 @@ class Matrix(NamedTuple):
         """Which choices may lead to one of the marked states."""
         return per_choice(self, np.logical_or, states[self.targets])
 
-    def of_choices(self, choices: np.ndarray, counts: np.ndarray) -> "Matrix":
-        """The matrix whose states have these choices, so many each."""
+    def of_choices(self, choices: np.ndarray, counts: np.ndarray) -> "SparseMdp":
+        """The MDP whose states have these choices, so many each."""
         entry_starts = starts_of(self.entry_starts[choices + 1] - self.entry_starts[choices])
         entries = (gathered(part, self.entry_starts, choices) for part in (self.targets, self.probabilities))
         errors = self.reward_errors[choices] if len(self.reward_errors) else self.reward_errors
-        return Matrix(
+        return SparseMdp(
             starts_of(counts), entry_starts, next(entries), next(entries), self.rewards[choices], errors, self.rounding
         )
 
-    def only(self, is_kept: np.ndarray) -> "Matrix":
-        """The matrix with only the marked choices."""
+    def only(self, is_kept: np.ndarray) -> "SparseMdp":
+        """The MDP with only the marked choices."""
         if is_kept.all():
             return self
         return self.of_choices(
             np.flatnonzero(is_kept).astype(np.int32), np.diff(starts_of(is_kept)[self.choice_starts])
         )
 
-    def paying(self, reward: float) -> "Matrix":
-        """The matrix in which every choice has this reward."""
+    def paying(self, reward: float) -> "SparseMdp":
+        """The MDP in which every choice has this reward."""
         return self._replace(rewards=np.full(len(self.rewards), reward), reward_errors=np.zeros(0))
 
-    def with_stops(self, states: np.ndarray) -> "tuple[Matrix, np.ndarray]":
-        """The matrix in which some states may also step for nothing to a new, last state, which is terminal.
+    def with_stops(self, states: np.ndarray) -> "tuple[SparseMdp, np.ndarray]":
+        """The MDP in which some states may also step for nothing to a new, last state, which is terminal.
 
         With it comes the origin of each choice, which is NO_CHOICE for a stop.
         """
@@ -88,14 +88,14 @@ class Matrix(NamedTuple):
     def first_choices(self) -> np.ndarray:
         return np.where(self.is_terminal(), NO_CHOICE, self.choice_starts[:-1]).astype(np.int32)
 
-    def chain(self, policy: np.ndarray) -> "Matrix":
-        """The matrix with only the policy's choice in each state."""
+    def chain(self, policy: np.ndarray) -> "SparseMdp":
+        """The MDP with only the policy's choice in each state."""
         acts = policy != NO_CHOICE
         return self if acts.sum() == len(self.rewards) else self.of_choices(policy[acts], acts)
 
 
 def carried_back(policy: np.ndarray, origins: np.ndarray) -> np.ndarray:
-    """A policy of a matrix whose choices came from these choices of another, as a policy of that one."""
+    """A policy of an MDP whose choices came from these choices of another, as a policy of that one."""
     carried, acts = policy.copy(), policy != NO_CHOICE
     carried[acts] = origins[policy[acts]]
     return carried
@@ -107,8 +107,8 @@ def starts_of(counts: np.ndarray) -> np.ndarray:
     return starts
 
 
-def per_choice(matrix: Matrix, combine: np.ufunc, per_entry: np.ndarray) -> np.ndarray:
-    return combine.reduceat(per_entry, matrix.entry_starts[:-1]) if len(per_entry) else per_entry
+def per_choice(mdp: SparseMdp, combine: np.ufunc, per_entry: np.ndarray) -> np.ndarray:
+    return combine.reduceat(per_entry, mdp.entry_starts[:-1]) if len(per_entry) else per_entry
 
 
 def gathered(array: np.ndarray, starts: np.ndarray, parts: np.ndarray) -> np.ndarray:

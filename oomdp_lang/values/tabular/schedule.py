@@ -1,15 +1,15 @@
 """A table's policy that depends on the steps left, as the best policy for a finite horizon does."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from oomdp_lang.native.index import find
 from oomdp_lang.native.intrinsics import array_at, call, load
-from oomdp_lang.native.kernel import Closure
+from oomdp_lang.native.kernel import Closure, Context
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.policy import Values
-from oomdp_lang.values.table_values import TableValues, column_of
+from oomdp_lang.values.tabular.values import TableQFunction, TableValues, column_of
 
 
 class Schedule(NamedTuple):
@@ -30,22 +30,28 @@ class ScheduledValues(Values):
         self.q, self.frequencies = table.q, table.frequencies
         self.changes = np.union1d(schedule.steps_left, [1])
 
-    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
-        first = self.table.rater(task, looks_nearby)
-        return Closure(_rate, _Rater(first.function, first.context, first.data, self.schedule), first)
+    def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
+        first = self.table.q_function(task, looks_nearby)
+        return Closure(
+            _write_q, _QFunction(first.function, first.context, cast(TableQFunction, first.data), self.schedule), first
+        )
 
 
-class _Rater(NamedTuple):
-    rate: int
+class _QFunction(NamedTuple):
+    q_function: int
     context: int
-    first: Any
+    first: TableQFunction
     schedule: Schedule
 
 
-def _rate(context: Any, state: int, steps_left: int, output: int) -> int:
+def _write_q(context: Context, state: int, steps_left: int, output: int) -> int:
     """With steps left, only the order of the values has a meaning: the action to take has the highest."""
-    rater = load(context)
-    first, schedule, result = rater.first, rater.schedule, call(rater.rate, rater.context, state, 0, output)
+    q_function = load(context)
+    first, schedule, result = (
+        q_function.first,
+        q_function.schedule,
+        call(q_function.q_function, q_function.context, state, 0, output),
+    )
     row = find(first.states, first.keyer.key)
     if result or not steps_left or row < 0 or schedule.starts[row] == schedule.starts[row + 1]:
         return result
@@ -54,8 +60,8 @@ def _rate(context: Any, state: int, steps_left: int, output: int) -> int:
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if switches[middle] <= steps_left else (low, middle)
-    rating = array_at(output, first.rating)
-    for action in range(len(rating) - 1):
-        if rating[action] > -np.inf:
-            rating[action] = column_of(first, action) == schedule.columns[schedule.starts[row] + low]
+    q_values = array_at(output, first.q_values)
+    for action in range(len(q_values) - 1):
+        if q_values[action] > -np.inf:
+            q_values[action] = column_of(first, action) == schedule.columns[schedule.starts[row] + low]
     return 0

@@ -1,4 +1,4 @@
-"""Makes a source's state out of a target's, given the objects that stand for the source's."""
+"""The state mapping φ: makes a source's state out of a target's, given the objects that stand for the source's."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from oomdp_lang.codegen.layout import encode, word_range
 from oomdp_lang.model import ir, types
-from oomdp_lang.native.intrinsics import as_real
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.intrinsics import array_at, as_real, call
+from oomdp_lang.native.kernel import Closure, helper, kernel
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.fit import counterpart
+from oomdp_lang.task_mapping.dominance import counterpart
+from oomdp_lang.values.renaming import ActionMap, action_map
 
 _INT, _REAL, _REFERENCE = range(3)
 _COPY = np.dtype([(name, "i8") for name in ("word", "offset", "kind", "low", "high")])
@@ -31,7 +32,8 @@ class Projection(NamedTuple):
     """A state of the source, for the values that a repair finds nowhere in the target's."""
 
 
-def new_projection(source: Task, target: Task, repairs: bool = False) -> Projection:
+def new_projection(source: Task, target: Task, repairs: bool = False, keeps_values: bool = False) -> Projection:
+    """It serves every object map. With `keeps_values`, numbers may leave their types and any reference be dropped."""
     copies, terms = [], []
     for id_, cls in enumerate(source.model.population.classes):
         for attribute in () if cls.is_task else source.model.attributes_of(id_):
@@ -43,7 +45,9 @@ def new_projection(source: Task, target: Task, repairs: bool = False) -> Project
                 parts = list(zip((id_, *indexes), factors, ranges, _takes_objects(attribute), strict=True))
                 offset = start + sum(index * factor for index, factor, _, is_object in parts if not is_object)
                 for item, type_ in enumerate(types.scalars(attribute.type)):
-                    copies.append((word + item, offset + item, *_limits(type_, source)))
+                    copies.append(
+                        (word + item, offset + item, *(_no_limits(type_) if keeps_values else _limits(type_, source)))
+                    )
                     terms.append(
                         [(i, factor, ids.start, ids.stop - 1) for i, factor, ids, is_object in parts if is_object]
                     )
@@ -77,22 +81,34 @@ def _limits(type_: types.Type, source: Task) -> tuple[int, int, int]:
     return _INT, *word_range(type_, source.model)
 
 
+def _no_limits(type_: types.Type) -> tuple[int, int, int]:
+    """The bits of a real pass as an int."""
+    words = np.iinfo(np.int64)
+    return (_REFERENCE + 1, 0, words.max) if isinstance(type_, types.Ref) else (_INT, words.min, words.max)
+
+
+def origins(projection: Projection, object_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The words of the source's state that are copied, and the word of the target's from which each comes."""
+    copies, terms = projection.copies, projection.terms
+    return copies["word"], copies["offset"] + (object_map[terms["object"]] * terms["factor"]).sum(axis=1)
+
+
 @helper
-def project(projection: Projection, state: np.ndarray, chosen: np.ndarray) -> bool:
+def project(projection: Projection, state: np.ndarray, object_map: np.ndarray) -> bool:
     """False where the mapping does not apply: a required reference is dropped, or a value is outside its type.
 
     With repairs it always applies: a value moves to the nearest in its type, and a reference to the next kept object.
     """
     inverse, is_exact = projection.inverse, True
-    for id_ in range(len(chosen) - 1, -1, -1):
-        inverse[chosen[id_]] = id_
+    for id_ in range(len(object_map) - 1, -1, -1):
+        inverse[object_map[id_]] = id_
     inverse[types.NO_OBJECT] = types.NO_OBJECT
     for number in range(len(projection.copies)):
         copy = projection.copies[number]
         offset, is_there = copy.offset, True
         for term in projection.terms[number]:
-            offset += chosen[term.object] * term.factor
-            is_there &= term.first <= chosen[term.object] <= term.last
+            offset += object_map[term.object] * term.factor
+            is_there &= term.first <= object_map[term.object] <= term.last
         value = projection.fallback[copy.word]
         if not is_there:
             is_exact = False
@@ -108,15 +124,15 @@ def project(projection: Projection, state: np.ndarray, chosen: np.ndarray) -> bo
         elif copy.kind != _REFERENCE:
             value = types.NO_OBJECT
         else:
-            is_exact, value = False, _next_kept(projection, state, number, offset, chosen)
+            is_exact, value = False, _next_kept(projection, state, number, offset, object_map)
         projection.state[copy.word] = value
-    for id_ in chosen:
+    for id_ in object_map:
         inverse[id_] = types.NO_OBJECT
     return is_exact or projection.repairs
 
 
 @helper
-def _next_kept(projection: Projection, state: np.ndarray, number: int, offset: int, chosen: np.ndarray) -> int:
+def _next_kept(projection: Projection, state: np.ndarray, number: int, offset: int, object_map: np.ndarray) -> int:
     """Follows a reference through dropped objects, which closes a ring over those that are kept."""
     copy, owner, referred = projection.copies[number], projection.terms[number, 0], state[offset]
     for _ in range(len(projection.inverse) * projection.repairs):
@@ -124,10 +140,58 @@ def _next_kept(projection: Projection, state: np.ndarray, number: int, offset: i
             return projection.inverse[referred]
         if not owner.first <= referred <= owner.last:
             break
-        referred = state[offset + (referred - chosen[owner.object]) * owner.factor]
+        referred = state[offset + (referred - object_map[owner.object]) * owner.factor]
     return projection.fallback[copy.word]
 
 
+def project_all(projection: Projection, states: np.ndarray, object_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The source's state for each of the target's, and whether the mapping applies there."""
+    results = np.empty((len(states), len(projection.state)), np.int64), np.empty(len(states), np.bool_)
+    _project_rows(projection, np.require(states, np.int64, ["C", "W"]), object_map, *results)
+    return results
+
+
 @kernel
-def project_once(projection: Projection, state: np.ndarray, chosen: np.ndarray) -> bool:
-    return project(projection, state, chosen)
+def _project_rows(
+    projection: Projection, states: np.ndarray, object_map: np.ndarray, results: np.ndarray, applies: np.ndarray
+) -> None:
+    for row in range(len(states)):
+        applies[row] = project(projection, states[row], object_map)
+        for word in range(len(projection.state)):
+            results[row, word] = projection.state[word]
+
+
+class MappedSource(NamedTuple):
+    """A source's Q-function, as a target asks it."""
+
+    projection: Projection
+    q_function: int
+    q_context: int
+    q_values: np.ndarray
+    """The latest answer: the value of each of the source's actions, then the update frequency."""
+    actions: ActionMap
+    object_map: np.ndarray
+
+
+def new_mapped_source(source: Task, q_function: Closure, target: Task, repairs: bool = False) -> MappedSource:
+    """It knows the Q-function only by address, so the caller must hold that."""
+    return MappedSource(
+        new_projection(source, target, repairs),
+        q_function.function,
+        q_function.context,
+        np.zeros(source.action_count + 1),
+        action_map(source.model, target.model),
+        np.zeros(len(source.model.population.names), np.int64),
+    )
+
+
+@helper
+def project_at(source: MappedSource, state: int, object_map: np.ndarray) -> bool:
+    """Projects the target's state at an address."""
+    return project(source.projection, array_at(state, source.projection.target_state), object_map)
+
+
+@helper
+def read_source_q(source: MappedSource, steps_left: int) -> bool:
+    """Sets `source.q_values` for the state that was projected last. False if the source does not know it."""
+    return call(source.q_function, source.q_context, source.projection.state, steps_left, source.q_values) == 0

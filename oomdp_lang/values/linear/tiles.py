@@ -1,4 +1,9 @@
-"""Tile coding over sets of objects (MacGlashan's section 5.1). A tile is known by its coordinates, not by a hash."""
+"""Tile coding (CMAC) over sets of objects: MacGlashan, 2013, section 5.1.
+
+In units of the widths, tiling k of n puts a vector x in the tile ⌊x + offset_k⌋, after which the objects of each class
+are sorted by their tiles. A state's n tiles are its active features, each of strength 1 / n. A smooth tile's strength
+is proportional to min_j (1 − |2 frac(x_j + offset_kj) − 1|). A tile is known by its coordinates, not by a hash.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -8,8 +13,9 @@ import numpy as np
 from oomdp_lang.codegen.features import Block
 from oomdp_lang.native.index import MISSING, Index, enter, find, index_of
 from oomdp_lang.native.intrinsics import load
-from oomdp_lang.native.kernel import Closure, helper
-from oomdp_lang.values.coding import UNSEEN_ROW, Active, Shape, reset_order, share_out
+from oomdp_lang.native.kernel import Closure, Context, helper
+from oomdp_lang.values.linear.coding import UNSEEN_ROW, Active, Shape, normalise, reset_order
+from oomdp_lang.values.weights import Weights
 
 _FAINTEST = 1e-6
 
@@ -43,7 +49,8 @@ class Tiles:
         self._index = index_of(np.zeros((0, len(steps) // 2 + 1), np.int64))
         self._rows = np.zeros(0, np.int64)
 
-    def coder(self, active: Active, capacity: int, _: Any, __: Any) -> Closure:
+    def coder(self, active: Active, capacity: int, weights: Weights, generator: np.ndarray) -> Closure:
+        """`code(context, _, adds, _)` appends the state's features to the active ones. It has room for the capacity."""
         used, size = int(self._index.size[0]), len(self._shape.is_exact)
         if capacity > len(self._rows):
             self._index, self._rows = index_of(self._index.keys[:used], capacity), np.resize(self._rows, capacity)
@@ -52,10 +59,12 @@ class Tiles:
         return Closure(_code, _Tiling._make([*known, *(np.zeros(length, np.int64) for length in buffers)]))
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """What a policy keeps of it."""
         used = int(self._index.size[0])
         return {"keys": self._index.keys[:used].copy(), "rows": self._rows[:used].copy(), "offsets": self._offsets}
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Takes back what `arrays` gave, or raises ValueError."""
         keys, self._rows, offsets = arrays["keys"], arrays["rows"], arrays["offsets"]
         if keys.shape != (len(self._rows), self._index.keys.shape[1]) or offsets.shape != self._offsets.shape:
             raise ValueError("its tiles do not fit its features")
@@ -64,10 +73,10 @@ class Tiles:
         self._index, self._offsets = index_of(keys), np.ascontiguousarray(offsets, np.float64)
 
 
-def _code(context: Any, _: int, adds: int, __: int) -> int:
+def _code(context: Context, _: int, adds: int, __: int) -> int:
     """Lists one tile of each tiling."""
     tiling = load(context)
-    active, shape, first = tiling.active, tiling.shape, tiling.active.tally[0]
+    active, shape, first = tiling.active, tiling.shape, tiling.active.counts[0]
     vector, size = active.vector[shape.start :], len(tiling.coordinates)
     has_order = len(shape.blocks) < tiling.points
     for number in range(len(tiling.offsets)):
@@ -84,12 +93,12 @@ def _code(context: Any, _: int, adds: int, __: int) -> int:
         known = tiling.tiles.size[0]
         tile = enter(tiling.tiles, tiling.key) if adds else find(tiling.tiles, tiling.key)
         if tile == known:
-            tiling.rows[tile] = active.tally[1]
-            active.tally[1] += 1
+            tiling.rows[tile] = active.counts[1]
+            active.counts[1] += 1
         active.rows[feature] = UNSEEN_ROW if tile == MISSING else tiling.rows[np.uint64(tile)]
         active.strengths[feature] = max(centring, _FAINTEST)
-    active.tally[0] += len(tiling.offsets)
-    share_out(active, shape, first)
+    active.counts[0] += len(tiling.offsets)
+    normalise(active, shape, first)
     return 0
 
 

@@ -1,8 +1,11 @@
-"""Whether a source task can be mapped into a target, and which of several sources are worth using."""
+"""Dominance between tasks (MacGlashan, 2013, section 4.1): which sources can be mapped into a target, and which help.
+
+A task's signature counts its objects by class, task classes aside. One dominates another if no count is lower.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
@@ -20,13 +23,18 @@ class Verdict:
         return f"{self.name}: {'kept' if self.is_kept else 'dropped'}, {self.reason}"
 
 
-def misfit(source: TaskModel, target: TaskModel, loosely: bool = False) -> str | None:
+def incompatibility(source: TaskModel, target: TaskModel, loosely: bool = False) -> str | None:
     """Why no mapping leads from the target's states to the source's, if none does. Loose ones can make up objects."""
     if differences := _differences(source, target):
         return "its domain differs: " + "; ".join(differences)
     if not loosely and not target.signature.dominates(source.signature):
         return f"the target's signature {target.signature} does not dominate its {source.signature}"
     return None
+
+
+def state_incompatibility(source: TaskModel, target: TaskModel, loosely: bool = False) -> str | None:
+    """Why the target's states cannot be read as the source's. Their actions do not matter for that."""
+    return incompatibility(replace(source, actions=()), target, loosely)
 
 
 def counterpart(attribute: ir.Attribute, class_name: str, target: TaskModel) -> ir.Attribute | None:

@@ -17,9 +17,9 @@ from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
-from oomdp_lang.transfer.adapting import bound
-from oomdp_lang.transfer.mappings import Mapping
-from oomdp_lang.transfer.tops import source_uses
+from oomdp_lang.task_mapping.adapting import bound
+from oomdp_lang.task_mapping.mappings import Mapping
+from oomdp_lang.task_mapping.sources import source_uses
 from oomdp_lang.values.policy import Experience, GreedyPolicy, Policy, TaskPolicy
 
 
@@ -78,7 +78,7 @@ def learn(
     built: Learner = entry.build(Setup(task, policies, mappings, learner, given, settings, simulation, generator))
 
     def show_policy() -> None:
-        at_checkpoint(GreedyPolicy(task, built.store.frozen(), Experience(task.horizon)))
+        at_checkpoint(GreedyPolicy(task, built.values(), Experience(task.horizon)))
 
     def between_slices(spent: int) -> None:
         for source in policies:
@@ -86,7 +86,7 @@ def learn(
         progress(spent)
 
     log = drive(task, simulation, built.agent, built.store, between_slices, checkpoints, show_policy, built.at_pause)
-    store, used = built.finish() if built.finish else (built.store, built.parameters)
+    store, used = built.finish()
     mapped, use = built.options.sources, built.options.use
 
     late = len(log) - max(1, len(log) // 10)
@@ -100,7 +100,7 @@ def learn(
     return Run(policy, returns, discounted, lengths, reached_goal, method, learner, used, uses, use.period)
 
 
-def _check_task(task: Any) -> None:
+def _check_task(task: object) -> None:
     if not isinstance(task, Task):
         raise OomdpError(f"expected a task, such as `domain.task()`, but got {task!r:.80}")
     if isinstance(task.model.features, Diagnostic):
@@ -117,7 +117,7 @@ def _listed(given: Any, kind: Any, rule: str) -> list[Any]:
     return items
 
 
-def _budget(episodes: Any, steps: Any) -> tuple[int, int]:
+def _budget(episodes: int | None, steps: int | None) -> tuple[int, int]:
     """The most episodes, and the most steps or 0."""
     if episodes is not None and steps is not None:
         raise OomdpError("give a budget in `episodes` or in `steps`, not in both")

@@ -13,8 +13,8 @@ from oomdp_lang.model import types
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.choices import Choices
-from oomdp_lang.transfer.fit import misfit
+from oomdp_lang.task_mapping.dominance import incompatibility
+from oomdp_lang.task_mapping.enumeration import MappingEnumeration
 
 
 @dataclass(frozen=True)
@@ -23,28 +23,34 @@ class Mapping:
 
     source: Task
     target: Task
-    chosen: tuple[int, ...]
+    object_map: tuple[int, ...]
 
     @property
     def objects(self) -> dict[str, str]:
         """From the names of the source's objects to the target's."""
         ours, theirs = self.source.model.population, self.target.model.population.names
-        return {name: theirs[self.chosen[id_]] for name, id_ in ours.ids.items() if self.chosen[id_] != types.NO_OBJECT}
+        return {
+            name: theirs[self.object_map[id_]]
+            for name, id_ in ours.ids.items()
+            if self.object_map[id_] != types.NO_OBJECT
+        }
 
     def state(self, state: State) -> State | None:
         """The source's state for one of the target's, or None where the mapping does not apply."""
-        from oomdp_lang.transfer.projection import new_projection, project_once  # Counting needs no Numba.
+        from oomdp_lang.task_mapping.projection import new_projection, project_all  # Counting needs no Numba.
 
         projection = new_projection(self.source, self.target)
-        applies = project_once(projection, self.target.own(state).array.copy(), np.array(self.chosen, np.int64))
-        return State(self.source, projection.state.tobytes()) if applies else None
+        states, applies = project_all(
+            projection, self.target.own(state).array[None], np.array(self.object_map, np.int64)
+        )
+        return State(self.source, states.tobytes()) if applies[0] else None
 
     def action(self, action: Action) -> Action | None:
         """The target's action for one of the source's, or None where it has none."""
         from oomdp_lang.values.renaming import NO_ACTION, action_map, renamed
 
         index = self.source.action_space.index(action)
-        image = renamed(action_map(self.source.model, self.target.model), index, np.array(self.chosen, np.int64))
+        image = renamed(action_map(self.source.model, self.target.model), index, np.array(self.object_map, np.int64))
         return None if image == NO_ACTION else self.target.action_space.at(int(image))
 
     def __repr__(self) -> str:
@@ -56,17 +62,20 @@ class Mappings:
 
     def __init__(self, source: Task, target: Task) -> None:
         self.source, self.target = expect(source, Task, A_TASK), expect(target, Task, A_TASK)
-        self.misfit = misfit(source.model, target.model)
+        self.incompatibility = incompatibility(source.model, target.model)
         """Why there are none, if there are none."""
-        self._choices = None if self.misfit else Choices(source.model, target.model)
-        self.count = self._choices.count() if self._choices else 0
+        self._enumeration = None if self.incompatibility else MappingEnumeration(source.model, target.model)
+        self.count = self._enumeration.count() if self._enumeration else 0
         """Their number, which may be too large for `len`."""
 
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Iterator[Mapping]:
-        return (Mapping(self.source, self.target, chosen) for chosen in (self._choices.each() if self._choices else ()))
+        return (
+            Mapping(self.source, self.target, object_map)
+            for object_map in (self._enumeration.each() if self._enumeration else ())
+        )
 
     def __getitem__(self, index: int) -> Mapping:
         return next(islice(self, range(self.count)[expect(index, int | np.integer, "a position")], None))
@@ -76,12 +85,13 @@ class Mappings:
 
 
 def mappings(source: Task, target: Task) -> Mappings:
+    """All the ways in which objects of the target can stand for the source's."""
     return Mappings(source, target)
 
 
 def mapping(source: Task, target: Task, objects: Dict[str, str]) -> Mapping:
     """The first mapping in which these objects of the source, by name, have these of the target stand for them."""
-    if reason := misfit(expect(source, Task, A_TASK).model, expect(target, Task, A_TASK).model):
+    if reason := incompatibility(expect(source, Task, A_TASK).model, expect(target, Task, A_TASK).model):
         raise OomdpError(f"{source} cannot be a source for {target}: {reason}")
     ours, theirs = source.model.population, target.model.population
     given: dict[int, int] = {}
@@ -94,8 +104,8 @@ def mapping(source: Task, target: Task, objects: Dict[str, str]) -> Mapping:
         if theirs.ids[other] in given.values() and not ours.classes[ours.ids[name]].is_task:
             raise OomdpError(f"`{other}` cannot stand for two objects")
         given[ours.ids[name]] = theirs.ids[other]
-    choices = Choices(source.model, target.model)
-    chosen = next(choices.each(choices.given(given)), None)
-    if chosen is None:
+    enumeration = MappingEnumeration(source.model, target.model)
+    object_map = next(enumeration.each(enumeration.given(given)), None)
+    if object_map is None:
         raise OomdpError("no mapping has those pairs: a named object stands for the one of its name")
-    return Mapping(source, target, chosen)
+    return Mapping(source, target, object_map)

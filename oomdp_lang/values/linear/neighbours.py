@@ -14,6 +14,8 @@ _NODE = np.dtype([("axis", "i4"), ("size", "i4"), ("low", "i4"), ("high", "i4"),
 
 
 class Tree(NamedTuple):
+    """Its nodes, in flat arrays."""
+
     nodes: np.ndarray
     counts: np.ndarray
     """The nodes and buckets in use."""
@@ -34,6 +36,7 @@ def new_tree(capacity: int, axes: int) -> Tree:
 
 @helper
 def insert(tree: Tree, member: int, point: np.ndarray) -> None:
+    """Adds a point under a number."""
     node = tree.nodes[0]
     while node.axis != _LEAF or node.size == BUCKET:
         if node.axis == _LEAF:

@@ -11,28 +11,30 @@ from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.options import (
     Options,
-    advice_for_chosen,
-    choose_images,
+    action_under_map,
+    map_objects,
     option_column,
-    option_of_chosen,
+    option_of_map,
     take_estimate,
 )
 from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, renamed
-from oomdp_lang.values.table_values import TableValues, column_of, new_renaming
-from oomdp_lang.values.weights import CLOSED, Weights, new_weights, value_of
+from oomdp_lang.values.tabular.values import TableValues, column_of, new_renaming
+from oomdp_lang.values.weights import ILLEGAL, Weights, new_weights, value_of
 
 _FIRST_CELLS = 2**16
 _LIKE = NO_ACTION - 1
-"""An option that differs from option n only by twins is closed, and has this less n in place of its action."""
+"""An option that differs from option n only by twins is illegal, and has this less n in place of its action."""
 
 
 class Table(NamedTuple):
+    """A `Store` in which a state's handle is its row."""
+
     weights: Weights
     options: Options
     mask: np.ndarray
     states: Index
-    advised: np.ndarray
-    """Each option's action, by row. Asking an adviser costs far more than a step, so it is asked once."""
+    option_actions: np.ndarray
+    """Each option's action, by row. Asking its policy costs far more than a step, so it is asked once."""
     keyer: Keyer
     twins: Twins
     actions: ActionMap
@@ -51,43 +53,43 @@ class Table(NamedTuple):
         known = self.states.size[0]
         call(self.keyer.function, self.keyer.context, state, 0, self.keyer.key)
         row = enter(self.states, self.keyer.key)
-        return _open_row(self, row, state) if row == known else row
+        return _add_row(self, row, state) if row == known else row
 
     @method
     def choice_of(self, action: int) -> int:
         return column_of(self, action)
 
     @method
-    def feature_count(self, spot: int) -> int:
+    def feature_count(self, handle: int) -> int:
         return 1
 
     @method
-    def feature(self, spot: int, number: int) -> tuple[int, float]:
-        return spot, 1.0
+    def feature(self, handle: int, number: int) -> tuple[int, float]:
+        return handle, 1.0
 
     @method
-    def column(self, spot: int, number: int, choice: int) -> int:
+    def column(self, handle: int, number: int, choice: int) -> int:
         return choice
 
     @method
-    def offset(self, spot: int, choice: int) -> float:
+    def offset(self, handle: int, choice: int) -> float:
         return -0.0
 
     @method
-    def gain(self, spot: int) -> float:
+    def gain(self, handle: int) -> float:
         return 1.0
 
     @method
-    def overlap(self, spot: int, other: int) -> bool:
-        return spot == other
+    def overlap(self, handle: int, other: int) -> bool:
+        return handle == other
 
     @method
-    def advice(self, spot: int, option: int) -> int:
-        return max(self.advised[np.uint64(spot), np.uint64(option)], NO_ACTION)
+    def option_action(self, handle: int, option: int) -> int:
+        return max(self.option_actions[np.uint64(handle), np.uint64(option)], NO_ACTION)
 
     @method
-    def worth(self, spot: int, choice: int) -> float:
-        return value_of(self, spot, choice)
+    def q_value(self, handle: int, choice: int) -> float:
+        return value_of(self, handle, choice)
 
     @method
     def ground(self, action: int) -> int:
@@ -99,21 +101,21 @@ class Table(NamedTuple):
             self.held_order[rank] = self.keyer.order[rank]
 
     @method
-    def carried(self, option: int, spot: int) -> int:
+    def carried(self, option: int, handle: int) -> int:
         has_moved = False
         for rank in range(len(self.held_order)):
             has_moved |= self.held_order[rank] != self.keyer.order[rank]
         if has_moved:
-            choose_images(self.options, self.options.objects[option], self.held_order)
-            choose_images(self.options, self.options.chosen, self.keyer.rank)
-            option = option_of_chosen(self.options, option)
-        if option != MISSING and self.advised[spot, option] <= _LIKE:
-            return _LIKE - self.advised[spot, option]
+            map_objects(self.options, self.options.objects[option], self.held_order)
+            map_objects(self.options, self.options.object_map, self.keyer.rank)
+            option = option_of_map(self.options, option)
+        if option != MISSING and self.option_actions[handle, option] <= _LIKE:
+            return _LIKE - self.option_actions[handle, option]
         return option
 
 
 @helper
-def _open_row(table: Table, row: int, state: np.ndarray) -> int:
+def _add_row(table: Table, row: int, state: np.ndarray) -> int:
     values, options, action_count = table.weights.values[row], table.options, len(table.mask)
     result = call(table.legal, table.context, state, 0, table.mask)
     if result < 0:
@@ -121,17 +123,17 @@ def _open_row(table: Table, row: int, state: np.ndarray) -> int:
     if table.renames:
         call(table.keyer.function, table.keyer.context, state, 1, table.keyer.key)
     for action in range(action_count):
-        values[action] = CLOSED
+        values[action] = ILLEGAL
     for option in range(len(options.objects)):
-        choose_images(options, options.objects[option], table.keyer.order)
-        like = option_column(options, option, options.chosen, table.twins) if table.renames else option
+        map_objects(options, options.objects[option], table.keyer.order)
+        like = option_column(options, option, options.object_map, table.twins) if table.renames else option
         if like != option:
-            table.advised[row, option], values[action_count + option] = _LIKE - like, CLOSED
+            table.option_actions[row, option], values[action_count + option] = _LIKE - like, ILLEGAL
             continue
-        choose_images(options, options.objects[option], table.keyer.order)
-        action = advice_for_chosen(options, option, state, table.mask)
-        table.advised[row, option] = NO_ACTION if action == NO_ACTION else column_of(table, action)
-        values[action_count + option] = CLOSED if action == NO_ACTION else table.initial
+        map_objects(options, options.objects[option], table.keyer.order)
+        action = action_under_map(options, option, state, table.mask)
+        table.option_actions[row, option] = NO_ACTION if action == NO_ACTION else column_of(table, action)
+        values[action_count + option] = ILLEGAL if action == NO_ACTION else table.initial
     for action in range(action_count):
         if table.mask[action]:
             values[column_of(table, action)] = take_estimate(options.estimates, action, table.initial)
@@ -162,9 +164,9 @@ class TableStore:
         table = self.native
         used, columns = table.weights.values.shape
         weights = new_weights(2 * used, columns, table.weights, used, table.states.keys.shape[1])
-        advised = np.concatenate([table.advised, np.empty_like(table.advised)])
+        option_actions = np.concatenate([table.option_actions, np.empty_like(table.option_actions)])
         states = index_of(table.states.keys, 2 * used, self._task.keys.plan.bits)
-        self.native = table._replace(weights=weights, advised=advised, states=states)
+        self.native = table._replace(weights=weights, option_actions=option_actions, states=states)
 
     @property
     def row_count(self) -> int:

@@ -4,7 +4,7 @@ import pytest
 from helpers import domain
 
 import oomdp_lang as oomdp
-from oomdp_lang.transfer.goals import have_same_goal
+from oomdp_lang.task_mapping.goals import have_same_goal
 
 LAMPS = """domain Lamps
 const n = 3

@@ -1,4 +1,8 @@
-"""The ways to choose which of a target's objects stand for a source's."""
+"""Class-wise mappings (MacGlashan, 2013, section 4.1).
+
+A class with k objects in the source and n in the target has C(n, k) mappings, and those of a task are the product over
+its classes. An object map lists, for each object of the source, the target's object that stands for it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +11,7 @@ from math import comb, prod
 
 from oomdp_lang.model import types
 from oomdp_lang.model.task import TaskModel
-from oomdp_lang.transfer.fit import task_object_values
+from oomdp_lang.task_mapping.dominance import task_object_values
 
 _FEWEST_SPREAD = 5
 
@@ -21,7 +25,9 @@ class Role:
     may_share: bool = False
 
 
-class Choices:
+class MappingEnumeration:
+    """The object maps between two tasks, made as they are needed."""
+
     def __init__(self, source: TaskModel, target: TaskModel) -> None:
         self._object_count = len(source.population.names)
         self._target = target
@@ -51,6 +57,7 @@ class Choices:
         return made + [replace(role, members=tuple(m for m in role.members if m not in pairs)) for role in self.roles]
 
     def count(self, roles: Sequence[Role] | None = None) -> int:
+        """The number of maps that `each` gives."""
         sizes, taken = [], set[int]()
         for role in self.roles if roles is None else roles:
             free = role.pool if role.may_share else [id_ for id_ in role.pool if id_ not in taken]
@@ -61,23 +68,23 @@ class Choices:
     def each(self, roles: Sequence[Role] | None = None) -> Iterator[tuple[int, ...]]:
         """For each source object, the target's object that stands for it."""
         roles = self.roles if roles is None else roles
-        chosen = [types.NO_OBJECT] * self._object_count
+        object_map = [types.NO_OBJECT] * self._object_count
         pending: list[Iterator[tuple[int, ...]]] = []
         while True:
             if len(pending) < len(roles):
                 role = roles[len(pending)]
-                taken = set() if role.may_share else {chosen[i] for r in roles[: len(pending)] for i in r.members}
+                taken = set() if role.may_share else {object_map[i] for r in roles[: len(pending)] for i in r.members}
                 pending.append(combinations([id_ for id_ in role.pool if id_ not in taken], len(role.members)))
             else:
-                yield tuple(chosen)
+                yield tuple(object_map)
             while pending and (picked := next(pending[-1], None)) is None:
                 pending.pop()
             if not pending:
                 return
             for member, id_ in zip(roles[len(pending) - 1].members, picked or (), strict=True):
-                chosen[member] = id_
+                object_map[member] = id_
 
-    def spread(self, most: int) -> list[tuple[int, ...]]:
+    def covering(self, most: int) -> list[tuple[int, ...]]:
         """At most so many mappings, which between them use every object about equally often.
 
         They take runs of neighbours in the target's sorted order, since objects that are alike tend to act together.
@@ -89,25 +96,26 @@ class Choices:
         enough = max(-(-len(role.pool) // len(role.members)) for role in roles if role.members)
         found, most = [], min(most, max(_FEWEST_SPREAD, enough))
         for turn in range(most):
-            chosen = [types.NO_OBJECT] * self._object_count
+            object_map = [types.NO_OBJECT] * self._object_count
             for number, role in enumerate(roles):
-                free = [id_ for id_ in role.pool if role.may_share or id_ not in chosen]
+                free = [id_ for id_ in role.pool if role.may_share or id_ not in object_map]
                 start = len(free) * ((turn * (2 * number + 1)) % most) // most
                 stride = 1 + turn % 2 * (len(free) < most and len(free) > 2 * len(role.members))
                 for position, member in enumerate(role.members[: len(free)]):
-                    chosen[member] = free[(start + stride * position) % len(free)]
-            found.append(self.tidy(chosen))
+                    object_map[member] = free[(start + stride * position) % len(free)]
+            found.append(self.canonical(object_map))
         return list(dict.fromkeys(found))
 
-    def tidy(self, chosen: Sequence[int]) -> tuple[int, ...]:
+    def canonical(self, object_map: Sequence[int]) -> tuple[int, ...]:
         """The same mapping with the objects of each role in order."""
-        tidied = list(chosen)
+        ordered = list(object_map)
         for role in self.roles:
-            for member, id_ in zip(role.members, sorted(chosen[member] for member in role.members), strict=True):
-                tidied[member] = id_
-        return tuple(tidied)
+            for member, id_ in zip(role.members, sorted(object_map[member] for member in role.members), strict=True):
+                ordered[member] = id_
+        return tuple(ordered)
 
     def role_numbers(self) -> list[int]:
+        """For each object of the source, the number of its role."""
         numbers = [len(self.roles)] * self._object_count
         for number, role in enumerate(self.roles):
             for member in role.members:

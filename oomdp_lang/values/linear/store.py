@@ -1,26 +1,26 @@
 """The store of a task with features. Its choices are numbered by the objects themselves, and its columns by ranks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang.codegen.features import feature_blocks
 from oomdp_lang.model import types
 from oomdp_lang.native.intrinsics import array_at, call, load
-from oomdp_lang.native.kernel import Closure, helper, method
+from oomdp_lang.native.kernel import Closure, Context, helper, method
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.values.coding import UNSEEN_ROW, Active, new_shape
-from oomdp_lang.values.memory import Memory
-from oomdp_lang.values.options import Options, advice_for_chosen, gather_options, option_column, take_estimate
+from oomdp_lang.values.linear.coding import UNSEEN_ROW, Active, new_shape
+from oomdp_lang.values.linear.memory import Memory
+from oomdp_lang.values.linear.tiles import Tiles
+from oomdp_lang.values.options import Options, action_under_map, gather_options, option_column, take_estimate
 from oomdp_lang.values.policy import UNKNOWN, Values
 from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, action_column, action_map, new_twins
-from oomdp_lang.values.tiles import Tiles
-from oomdp_lang.values.weights import CLOSED, Weights, frequency_of, new_weights, value_of
+from oomdp_lang.values.weights import ILLEGAL, Weights, frequency_of, new_weights, value_of
 
 _FIRST_ROWS = 2**13
 
 
-class _Spots(NamedTuple):
+class _RecentStates(NamedTuple):
     """The latest states, in a ring."""
 
     latest: np.ndarray
@@ -30,14 +30,16 @@ class _Spots(NamedTuple):
     gains: np.ndarray
     columns: np.ndarray
     offsets: np.ndarray
-    advised: np.ndarray
+    option_actions: np.ndarray
 
 
 class Linear(NamedTuple):
+    """A `Store` in which a state's handle is its place among the recent states."""
+
     weights: Weights
     options: Options
     mask: np.ndarray
-    spots: _Spots
+    recent: _RecentStates
     active: Active
     coders: np.ndarray
     """The function and context of each subset's `code(context, _, adds, _)`."""
@@ -52,77 +54,79 @@ class Linear(NamedTuple):
 
     @method
     def has_room(self) -> bool:
-        return self.active.tally[1] + self.active.tally[2] + self.most_new <= len(self.weights.values)
+        return self.active.counts[1] + self.active.counts[2] + self.most_new <= len(self.weights.values)
 
     @method
     def observe(self, state: np.ndarray) -> int:
-        spots, active = self.spots, self.active
+        recent, active = self.recent, self.active
         result = call(self.legal, self.context, state, 0, self.mask)
         result = result if result < 0 else call(self.measure, self.context, state, 0, active.vector)
         if result < 0:
             return result - 1
-        active.tally[0], known_rows = 0, active.tally[1]
+        active.counts[0], known_rows = 0, active.counts[1]
         for subset in range(len(self.coders)):
             call(self.coders[subset, 0], self.coders[subset, 1], 0, self.adds, 0)
-        spot = spots.latest[0] = spots.latest[0] + 1 if spots.latest[0] + 1 < len(spots.counts) else 0
-        spots.counts[spot], squares = active.tally[0], 0.0
-        for feature in range(active.tally[0]):
-            place = np.uint64(spot), np.uint64(feature)
-            spots.rows[place], spots.strengths[place] = active.rows[feature], active.strengths[feature]
+        handle = recent.latest[0] = recent.latest[0] + 1 if recent.latest[0] + 1 < len(recent.counts) else 0
+        recent.counts[handle], squares = active.counts[0], 0.0
+        for feature in range(active.counts[0]):
+            place = np.uint64(handle), np.uint64(feature)
+            recent.rows[place], recent.strengths[place] = active.rows[feature], active.strengths[feature]
             squares += active.strengths[feature] ** 2
             if self.renames:
-                _find_columns(self, spot, feature)
-        spots.gains[spot] = 1 / squares
+                _find_columns(self, handle, feature)
+        recent.gains[handle] = 1 / squares
         for action in range(len(self.mask)):
-            spots.offsets[spot, action] = 0.0 if self.mask[action] else CLOSED
+            recent.offsets[handle, action] = 0.0 if self.mask[action] else ILLEGAL
         for option in range(len(self.options.objects)):
-            for position in range(len(self.options.chosen)):
-                self.options.chosen[position] = self.options.objects[option, position]
-            spots.advised[spot, option] = advice_for_chosen(self.options, option, state, self.mask)
-            spots.offsets[spot, len(self.mask) + option] = CLOSED if spots.advised[spot, option] == NO_ACTION else 0.0
+            for position in range(len(self.options.object_map)):
+                self.options.object_map[position] = self.options.objects[option, position]
+            recent.option_actions[handle, option] = action_under_map(self.options, option, state, self.mask)
+            recent.offsets[handle, len(self.mask) + option] = (
+                ILLEGAL if recent.option_actions[handle, option] == NO_ACTION else 0.0
+            )
         for action in range(len(self.options.estimates)):
             estimate = take_estimate(self.options.estimates, action, self.weights.values[UNSEEN_ROW, action])
-            for feature in range(active.tally[0]):
+            for feature in range(active.counts[0]):
                 if active.rows[feature] >= known_rows:
-                    self.weights.values[active.rows[feature], self.column(spot, feature, action)] = estimate
-        return spot
+                    self.weights.values[active.rows[feature], self.column(handle, feature, action)] = estimate
+        return handle
 
     @method
     def choice_of(self, action: int) -> int:
         return action
 
     @method
-    def feature_count(self, spot: int) -> int:
-        return self.spots.counts[np.uint64(spot)]
+    def feature_count(self, handle: int) -> int:
+        return self.recent.counts[np.uint64(handle)]
 
     @method
-    def feature(self, spot: int, number: int) -> tuple[int, float]:
-        place = np.uint64(spot), np.uint64(number)
-        return self.spots.rows[place], self.spots.strengths[place]
+    def feature(self, handle: int, number: int) -> tuple[int, float]:
+        place = np.uint64(handle), np.uint64(number)
+        return self.recent.rows[place], self.recent.strengths[place]
 
     @method
-    def column(self, spot: int, number: int, choice: int) -> int:
-        return self.spots.columns[spot, number, choice] if self.renames else choice
+    def column(self, handle: int, number: int, choice: int) -> int:
+        return self.recent.columns[handle, number, choice] if self.renames else choice
 
     @method
-    def offset(self, spot: int, choice: int) -> float:
-        return self.spots.offsets[np.uint64(spot), np.uint64(choice)]
+    def offset(self, handle: int, choice: int) -> float:
+        return self.recent.offsets[np.uint64(handle), np.uint64(choice)]
 
     @method
-    def gain(self, spot: int) -> float:
-        return self.spots.gains[np.uint64(spot)]
+    def gain(self, handle: int) -> float:
+        return self.recent.gains[np.uint64(handle)]
 
     @method
-    def overlap(self, spot: int, other: int) -> bool:
+    def overlap(self, handle: int, other: int) -> bool:
         return True
 
     @method
-    def advice(self, spot: int, option: int) -> int:
-        return self.spots.advised[spot, option]
+    def option_action(self, handle: int, option: int) -> int:
+        return self.recent.option_actions[handle, option]
 
     @method
-    def worth(self, spot: int, choice: int) -> float:
-        return value_of(self, spot, choice)
+    def q_value(self, handle: int, choice: int) -> float:
+        return value_of(self, handle, choice)
 
     @method
     def ground(self, action: int) -> int:
@@ -133,13 +137,13 @@ class Linear(NamedTuple):
         pass
 
     @method
-    def carried(self, option: int, spot: int) -> int:
+    def carried(self, option: int, handle: int) -> int:
         return option
 
 
 @helper
-def _find_columns(store: Linear, spot: int, feature: int) -> None:
-    active, options, columns = store.active, store.options, store.spots.columns[spot, feature]
+def _find_columns(store: Linear, handle: int, feature: int) -> None:
+    active, options, columns = store.active, store.options, store.recent.columns[handle, feature]
     twins = Twins(active.ranks[feature], active.first_twins[feature], store.twins.next_rank, store.twins.settled)
     for action in range(len(store.mask)):
         columns[action] = action_column(store.actions, action, twins)
@@ -181,7 +185,7 @@ def _new_linear(
         np.zeros((most, objects), np.int64),
         np.zeros((most, objects), np.int64),
     )
-    spots = _Spots(
+    recent = _RecentStates(
         np.zeros(1, np.int64),
         np.zeros(ring, np.int64),
         np.zeros((ring, most), np.int64),
@@ -196,7 +200,7 @@ def _new_linear(
         weights,
         options,
         np.zeros(task.action_count, np.bool_),
-        spots,
+        recent,
         active,
         np.zeros((len(subsets), 2), np.int64),
         1,
@@ -232,7 +236,7 @@ class LinearStore:
 
     def grow(self) -> None:
         weights, used = self.native.weights, self.row_count
-        self.native.active.tally[2] = 0
+        self.native.active.counts[2] = 0
         if 2 * (used + self.native.most_new) > len(weights.values):
             weights = new_weights(
                 2 * len(weights.values), weights.values.shape[1], weights, used, len(self.native.active.vector)
@@ -243,7 +247,7 @@ class LinearStore:
 
     @property
     def row_count(self) -> int:
-        return int(self.native.active.tally[1])
+        return int(self.native.active.counts[1])
 
     def frozen(self) -> "LinearValues":
         weights, used = self.native.weights, self.row_count
@@ -252,12 +256,14 @@ class LinearStore:
 
 
 class LinearValues(Values):
+    """The weights of each feature, and the arrays from which each subset finds its features again."""
+
     kind = "features"
 
     def __init__(self, q: np.ndarray, frequencies: np.ndarray, subsets: list[dict[str, np.ndarray]]) -> None:
         self.q, self.frequencies, self.subsets = q, frequencies, subsets
 
-    def rater(self, task: Task, looks_nearby: bool = False) -> Closure:
+    def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
         subsets = _subsets(task)
         for subset, arrays in zip(subsets, self.subsets, strict=True):
             subset.restore(arrays)
@@ -267,23 +273,23 @@ class LinearValues(Values):
         )
         coders = _connect(store, subsets, np.zeros(1, np.int64))
         return Closure(
-            _rate, _LinearRater(store, np.zeros(task.layout.size, np.int64), np.zeros(task.action_count + 1)), coders
+            _write_q, _QFunction(store, np.zeros(task.layout.size, np.int64), np.zeros(task.action_count + 1)), coders
         )
 
 
-class _LinearRater(NamedTuple):
+class _QFunction(NamedTuple):
     store: Linear
     state: np.ndarray
-    rating: np.ndarray
+    q_values: np.ndarray
 
 
-def _rate(context: Any, state: int, _: int, output: int) -> int:
-    rater = load(context)
-    store, rating = rater.store, array_at(output, rater.rating)
-    spot = store.observe(array_at(state, rater.state))
-    if spot < 0:
+def _write_q(context: Context, state: int, _: int, output: int) -> int:
+    q_function = load(context)
+    store, q_values = q_function.store, array_at(output, q_function.q_values)
+    handle = store.observe(array_at(state, q_function.state))
+    if handle < 0:
         return UNKNOWN
     for action in range(len(store.mask)):
-        rating[action] = value_of(store, spot, action)
-    rating[-1] = frequency_of(store, spot)
-    return 0 if rating[-1] > 0 else UNKNOWN
+        q_values[action] = value_of(store, handle, action)
+    q_values[-1] = frequency_of(store, handle)
+    return 0 if q_values[-1] > 0 else UNKNOWN

@@ -8,6 +8,8 @@ from oomdp_lang.native.kernel import helper
 
 
 class Matcher(NamedTuple):
+    """The costs, the result, and working room."""
+
     costs: np.ndarray
     partner: np.ndarray
     """The row of each column. The one after the last column holds the row that is being placed."""
@@ -19,6 +21,7 @@ class Matcher(NamedTuple):
 
 
 def new_matcher(size: int) -> Matcher:
+    """Room to match sets of at most that size."""
     return Matcher(np.zeros((size, size)), *np.zeros((3, size + 1), np.int64), *np.zeros((3, size + 1)))
 
 

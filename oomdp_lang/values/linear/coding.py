@@ -19,7 +19,7 @@ class Active(NamedTuple):
     """The features of one state. Where choices take objects, each feature has its own order of them."""
 
     vector: np.ndarray
-    tally: np.ndarray
+    counts: np.ndarray
     """The features so far; the rows of weights in use; the exemplars moved since their trees were built."""
     rows: np.ndarray
     strengths: np.ndarray
@@ -42,6 +42,7 @@ class Shape(NamedTuple):
 
 
 def new_shape(blocks: Sequence[Block], share: float, model: TaskModel) -> Shape:
+    """The shape of a subset with these blocks."""
     start, rows, ids = blocks[0].start if blocks else 0, [], list[int]()
     for block in blocks:
         rows.append((block.start - start, block.points, len(block.dimensions), len(ids)))
@@ -57,14 +58,15 @@ def new_shape(blocks: Sequence[Block], share: float, model: TaskModel) -> Shape:
 
 @helper
 def reset_order(active: Active, shape: Shape, feature: int) -> None:
+    """Gives each object its own id as its rank under a feature."""
     for id_ in range(active.ranks.shape[1]):
         active.ranks[feature, id_], active.first_twins[feature, id_] = id_, shape.first_twin[id_]
 
 
 @helper
-def share_out(active: Active, shape: Shape, first: int) -> None:
+def normalise(active: Active, shape: Shape, first: int) -> None:
     """Scales the strengths from the first on to sum to the subset's share."""
-    strengths, total = active.strengths[first : active.tally[0]], 0.0
+    strengths, total = active.strengths[first : active.counts[0]], 0.0
     for strength in strengths:
         total += strength
     scale = shape.share / total

@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any
 from oomdp_lang.arguments import A_TASK, as_path, expect
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.transfer.fit import Verdict, drop_redundant, misfit
-from oomdp_lang.transfer.goals import has_goal, have_same_goal
+from oomdp_lang.task_mapping.dominance import Verdict, drop_redundant, incompatibility
+from oomdp_lang.task_mapping.goals import has_goal, have_same_goal
 from oomdp_lang.values.policy import TaskPolicy
-from oomdp_lang.values.storage import SUFFIX, load_policy
+from oomdp_lang.values.storage import BASIS_SUFFIX, SUFFIX, load_policy
 
 if TYPE_CHECKING:
     from oomdp_lang.spectral.basis import Basis
-
-BASIS_SUFFIX = ".basis"
 
 
 class Library:
@@ -54,12 +52,14 @@ class Library:
 
     def select_bases(self, target: Task) -> "tuple[list[Basis], list[Verdict]]":
         """The bases that fit, whatever their goals and actions, and why each other file was dropped."""
-        from oomdp_lang.spectral.alignment import state_misfit  # Only bases need SciPy's solvers.
         from oomdp_lang.spectral.basis import load_basis
+        from oomdp_lang.task_mapping.dominance import state_incompatibility  # Only bases need SciPy's solvers.
 
         expect(target, Task, A_TASK)
         return self._fitting(
-            BASIS_SUFFIX, load_basis, lambda task: _foreign(task, target) or state_misfit(task.model, target.model)
+            BASIS_SUFFIX,
+            load_basis,
+            lambda task: _foreign(task, target) or state_incompatibility(task.model, target.model),
         )
 
     def bases(self, target: Task) -> "list[Basis]":
@@ -100,7 +100,7 @@ def _unrelated(source: Task, target: Task) -> str | None:
     if reason := _foreign(source, target):
         return reason
     if have_same_goal(ours, theirs):
-        return misfit(ours, theirs)
+        return incompatibility(ours, theirs)
     if not has_goal(ours):
         return "it has no goal"
     text = ours.goal.body.span.quoted

@@ -1,20 +1,24 @@
-"""A sparse distributed memory over sets of objects (MacGlashan's section 5.2), in units of the radii.
+"""A sparse distributed memory over sets of objects: MacGlashan, 2013, section 5.2. Its unit is the radii.
+
+The active features of a state s are the exemplars h of positive similarity, with strengths proportional to it:
+
+    μ(s, h) = 1 − max_i ‖s_i − h_m(i)‖    for the matching m of objects whose sum of distances is least    (5.9)
 
 If every matched pair of points is nearer than 1, so are the points' sorted coordinates, axis by axis. Those do not
 depend on the order of objects, so one k-d tree over them finds every exemplar that can be active.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.native.intrinsics import load, random_below, random_unit
-from oomdp_lang.native.kernel import Closure, helper, kernel
-from oomdp_lang.values.coding import UNSEEN_ROW, Active, Shape, reset_order, share_out
-from oomdp_lang.values.matching import Matcher, match, new_matcher
-from oomdp_lang.values.neighbours import Tree, insert, near, new_tree
+from oomdp_lang.native.kernel import Closure, Context, helper, kernel
+from oomdp_lang.values.linear.coding import UNSEEN_ROW, Active, Shape, normalise, reset_order
+from oomdp_lang.values.linear.matching import Matcher, match, new_matcher
+from oomdp_lang.values.linear.neighbours import Tree, insert, near, new_tree
 from oomdp_lang.values.weights import Weights
 
 _NOBODY = -1
@@ -41,6 +45,8 @@ class _Memory(NamedTuple):
 
 
 class Memory:
+    """One subset's exemplars. It keeps `least_active` within reach of a state, and at most `limit` in all."""
+
     def __init__(self, shape: Shape, least_active: int, limit: int) -> None:
         self.most_active, self.most_new = limits.ACTIVE_EXEMPLARS, 2 * least_active
         self._shape, self._least_active, self._limit = shape, least_active, limit
@@ -73,14 +79,16 @@ class Memory:
             generator,
         )
         if is_stale:
-            _plant(memory, np.random.default_rng(0).permutation(int(self._size[0])))
+            _build_tree(memory, np.random.default_rng(0).permutation(int(self._size[0])))
             self._tree = tree
         return Closure(_code, memory)
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """What a policy keeps of it."""
         return {"exemplars": self._exemplars[: self._size[0]].copy(), "rows": self._rows[: self._size[0]].copy()}
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Takes back what `arrays` gave, or raises ValueError."""
         exemplars, self._rows = np.ascontiguousarray(arrays["exemplars"], np.float64), arrays["rows"]
         if exemplars.shape != (len(self._rows), len(self._shape.is_exact)) or not (np.abs(exemplars) < 2**31).all():
             raise ValueError("its exemplars do not fit its features")
@@ -88,29 +96,29 @@ class Memory:
 
 
 @kernel
-def _plant(memory: _Memory, order: np.ndarray) -> None:
+def _build_tree(memory: _Memory, order: np.ndarray) -> None:
     for exemplar in order:
         _sort_axes(memory, memory.exemplars[exemplar])
         insert(memory.tree, exemplar, memory.sorted_point)
 
 
-def _code(context: Any, _: int, adds: int, __: int) -> int:
+def _code(context: Context, _: int, adds: int, __: int) -> int:
     """Lists the active exemplars, after adding some where there are too few (rules 1 and 2 of section 5.2.3)."""
     memory = load(context)
-    active, first = memory.active, memory.active.tally[0]
+    active, first = memory.active, memory.active.counts[0]
     state = active.vector[memory.shape.start : memory.shape.start + len(memory.candidate)]
     for is_final in (not adds, True):
-        active.tally[0] = first
+        active.counts[0] = first
         for exemplar in memory.found[: _look_up(memory, state, _NOBODY)]:
             _activate(memory, state, exemplar, first)
-        missing = memory.least_active - (active.tally[0] - first)
+        missing = memory.least_active - (active.counts[0] - first)
         if is_final or missing <= 0:
             break
         _fill_in(memory, state, missing)
-    if active.tally[0] == first:
+    if active.counts[0] == first:
         reset_order(active, memory.shape, first)
-        active.rows[first], active.strengths[first], active.tally[0] = UNSEEN_ROW, 1.0, first + 1
-    share_out(active, memory.shape, first)
+        active.rows[first], active.strengths[first], active.counts[0] = UNSEEN_ROW, 1.0, first + 1
+    normalise(active, memory.shape, first)
     return 0
 
 
@@ -167,12 +175,12 @@ def _activate(memory: _Memory, state: np.ndarray, exemplar: int, first: int) -> 
     active, shape, strength = memory.active, memory.shape, _similarity(memory, state, memory.exemplars[exemplar])
     if strength <= 0:
         return
-    feature = active.tally[0]
+    feature = active.counts[0]
     if feature - first < limits.ACTIVE_EXEMPLARS:
-        active.tally[0] += 1
+        active.counts[0] += 1
     else:
         feature = first
-        for other in range(first, active.tally[0]):
+        for other in range(first, active.counts[0]):
             feature = other if active.strengths[other] < active.strengths[feature] else feature
         if active.strengths[feature] >= strength:
             return
@@ -204,12 +212,12 @@ def _fill_in(memory: _Memory, state: np.ndarray, missing: int) -> None:
             missing -= 1
             exemplar = memory.size[0]
             if exemplar < memory.limit:
-                memory.rows[exemplar] = memory.active.tally[1]
+                memory.rows[exemplar] = memory.active.counts[1]
                 memory.size[0] += 1
-                memory.active.tally[1] += 1
+                memory.active.counts[1] += 1
             else:
                 exemplar = _release(memory)
-                memory.active.tally[2] += 2
+                memory.active.counts[2] += 2
             for axis in range(len(state)):
                 memory.exemplars[exemplar, axis] = memory.candidate[axis]
             _sort_axes(memory, memory.candidate)

@@ -5,8 +5,8 @@ import pytest
 from helpers import domain, task_of
 
 import oomdp_lang as oomdp
-from oomdp_lang.transfer.choices import Choices
-from oomdp_lang.transfer.projection import new_projection, project_once
+from oomdp_lang.task_mapping.enumeration import MappingEnumeration
+from oomdp_lang.task_mapping.projection import new_projection, project_all
 
 TWO_CLASSES = (
     "const n = 1 const m = 1 class A {} class B extends A {} task class T {} object a[n]: A object b[m]: B object t: T"
@@ -89,14 +89,17 @@ def test_a_mapping_does_not_apply_without_a_required_reference_or_outside_a_type
 def test_a_repair_closes_the_ring_and_takes_the_nearest_value():
     source, target = task_of(RING, top=3), task_of(RING, n=5)
     projection = new_projection(source, target, repairs=True)
-    assert project_once(projection, target.reset(0).array.copy(), np.array([0, 2, 4]))
-    assert oomdp.State(source, projection.state.tobytes()) == source.state(cs=[{"v": 0}, {"v": 2}, {"v": 3}])
+    states, applies = project_all(projection, target.reset(0).array[None], np.array([0, 2, 4]))
+    assert applies.all()
+    assert oomdp.State(source, states.tobytes()) == source.state(cs=[{"v": 0}, {"v": 2}, {"v": 3}])
 
 
 def test_a_spread_of_mappings_uses_every_object():
-    spread = Choices(task_of(TWO_CLASSES, n=5, m=0).model, task_of(TWO_CLASSES, n=20, m=0).model).spread(16)
+    spread = MappingEnumeration(task_of(TWO_CLASSES, n=5, m=0).model, task_of(TWO_CLASSES, n=20, m=0).model).covering(
+        16
+    )
     uses = np.bincount(np.array(spread)[:, :5].ravel())
-    assert len(set(spread)) == 5 and all(len(set(chosen[:5])) == 5 for chosen in spread)
+    assert len(set(spread)) == 5 and all(len(set(object_map[:5])) == 5 for object_map in spread)
     assert len(uses) == 20 and 1 <= uses.min() <= uses.max() <= 2
 
 

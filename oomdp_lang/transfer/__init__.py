@@ -1,1 +1,0 @@
-"""Mappings between tasks, and the options built on them."""

@@ -1,0 +1,69 @@
+"""Greedy choices. All choices of the highest value are equally likely."""
+
+import numpy as np
+
+from oomdp_lang.native.intrinsics import random_below
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.values.weights import ILLEGAL, Store, value_of
+
+
+@helper
+def keep_best(
+    best: float, greedy: int, ties: int, value: float, action: int, generator: np.ndarray
+) -> tuple[float, int, int]:
+    """The best value, a greedy action and the number of ties, after one more action (reservoir sampling)."""
+    if value >= best:
+        best, ties = value, 1 if value > best else ties + 1
+        greedy = action if ties == 1 or random_below(generator, ties) == 0 else greedy
+    return best, greedy, ties
+
+
+@helper
+def to_greedy_shares(values: np.ndarray) -> None:
+    """Replaces the values of one state's actions by the probability of each under the greedy policy."""
+    best, ties = ILLEGAL, 0
+    for value in values:
+        best, ties = max(best, value), 1 if value > best else ties + (value == best)
+    for action in range(len(values)):
+        values[action] = (values[action] == best) / ties
+
+
+def greedy_shares(q: np.ndarray) -> np.ndarray:
+    """The greedy policy, by state and action. An illegal action has no share."""
+    shares = np.array(q, np.float64, order="C")
+    _share_rows(shares)
+    return shares * (q > ILLEGAL)
+
+
+@kernel
+def _share_rows(rows: np.ndarray) -> None:
+    for row in range(len(rows)):
+        to_greedy_shares(rows[row])
+
+
+@helper
+def best_choice(store: Store, handle: int, count: int) -> tuple[float, int, bool]:
+    """The best value among the first choices, the first choice that has it, and whether another has it too.
+
+    A learner calls this at every step, so it leaves the rare tie to `random_choice`.
+    """
+    best, first, runner_up = value_of(store, handle, 0), 0, ILLEGAL
+    for choice in range(1, count):
+        value = value_of(store, handle, choice)
+        first = choice if value > best else first
+        runner_up = max(runner_up, min(best, value))
+        best = max(best, value)
+    return best, first, runner_up == best
+
+
+@helper
+def random_choice(store: Store, handle: int, count: int, floor: float, generator: np.ndarray) -> int:
+    """One of the first choices whose value is the floor or more."""
+    drawn, seen = random_below(generator, count), 0
+    if value_of(store, handle, drawn) >= floor:
+        return drawn
+    for choice in range(count):
+        is_candidate = value_of(store, handle, choice) >= floor
+        seen += is_candidate
+        drawn = choice if is_candidate & (random_below(generator, seen) == 0) else drawn
+    return drawn

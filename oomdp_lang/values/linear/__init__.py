@@ -1,0 +1,1 @@
+"""Q-values that are linear in features: tile coding and sparse distributed memories."""
