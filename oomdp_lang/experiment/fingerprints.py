@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -60,6 +60,8 @@ class _Reader:
                 return self._describe(value.func, is_root), self._describe((value.args, value.keywords))
             case MethodType():
                 return self._describe((value.__func__, value.__self__))
+            case cached_property():
+                return self._describe(value.func)
             case property():
                 return self._describe(value.fget)
             case FunctionType() if self._is_own(value.__module__) or is_root:

@@ -4,7 +4,7 @@ import io
 import linecache
 import marshal
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -46,6 +46,8 @@ class _Pickler(cloudpickle.Pickler):
             *cloudpickle.list_registry_pickle_by_value(),
         }:
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, cached_property):  # Before Python 3.12 it holds a lock.
+            return cached_property, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
 
 

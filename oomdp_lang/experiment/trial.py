@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from threading import Lock
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.program import Program
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.task_mapping.mappings import mapping
-from oomdp_lang.values.policy import GreedyPolicy, Policy, TaskPolicy
+from oomdp_lang.values.policy import Policy, TaskPolicy
 from oomdp_lang.values.rule_policy import RulePolicy
 from oomdp_lang.values.storage import policy_bytes
 
@@ -171,8 +172,10 @@ class _Runner:
             f"the method `{job.name}` in trial {self._number}",
         )
         log = np.array(run.log, EPISODE)
-        is_stored = isinstance(run.policy, GreedyPolicy) and run.policy.values.kind != "adapted"
-        policy = policy_bytes(cast(GreedyPolicy, run.policy)) if is_stored and self._keeps_policies else b""
+        policy = b""
+        if isinstance(run.policy, TaskPolicy) and self._keeps_policies:
+            with suppress(OomdpError):  # Not every kind can be stored.
+                policy = policy_bytes(run.policy)
         scores, played = tuple(run.scores), run.steps_played_for_it
         return Outcome(_series(log), "", run.parameters, (), len(log), policy, scores, steps_played_for_it=played)
 

@@ -63,8 +63,14 @@ class Curves:
         return curve_of(np.array(spent), own.greedy_returns, *self.bounds(own))
 
     def cumulative_reward(self, own: MethodResults) -> Curve:
-        """By episode."""
+        """By episode, or by step."""
+        if own.arm.job.steps:
+            return _by_steps(own, [outcome.series["returns"] for outcome in own.outcomes], -np.inf)
         return _cumulative(own, own.curve, *self.bounds(own))
+
+    def cumulative_episodes(self, own: MethodResults) -> Curve:
+        """By step."""
+        return _by_steps(own, [np.ones(len(outcome.series["steps"])) for outcome in own.outcomes], 0)
 
     def cumulative_steps(self, own: MethodResults) -> Curve:
         """By episode."""
@@ -80,6 +86,15 @@ class Curves:
 def sampled(first: int, count: int) -> np.ndarray:
     """The places at which a long series is drawn."""
     return np.unique(np.linspace(first, count - 1, POINTS).astype(int))
+
+
+def _by_steps(own: MethodResults, values: list[np.ndarray], least: float) -> Curve:
+    """The sums so far of each trial's values by episode. An episode's is spread evenly over its steps."""
+    sums = [
+        np.interp(own.spent, np.append(0, outcome.series["steps"].cumsum()), np.append(0, each.cumsum()))
+        for outcome, each in zip(own.outcomes, values, strict=True)
+    ]
+    return curve_of(own.spent, np.array(sums), least, np.inf)
 
 
 def _cumulative(own: MethodResults, samples: np.ndarray, least: float, most: float) -> Curve:

@@ -69,6 +69,9 @@ class _Figures:
             yield maker("greedy", caption, curves.greedy, "greedy return", _with_optimum, has_markers=True)
         yield "sweeps", lambda: sweep_figures(results, curves)
         if job.steps:
+            caption = "Reward so far, with each episode's spread evenly over its steps"
+            yield maker("cumulative_reward", caption, curves.cumulative_reward, "cumulative reward")
+            yield maker("cumulative_episodes", "Episodes so far", curves.cumulative_episodes, "episodes")
             return
         caption = f"{smoothed}, against the steps so far"
         yield maker("returns_by_steps", caption, curves.returns_by_steps, "return", _with_optimum, by_steps=True)

@@ -6,7 +6,7 @@ import os
 import pickle
 import random
 import sys
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import distributed
 import numpy as np
@@ -203,6 +203,14 @@ def test_a_fault_of_the_domain_cannot_be_swallowed():
         run(careless, overrides={"goal": "false"})
 
 
+def test_a_policy_that_is_no_function_is_stored(tmp_path, monkeypatch):
+    monkeypatch.setattr("oomdp_lang.report.outputs.figures", lambda results: [])
+    methods = {"planner": lambda trial: oomdp.solve(trial.task).policy, "plain": lambda trial: right}
+    oomdp.run_experiment(corridor(), methods=methods, episodes=1, trials=1, out=tmp_path)
+    (stored,) = (tmp_path / "policies").iterdir()
+    assert stored.stem == "planner" and oomdp.evaluate(oomdp.load_policy(stored)).value == pytest.approx(-1.875)
+
+
 def test_names_cannot_clash():
     def opt(trial):
         return right
@@ -253,9 +261,13 @@ class Restless:
     def __init__(self, folder):
         self.folder, self.runs = folder, 0
 
+    @cached_property
+    def mark(self):
+        return self.folder / str(os.getpid())
+
     def __call__(self, trial):
         self.runs += 1
-        (self.folder / str(os.getpid())).touch()
+        self.mark.touch()
         env, own = trial.env, np.random.default_rng(trial.seed)
         ways = [
             env.action_space.sample,

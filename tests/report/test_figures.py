@@ -107,7 +107,14 @@ def test_a_budget_in_steps(tmp_path):
         assert own["final"]["mean"] == pytest.approx(-3, abs=0.2)
     assert command(*words).json == printed
     drawn = {path.stem for path in tmp_path.glob("out/figures/*.png")}
-    assert drawn == {"returns", "returns_detail", "regret_log", "greedy"}
+    assert drawn == {"returns", "returns_detail", "regret_log", "greedy", "cumulative_reward", "cumulative_episodes"}
+
+
+def test_sums_so_far_under_a_budget_in_steps():
+    results = run(steps=500, methods=["scratch"])
+    curves, own = Curves(results), results.methods["scratch"]
+    assert curves.cumulative_reward(own).mean == pytest.approx(-own.spent)  # Every step costs 1.
+    assert curves.cumulative_episodes(own).mean[-1] == pytest.approx(own.steps.count(axis=1).mean())
 
 
 @pytest.mark.filterwarnings("error")
