@@ -52,9 +52,9 @@ def _semi_pessimistic_value(task: Task) -> float:
 
 
 def wandering_value(rewards: np.ndarray, task: Task) -> float:
-    """The least that `auto` hopes of an untried action, from the rewards of steps that did not end an episode.
+    """`auto`'s least value for an untried action, from the rewards of steps that did not end an episode.
 
-    It beats going round in circles, even where that costs nothing. Where steps earn, it is nearly their whole worth.
+    It beats going round in circles, even where that costs nothing. Where steps earn, it is nearly their whole value.
     """
     good = _good_reward(rewards)
     if good <= 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, wraps
 from threading import local
 from typing import TypeVar
 
@@ -57,6 +57,7 @@ def address(array: np.ndarray) -> int:
 def compiled_once(make: Callable[[Owner], T]) -> "cached_property[T]":
     """A cached property that threads cannot make twice: the loser's code would be freed while it runs."""
 
+    @wraps(make)
     def first_made(owner: Owner) -> T:
         return owner.__dict__.setdefault(make.__name__, make(owner))
 
