@@ -59,6 +59,7 @@ def _policy(
     q_rows = np.zeros((len(rows), source.action_count + 1))
     is_known = call_on_rows(source.simulator.address("status"), address(context), states[rows], q_rows) == abi.RUNNING
     is_known &= call_on_rows(q_function.function, q_function.context, states[rows], q_rows) == 0
+    policy.raise_failure()
     rows, q_rows = rows[is_known], q_rows[is_known]
     q = np.full((len(rows), samples.task.action_count), -np.inf)
     for action in np.flatnonzero(images != NO_ACTION):
