@@ -6,7 +6,7 @@ python benchmarks/claims.py [ROW]...     as in "office C ← A"; all rows by def
 import sys
 
 import oomdp_lang as oomdp
-from oomdp_lang.experiment.statistics import Estimate
+from oomdp_lang.statistics import Estimate
 
 ROWS = {
     "puddles ← 2": ("puddles", "from_two", 50),

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from oomdp_lang.experiment.scoring import Sample as Sample
     from oomdp_lang.experiment.scoring import evaluate as evaluate
     from oomdp_lang.experiment.user_method import MethodTrial as MethodTrial
+    from oomdp_lang.generalization.generalize import generalize as generalize
     from oomdp_lang.learning.run import Run as Run
     from oomdp_lang.library import Library as Library
     from oomdp_lang.methods.auto.settings import AutoSettings as AutoSettings
@@ -60,6 +61,7 @@ _HOMES = {
     "spectral.taxonomy": ("compare", "Comparison"),
     "spectral.translating": ("translate",),
     "experiment.running": ("run_experiment",),
+    "generalization.generalize": ("generalize",),
     "learning.run": ("Run",),
     "methods.auto.settings": ("AutoSettings",),
     "values.policy": ("Policy",),

@@ -12,6 +12,8 @@ ENTRY_POINTS = {
     "environment": "oomdp_lang.gym:make",
     "vocabulary": "oomdp_lang.methods.registry:vocabulary",
     "rule_policy": "oomdp_lang.values.rule_policy:RulePolicy",
+    "pack_generalized": "oomdp_lang.generalization.storage:pack",
+    "unpack_generalized": "oomdp_lang.generalization.storage:unpack",
     "domain_html": "oomdp_lang.report.notebook:domain_html",
     "task_html": "oomdp_lang.report.notebook:task_html",
     "state_html": "oomdp_lang.report.notebook:state_html",

@@ -32,6 +32,13 @@ def refuse_unwritable(path: Path) -> None:
         raise OomdpError(f"cannot write `{path}`: {error.strerror}") from None
 
 
+def refuse_early(path: Path, overwrite: bool) -> None:
+    """For a command to call before its work, if it will write there afterwards."""
+    if not overwrite:
+        refuse_existing(path)
+    refuse_unwritable(path)
+
+
 @contextmanager
 def writing(path: Path, overwrite: bool = False) -> Iterator[BinaryIO]:
     """A file that a user named. It appears when the block ends, and where the name is a link, at the link's end."""

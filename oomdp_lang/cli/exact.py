@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,7 +25,7 @@ from oomdp_lang.cli.console import (
     status,
 )
 from oomdp_lang.errors import OomdpError, counted
-from oomdp_lang.files import refuse_existing, refuse_unwritable
+from oomdp_lang.files import refuse_early
 from oomdp_lang.syntax.diagnostics import LocatedError
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def solve(
     """Find the reachable states and the optimal value."""
     chosen = load_task(file, task, overrides)
     if save:
-        _refuse_early(save, overwrite)
+        refuse_early(save, overwrite)
     from oomdp_lang.planning import solution
 
     with status() as progress:
@@ -70,7 +71,7 @@ def evaluate(
     max_states: MaxStates = limits.STATES,
     as_json: AsJson = False,
 ) -> None:
-    """Score a policy: exactly, or by sampling where the task has features."""
+    """Score a policy: exactly, or by sampling if it is generalized or the task has features."""
     from oomdp_lang.api import load
     from oomdp_lang.experiment.scoring import evaluate as score_of
     from oomdp_lang.planning import solution
@@ -92,13 +93,25 @@ def evaluate(
             domain = domain or Domain(target.model.program)
             kept = {} if task else target.model.overrides
             target = domain.task(task or (target.name if target.name in domain.tasks else None), **{**kept, **replaced})
-        if episodes or target.model.features:
-            sample = score_of(policy, target, horizon, episodes=episodes or 1000, seed=seed, progress=progress)
+        if episodes or target.model.features or policy.kind == "generalized":
+            sample = score_of(
+                policy,
+                target,
+                horizon,
+                episodes=episodes or (1000 if target.model.features else 100),
+                seed=seed,
+                progress=progress,
+            )
             facts = vars(sample) | {"task": target.label, "counts": sample.counts}
             del facts["returns"]
         else:
             policy = adapted(policy, target)
-            score = solution.evaluate(policy, target, horizon, max_states=max_states, progress=progress)
+            try:
+                score = solution.evaluate(policy, target, horizon, max_states=max_states, progress=progress)
+            except LocatedError as error:
+                *others, last = error.diagnostics
+                advice = "an exact score lists every state; `--episodes N` samples instead"
+                raise type(error)([*others, replace(last, notes=(*last.notes, advice))]) from None
             facts = _facts(score, lambda steps: solution.evaluate(policy, score.graph, steps, progress=progress))
 
             def optimum() -> float:
@@ -109,12 +122,6 @@ def evaluate(
 
             _add(facts, "optimal_value", optimum)
     _show_facts(facts, as_json)
-
-
-def _refuse_early(path: Path, overwrite: bool) -> None:
-    if not overwrite:
-        refuse_existing(path)
-    refuse_unwritable(path)
 
 
 def _facts(result: "Evaluation", within: "Callable[[int], Evaluation]") -> dict[str, Any]:
@@ -192,7 +199,7 @@ def export(
     writers = {".drn": write_drn, ".graphml": write_graphml, ".npz": write_npz}
     if out.suffix not in writers:
         raise OomdpError(f"`{out}` must end in one of {', '.join(writers)}")
-    _refuse_early(out, overwrite)
+    refuse_early(out, overwrite)
     with status() as progress:
         graph = explore(chosen, max_states, progress=progress)
         writers[out.suffix](graph, out, overwrite)

@@ -187,7 +187,8 @@ def _is_not_bundled(name: str) -> bool:
 
 
 def _summary(results: "Results") -> str:
-    from oomdp_lang.report.tables import aligned, notes, source_table
+    from oomdp_lang.report.tables import notes, source_table
+    from oomdp_lang.tables import aligned
 
     plan = results.plan
     lines = [f"{results.title}: {plan.size}", *(f"source {verdict}" for verdict in plan.verdicts)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oomdp_lang.experiment.measures import MethodResults
-from oomdp_lang.experiment.statistics import Estimate, estimate
+from oomdp_lang.statistics import Estimate, estimate
 
 NOTE = "The episodes of a method on a basis are tests of its finished policy; its random walks are not counted."
 

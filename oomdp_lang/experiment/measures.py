@@ -11,9 +11,9 @@ import numpy as np
 from oomdp_lang.errors import counted
 from oomdp_lang.experiment.jobs import Arm
 from oomdp_lang.experiment.methods import USER, policy_of
-from oomdp_lang.experiment.statistics import Estimate, estimate, moving_mean
 from oomdp_lang.experiment.trial import SERIES, Outcome
 from oomdp_lang.learning.run import SourceUse
+from oomdp_lang.statistics import Estimate, estimate, moving_mean
 
 EARLY, LATE, WINDOW, SHORTFALL = 0.05, 0.1, 0.02, 0.1
 STEP_BINS = 200

@@ -10,8 +10,8 @@ from oomdp_lang.entry_points import entry_point
 from oomdp_lang.experiment.basis_results import basis_json
 from oomdp_lang.experiment.jobs import Job, Plan
 from oomdp_lang.experiment.measures import MethodResults, Reference, default_threshold
-from oomdp_lang.experiment.statistics import Estimate, estimate, holm, permutation_test
 from oomdp_lang.experiment.trial import Trial
+from oomdp_lang.statistics import Estimate, estimate, holm, permutation_test
 
 SUMMARY_VERSION = 2
 _SHORT_ROWS = 8

@@ -8,7 +8,6 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.arguments import A_TASK, expect, expect_function, whole
 from oomdp_lang.errors import OomdpError, counted
-from oomdp_lang.experiment.statistics import estimate
 from oomdp_lang.learning.rollouts import play
 from oomdp_lang.planning import solution
 from oomdp_lang.planning.graph import StateGraph, checked_horizon
@@ -16,6 +15,7 @@ from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.statistics import estimate
 from oomdp_lang.task_mapping.adapting import adapted, bound
 from oomdp_lang.values.policy import Policy, TaskPolicy
 

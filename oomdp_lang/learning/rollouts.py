@@ -7,7 +7,7 @@ import numpy as np
 
 from oomdp_lang.learning.driver import Step, drive, new_simulation
 from oomdp_lang.native.intrinsics import call, random_below
-from oomdp_lang.native.kernel import method
+from oomdp_lang.native.kernel import Closure, method
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.values.greedy import keep_best
 from oomdp_lang.values.policy import TaskPolicy
@@ -28,6 +28,7 @@ class _Actor(NamedTuple):
     """The address of the policy's short cut, or 0."""
     chooser: np.ndarray
     listed: np.ndarray
+    marks_illegal: bool
 
     @method
     def has_room(self) -> bool:
@@ -46,13 +47,14 @@ class _Actor(NamedTuple):
         count = call(self.choices, self.chooser, state, 0, self.listed) if self.choices else 0
         if count > 0:
             return self.listed[random_below(self.generator, count)]
-        result = call(self.legal, self.context, state, 0, self.mask)
+        is_known = call(self.q_function, self.q_context, state, self.steps_left[0], self.scores) == 0
+        needs_mask = not (is_known and self.marks_illegal)
+        result = call(self.legal, self.context, state, 0, self.mask) if needs_mask else 0
         if result < 0:
             return result - 1
-        is_known = call(self.q_function, self.q_context, state, self.steps_left[0], self.scores) == 0
         best, greedy, ties = -np.inf, 0, 0
         for action in range(len(self.mask)):
-            if self.mask[action]:
+            if self.mask[action] if needs_mask else self.scores[action] > -np.inf:
                 score = self.scores[action] if is_known else 0.0
                 best, greedy, ties = keep_best(best, greedy, ties, score, action, self.generator)
         return greedy
@@ -86,9 +88,13 @@ def play(
     seed: int | None,
     progress: Callable[[int], None] = lambda _: None,
     steps: int = 0,
+    q_function: Closure | None = None,
 ) -> np.ndarray:
-    """The log of so many episodes of the policy's task, or of as many as a budget of `steps` allows."""
-    task, q_function, chooser = policy.task, policy.q_function(), policy.chooser()
+    """The log of so many episodes of the policy's task, or of as many as a budget of `steps` allows.
+
+    A caller that has the policy's entry point at hand may give it.
+    """
+    task, q_function, chooser = policy.task, q_function or policy.q_function(), policy.chooser()
     horizon = horizon or policy.horizon or task.horizon
     simulation = new_simulation(task, episodes, seed_word(seed_sequence(seed, 0)), steps)._replace(horizon=horizon)
     actor = _Actor(
@@ -103,6 +109,7 @@ def play(
         chooser.address("choices") if chooser else 0,
         chooser.new_context() if chooser else np.zeros(0, np.int64),
         np.zeros(task.action_count if chooser else 0, np.int64),
+        policy.marks_illegal,
     )
 
     def between_slices(done: int) -> None:

@@ -16,7 +16,7 @@ from oomdp_lang.values.greedy import to_greedy_shares
 from oomdp_lang.values.policy import Policy, TaskPolicy
 
 
-def stages_of(policy: Policy, graph: StateGraph, horizon: int | None) -> Stages:
+def stages_of(policy: Policy, graph: StateGraph, horizon: int | None, prunes: bool = True) -> Stages:
     """The policy's chain for each number of steps left."""
     if not isinstance(policy, TaskPolicy):
         chain = _chain(graph, _weights_of_function(policy, graph), True)
@@ -26,7 +26,7 @@ def stages_of(policy: Policy, graph: StateGraph, horizon: int | None) -> Stages:
         chain_at = lru_cache(1)(lambda left: _chain(graph, _weights_of_policy(policy, graph, left), False))
         return Stages(changes[changes <= horizon].tolist(), chain_at)
     else:
-        chain = _chain(graph, _weights_of_policy(policy, graph, 0), True)
+        chain = _chain(graph, _weights_of_policy(policy, graph, 0), prunes)
     return Stages([1], lambda _: chain)
 
 

@@ -81,11 +81,12 @@ def surely_reaching(mdp: SparseMdp, marked: np.ndarray) -> tuple[Attraction, np.
             allowed &= ~attract(mdp, ~attraction.reached()).reached()[mdp.owners()]
 
 
-def links(mdp: SparseMdp) -> Any:
-    """The sparse array of which state may lead to which."""
+def links(mdp: SparseMdp, weights: np.ndarray | None = None) -> Any:
+    """The sparse array of which state may lead to which, with the sum of the entries' weights."""
     from scipy.sparse import csr_array
 
-    parts = np.ones(len(mdp.targets)), mdp.targets.copy(), mdp.entry_starts[mdp.choice_starts]
+    weights = np.ones(len(mdp.targets)) if weights is None else weights.copy()
+    parts = weights, mdp.targets.copy(), mdp.entry_starts[mdp.choice_starts]
     found = csr_array(parts, shape=(mdp.state_count, mdp.state_count))
     found.sum_duplicates()
     return found

@@ -6,7 +6,7 @@ import numpy as np
 
 from oomdp_lang.experiment.measures import WINDOW, MethodResults, share_of
 from oomdp_lang.experiment.results import Results
-from oomdp_lang.experiment.statistics import margins, moving_mean
+from oomdp_lang.statistics import margins, moving_mean
 
 POINTS = 500
 

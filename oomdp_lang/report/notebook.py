@@ -51,8 +51,8 @@ def run_html(run: "Run") -> str:
     from matplotlib.figure import Figure
 
     from oomdp_lang.experiment.measures import WINDOW, share_of
-    from oomdp_lang.experiment.statistics import moving_mean
     from oomdp_lang.report.curves import sampled
+    from oomdp_lang.statistics import moving_mean
     from oomdp_lang.view.plots import STYLE, render
 
     count, window = len(run.returns), share_of(len(run.returns), WINDOW)

@@ -6,8 +6,9 @@ from oomdp_lang.errors import counted
 from oomdp_lang.experiment.basis_results import basis_notes, basis_table
 from oomdp_lang.experiment.measures import EARLY, LATE, WINDOW, MethodResults
 from oomdp_lang.experiment.results import Results
-from oomdp_lang.experiment.statistics import Estimate, least_p_value
 from oomdp_lang.experiment.trial import TEST_HORIZON, episodes_of_test, task_of
+from oomdp_lang.statistics import Estimate, least_p_value
+from oomdp_lang.tables import aligned
 
 Table = list[list[str]]
 """A header, and then rows."""
@@ -127,13 +128,6 @@ def _curve_notes(results: Results) -> list[str]:
             found.append(f"With {plan.trials} trials no p can be below {least:.2f}.")
     reasons = dict.fromkeys(own.reference.why_unsolved for own in methods if own.reference.why_unsolved)
     return found + [f"There is no regret, as the task was not solved: {reason}." for reason in reasons]
-
-
-def aligned(rows: Table) -> str:
-    """A table as text."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows)
-    return "\n".join(lines)
 
 
 def results_text(results: Results, most_rows: int) -> str:

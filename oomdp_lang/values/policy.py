@@ -72,6 +72,8 @@ class TaskPolicy(ABC):
     """The horizon that it was solved for, if it goes by the steps left."""
     changes = np.ones(1, np.int64)
     """The numbers of steps left at which a best action changes."""
+    marks_illegal = False
+    """Whether illegal actions score minus infinity, so that a caller need not work out which are legal."""
 
     def __init__(self, task: Task, experience: Experience | None = None) -> None:
         self.task, self.experience = task, experience or Experience(task.horizon)
@@ -126,6 +128,11 @@ class TaskPolicy(ABC):
     def value(self, state: State) -> float | None:
         """The highest value of a legal action; None where the policy has none."""
         return 0.0 if self._for_state(state).task.is_terminal(state) else max(self.q(state).values(), default=None)
+
+    def scores(self, state: State) -> np.ndarray | None:
+        """By ground action, what the choice goes by; None where the policy knows nothing."""
+        q_values = self._for_state(state)._q_values(state)
+        return None if q_values is None else q_values[:-1]
 
     def frequency(self, state: State) -> float:
         """The state's episodic update frequency: over its actions and options, the episodes that updated each."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from oomdp_lang import archive
 from oomdp_lang.arguments import as_path
+from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.files import writing
 from oomdp_lang.model import types
@@ -26,7 +27,7 @@ from oomdp_lang.version import __version__
 SUFFIX = ".policy"
 BASIS_SUFFIX = ".basis"
 VERSION = 2
-"""Version 2 adds the kinds `schedule` and `rules`. The others are written as version 1, which earlier releases open."""
+"""Version 2 adds the kinds `schedule`, `rules` and `generalized`. The others are still written as version 1."""
 _ADAPTED = "an adapted policy cannot be saved; save the original, and adapt it again after loading"
 
 
@@ -59,6 +60,10 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
             raise OomdpError(_ADAPTED)
         facts = {"kind": policy.kind, "written_by": __version__, "policy": policy.block}
         return archive.pack("policy", VERSION, facts | task_header(policy.task), {})
+    if policy.kind == "generalized":
+        facts, parts = entry_point("pack_generalized")(policy)
+        facts |= {"kind": policy.kind, "written_by": __version__}
+        return archive.pack("policy", VERSION, facts | task_header(policy.task), parts)
     if not isinstance(policy, GreedyPolicy):
         raise OomdpError("a function cannot be saved, since loading a file never runs code")
     values, arrays = policy.values, {}
@@ -103,6 +108,8 @@ def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
     with archive.unpack(data, "policy", VERSION, name) as (header, arrays):
         if header["kind"] == RulePolicy.kind:
             return _named(RulePolicy(header["policy"], task_of_header(header, name)), name)
+        if header["kind"] == "generalized":
+            return _named(entry_point("unpack_generalized")(task_of_header(header, name), header, arrays, name), name)
         task, q, frequencies = (
             task_of_header(header, name),
             np.ascontiguousarray(arrays["q"], np.float64),

@@ -9,7 +9,7 @@ from scipy import stats
 
 import oomdp_lang as oomdp
 from oomdp_lang.experiment import running, trial
-from oomdp_lang.experiment.statistics import least_p_value, permutation_test
+from oomdp_lang.statistics import least_p_value, permutation_test
 
 FAULTS = CASES / "faults"
 CORRIDOR = """domain Corridor

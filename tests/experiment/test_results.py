@@ -8,7 +8,7 @@ from helpers import command, domain
 from scipy import stats
 
 import oomdp_lang as oomdp
-from oomdp_lang.experiment.statistics import estimate, holm, moving_mean
+from oomdp_lang.statistics import estimate, holm, moving_mean
 
 SMALL = ["--episodes", 60, "--trials", 3]
 

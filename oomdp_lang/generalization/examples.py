@@ -1,0 +1,130 @@
+"""States of the small tasks, with how good each legal action is there, and its features."""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.generalization.advice import Advisor
+from oomdp_lang.generalization.concepts import FAR, Concept
+from oomdp_lang.generalization.features import (
+    EFFECTS,
+    MOST_LOOKED_AHEAD,
+    SELECTORS,
+    Feature,
+    Features,
+    Reader,
+    read_feature,
+    read_state,
+    variants,
+)
+from oomdp_lang.model import types
+from oomdp_lang.model.task import TaskModel
+from oomdp_lang.native.kernel import kernel
+from oomdp_lang.runtime.state import State
+from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.policy import TaskPolicy
+
+_STRAYING = 0.2
+_PATIENCE = 4
+_MOST_ADVISED, _MOST_CHANGES = 24, 150
+
+
+class Examples(NamedTuple):
+    """One task's states. The legal actions of all follow each other in `losses`."""
+
+    task: Task
+    states: np.ndarray
+    counts: np.ndarray
+    losses: np.ndarray
+    """What an action loses against the best, in gaps."""
+    gap: float
+    """What a slightly worse action loses."""
+
+
+def collect(teacher: TaskPolicy, actions: int, generator: np.random.Generator) -> Examples:
+    """Distinct states with about so many legal actions in all, from episodes that now and then stray from a teacher."""
+    task, found, total, fruitless = teacher.task, dict[State, np.ndarray](), 0, 0
+    state, steps = task.reset(generator), 0
+    while total < actions and fruitless < _PATIENCE * (len(found) + 200):
+        legal, fruitless = task.action_space.legal_indexes(state), fruitless + 1
+        if not len(legal) or steps == min(task.horizon, 200):
+            state, steps = task.reset(generator), 0
+            continue
+        scores = teacher.scores(state)
+        losses = (
+            np.zeros(len(legal))
+            if scores is None
+            else np.nan_to_num(scores[legal].max() - scores[legal], nan=0.0, posinf=FAR)
+        )
+        losses[losses < 1e-9 * (0.0 if scores is None else abs(scores[legal].max()))] = 0.0
+        if losses.any() and state not in found:
+            found[state], total = losses, total + len(legal)
+        choices = legal if generator.random() < _STRAYING else legal[losses == 0]
+        state, steps = task.step(state, int(generator.choice(choices)), generator)[0], steps + 1
+    gaps = [losses[losses > 0].min() for losses in found.values()]
+    gap = float(np.quantile(gaps, 0.5)) if gaps else 1.0
+    states = np.array([state.array for state in found], np.int64).reshape(len(found), task.layout.size)
+    counts = np.array([len(losses) for losses in found.values()], np.int64)
+    return Examples(task, states, counts, np.concatenate([np.zeros(0), *found.values()]) / gap, gap)
+
+
+def candidate_features(concepts: Sequence[Concept], model: TaskModel, has_advice: bool) -> Iterator[Feature]:
+    """Each concept at each choice of an action's objects that fits it, in each form that suits it."""
+    signatures = set()
+    for action in model.actions:
+        yield Feature("action", label=action.name)
+        if 1 < len(texts := variants(action, model)) <= MOST_LOOKED_AHEAD:
+            yield from (Feature("action", label=text) for text in texts)
+        taken = [axis.type.cls for axis in action.axes if isinstance(axis.type, types.Ref)]
+        signatures.add(tuple(list(cls.lineage())[-1].name for cls in taken))
+    yield from (Feature("argument", form) for form in ("scaled", "least", "greatest"))
+    for concept in concepts:
+        classes = tuple(filter(None, (concept.rows, concept.columns)))
+        places = {
+            p
+            for each in signatures
+            for p in permutations(range(len(each)), len(classes))
+            if tuple(each[i] for i in p) == classes
+        }
+        for positions in sorted(places):
+            feature = Feature("concept", concept=concept, positions=positions)
+            if concept.is_condition:
+                yield feature
+                continue
+            yield from (feature._replace(form=form) for form in ("scaled", "least", "greatest") if positions)
+            thresholds = (0, 1, 2, 3) if concept.size <= 1 else (0, 1)
+            yield from (feature._replace(form="above", threshold=threshold) for threshold in thresholds)
+    if () in signatures:
+        yield Feature("effect", "scaled", label=EFFECTS[0])
+        yield from (Feature("effect", label=label) for label in EFFECTS[1:])
+        counts = [concept for concept in concepts if not concept.rows and not concept.columns]
+        for concept in sorted(counts, key=lambda concept: concept.size)[:_MOST_CHANGES]:
+            yield from (Feature("change", form, concept) for form in ("above", "below", "scaled"))
+    if has_advice:
+        tests = [concept for concept in concepts if concept.is_condition and concept.rows and not concept.columns]
+        for concept in tests[:_MOST_ADVISED]:
+            yield from (Feature("advice", concept=concept, label=selector) for selector in SELECTORS)
+
+
+def feature_table(features: Sequence[Feature], examples: Examples, advisor: Advisor | None) -> np.ndarray:
+    """By feature and legal action."""
+    compiled, table = (
+        Features(features, examples.task, advisor),
+        np.empty((len(features), len(examples.losses)), np.float32),
+    )
+    _tabulate(compiled.reader, examples.states, np.zeros(examples.task.action_count), table)
+    return table
+
+
+@kernel
+def _tabulate(reader: Reader, states: np.ndarray, values: np.ndarray, table: np.ndarray) -> None:
+    first = 0
+    for row in range(len(states)):
+        count = read_state(reader, states[row])
+        for number in range(len(table)):
+            read_feature(reader, number, values[:count])
+            for place in range(count):
+                table[number, first + place] = values[place]
+        first += count

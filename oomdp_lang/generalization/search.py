@@ -1,0 +1,116 @@
+"""Proposes policies that imitate a small task's teacher, and lets simulated returns choose and refine one."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import product, zip_longest
+
+import numpy as np
+
+from oomdp_lang.generalization.advice import Advisor
+from oomdp_lang.generalization.examples import Examples, candidate_features, feature_table
+from oomdp_lang.generalization.features import SELECTORS, Feature
+from oomdp_lang.generalization.formulas import primitives
+from oomdp_lang.generalization.imitation import Imitation
+from oomdp_lang.generalization.policy import Term
+from oomdp_lang.generalization.pool import concept_pool
+from oomdp_lang.generalization.racing import Race
+from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.runtime.task import Task
+
+Terms = tuple[Term, ...]
+
+_SIEVED_STATES, _SCREENED_ACTIONS, _MOST_FEATURES, _MOST_TERMS = 80, 2500, 2000, 10
+_FAMILIES = ((), ("advice",), ("change", "effect"))
+"""The kinds of feature that a fit may use beside concepts and actions."""
+_STYLES = ((0.75, 1.0), (0.5, 1.0), (0.92, 1.0), (0.75, 0.5), (0.75, 0.25), (0.6, 0.5))
+"""A fit's thrift, and the share of the features that it may use."""
+_SMALL_BUDGET, _FIRST_BUDGET, _LATER_BUDGET = 2e8, 1.2e10, 4e9
+"""In simple operations: for one fit on the small task, and for the first and each later race on the target."""
+_REFINEMENTS, _MOST_NEIGHBOURS = 5, 40
+
+
+def fits(
+    examples: Examples, advisor: Advisor | None, target: Task, generator: np.random.Generator, progress: Progress
+) -> list[list[Terms]]:
+    """For each of several fits, its ever longer sums."""
+    formulas = primitives([examples.task, target])
+    concepts = concept_pool(formulas, examples.task, generator.permutation(examples.states)[:_SIEVED_STATES])
+    features = _distinct(list(candidate_features(concepts, examples.task.model, bool(advisor))), examples, advisor)
+    if not features:
+        return []
+    kinds, sizes = np.array([feature.kind for feature in features]), np.array([feature.size for feature in features])
+    table, names = feature_table(features, examples, advisor), np.flatnonzero(kinds == "action").tolist()
+    imitation, found = Imitation(table, examples.counts, examples.losses, sizes, names), list[list[Terms]]()
+    families = [family for family in _FAMILIES if not family or np.isin(kinds, family).any()]
+    for (thrift, share), family in product(_STYLES, families):
+        progress(f"fit {len(found) + 1} of {len(_STYLES) * len(families)}, on {len(features):,} features")
+        is_allowed = np.isin(kinds, ("concept", "argument", *family)) & (generator.random(len(features)) < share)
+        found.append(
+            [
+                tuple(
+                    Term(weight, tuple((features[number], is_negated) for number, is_negated in term))
+                    for weight, term in zip(weights.round(2).tolist(), terms, strict=True)
+                )
+                for terms, weights in imitation.models(is_allowed | (kinds == "action"), thrift, _MOST_TERMS)
+            ]
+        )
+    return [models for models in found if models]
+
+
+def _distinct(features: list[Feature], examples: Examples, advisor: Advisor | None) -> list[Feature]:
+    """The smallest of each set that agree on some of the examples, without those that never vary."""
+    states = max(1, int(np.searchsorted(np.cumsum(examples.counts), _SCREENED_ACTIONS)))
+    some = examples._replace(states=examples.states[:states], losses=examples.losses[: examples.counts[:states].sum()])
+    features = sorted(features, key=lambda feature: (feature.kind != "action", feature.kind == "concept", feature.size))
+    found: dict[object, Feature] = {}
+    for first in range(0, len(features), _MOST_FEATURES):
+        batch = features[first : first + _MOST_FEATURES]
+        for feature, values in zip(batch, feature_table(batch, some, advisor), strict=True):
+            if values.min() < values.max():
+                # Each family keeps its own. So does each way to take advice, since those differ only at larger sizes.
+                family = feature.label if feature.kind == "advice" else feature.kind in _FAMILIES[2]
+                found.setdefault((zlib.crc32(values), family), feature)
+    return list(found.values())[:_MOST_FEATURES]
+
+
+def chosen(
+    found: list[list[Terms]],
+    advisor: Advisor | None,
+    small: Task,
+    race: Race,
+    generator: np.random.Generator,
+    progress: Progress,
+) -> Terms:
+    """The best on the race's task. Each fit enters its best sum on the small task, and then its shortest ones."""
+    heats = Race(small, advisor, generator, progress)
+    entries = [[*heats.ranked(models, _SMALL_BUDGET), *models[:4]] for models in found]
+    entrants = {frozenset(term.factors for term in each): each for row in zip_longest(*entries) for each in row if each}
+    leaders = race.ranked(list(entrants.values()) or [()], _FIRST_BUDGET, 3)
+    spare, tried = list(dict.fromkeys(term for each in [*leaders, *entrants.values()] for term in each)), set(leaders)
+    for _ in range(_REFINEMENTS):
+        others = [terms for terms in _neighbours(leaders[0], spare) if terms not in tried][:_MOST_NEIGHBOURS]
+        tried.update(others)
+        leaders = race.ranked([*leaders, *others], _LATER_BUDGET, 2)
+    return race.ranked(leaders, _LATER_BUDGET / 2)[0]
+
+
+def _neighbours(terms: Terms, spare: Sequence[Term]) -> Iterator[Terms]:
+    """With a term left out, reweighted, or taking its advice from other objects; or with one of another sum."""
+    changes: list[list[Terms]] = [[], [], []]
+    for position, term in enumerate(terms):
+        before, after = terms[:position], terms[position + 1 :]
+        changes[0].append((*before, *after))
+        for factor in (3, 1 / 3) * (len(terms) > 1):
+            changes[1].append((*before, term._replace(weight=round(factor * term.weight, 2)), *after))
+        for place, (feature, is_negated) in enumerate(term.factors):
+            for label in SELECTORS if feature.kind == "advice" else ():
+                factors = (
+                    *term.factors[:place],
+                    (feature._replace(label=label), is_negated),
+                    *term.factors[place + 1 :],
+                )
+                changes[0].append((*before, term._replace(factors=factors), *after))
+    present = {term.factors for term in terms}
+    for term in {term.factors: term for term in spare if term.factors not in present}.values():
+        changes[2].append((*terms, term._replace(weight=round(term.weight / 3, 2))))
+    return (each for row in zip_longest(*changes) for each in row if each is not None)
