@@ -40,14 +40,14 @@ ROWS = {
 }
 """The domain, its experiment, and by how much the trials are divided, since large rows are slow."""
 FEATURE_ROWS = {
-    "lander": ("lander", "medium", 3000, 945, 4),
-    "wheels": ("wheels", "one", 500, 437, 4),
-    "fuel": ("fuel", "close", 10_000, 84, 10),
+    "lander": ("lander", "medium", 3000, 945, 5),
+    "wheels": ("wheels", "one", 500, 437, 7),
+    "fuel": ("fuel", "close", 5000, 84, 20),
 }
 """The domain, its source, the episodes, the best return that any run has kept up, and the divisor of the trials."""
 SOURCES = ("Q-learned", "half-trained", "solved", "opposite")
 ALONE = ("cliff_walking", "taxi", "rainy_taxi", "frozen_lake", "gambler", "blackjack", "tireworld", "sysadmin", "hanoi")
-SEED = 30_000
+SEED = 40_000
 """No setting of `auto` was chosen on seeds from here on."""
 
 load = cache(oomdp.load)
@@ -165,7 +165,7 @@ def features():
         found = []
         for kind in (None, *kinds):
             sources = [source_of(name, source, kind, episodes, 0)] if kind else []
-            seeds = range(SEED, SEED + max(1, arguments.trials // divisor))
+            seeds = range(SEED, SEED + -(-arguments.trials // divisor))
             found.append([(best - run(task_of(name), sources, "auto", episodes, s, {}).returns).sum() for s in seeds])
         ratios = np.array(found[1:]) / np.mean(found[0])
         line(row, figure(np.mean(found[0]) / 1000), *(f"{each.mean():.2f} ({each.max():.1f})" for each in ratios))
@@ -177,7 +177,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--trials", type=int, default=20)
-    parser.add_argument("--tasks", type=int, default=200, help="random tasks of each kind")
+    parser.add_argument("--tasks", type=int, default=100, help="random tasks of each kind")
     parser.add_argument("--rows", default="", help="a pattern that picks transfer rows")
     arguments = parser.parse_args()
     for part in arguments.parts or PARTS:

@@ -73,7 +73,7 @@ class AutoSettings:
 
     # Exploration bonuses, on a table.
     untried_bonus: float = 0.3
-    frontier_bonus: float = 0.7
+    frontier_bonus: float = 1
     error_bonus: float = 0.7
     retry_bonus: float = 2.5
     pooled_tries: float = 3
