@@ -33,7 +33,7 @@ def new_auto(
     settings: AutoSettings,
     generator: np.ndarray,
 ) -> "TableAuto | LinearAuto":
-    """A store to drive, with its `method` and its `refit`. The options only rate actions, and get no values."""
+    """A store to drive, with its `method` and its `refit`. The options only report their sources' values."""
     kept = [source for source in sources if len(source.object_maps)]
     scales = np.array([scale_of(source.policy, settings) for source in kept], SCALE)
     scales = scales.repeat([len(source.object_maps) for source in kept])

@@ -1,4 +1,4 @@
-"""The source ensemble: every mapped source rates a state's actions, and the ratings give the prior's regressors.
+"""The source ensemble: every mapped source values a state's actions, and those values give the prior's regressors.
 
 A mapped source m is a source policy with one object mapping (MacGlashan 2013, chapter 3). Its values are standardised,
 
@@ -18,9 +18,9 @@ from oomdp_lang.values.options import Options, action_under_map, map_objects, ta
 from oomdp_lang.values.weights import ILLEGAL
 
 CONSTANT, MEAN_VALUE, BEST_VALUE, WORST_VALUE, FINISHED_SHARE, SILENT_SHARE, STATE_REGRESSORS = range(7)
-MEAN_LOSS, FULL_LOSS, VOTES, LOSS_AT_BEST, LOSS_AT_WORST, LEAST_LOSS, UNRATED, ACTION_REGRESSORS = range(8)
+MEAN_LOSS, FULL_LOSS, VOTES, LOSS_AT_BEST, LOSS_AT_WORST, LEAST_LOSS, UNVALUED, ACTION_REGRESSORS = range(8)
 """After the regressors of the whole ensemble, each mapped source has one of its own."""
-_LARGEST_RATING = 1e30
+_LARGEST_Z = 1e30
 """It must fit a 32-bit float."""
 
 SCALE = np.dtype([(name, "f8") for name in ("median", "gap", "low", "high")])
@@ -38,7 +38,7 @@ class Ensemble(NamedTuple):
     state: np.ndarray
     actions: np.ndarray
     extremes: np.ndarray
-    """By action, its highest and its lowest rating."""
+    """By action, its highest and its lowest z."""
     settings: np.ndarray
 
 
@@ -51,36 +51,36 @@ def new_ensemble(
     return Ensemble(options, members, scales, *regressors, np.zeros((actions, 2)), settings)
 
 
-def new_ratings(rows: int, members: int, actions: int) -> np.ndarray:
+def new_z_values(rows: int, members: int, actions: int) -> np.ndarray:
     """By state and member: z of each action, and then whether the member's own task is finished there."""
     return np.empty((rows, members, actions + 1), np.float32)
 
 
 @helper
-def rate(ensemble: Ensemble, store: Any, state: np.ndarray, order: np.ndarray, ratings: np.ndarray) -> None:
-    """Rates the actions of the store's latest state, which numbers the objects in this order."""
+def read_sources(ensemble: Ensemble, store: Any, state: np.ndarray, order: np.ndarray, z_values: np.ndarray) -> None:
+    """Sets the z-values of the actions of the store's latest state, which numbers the objects in this order."""
     options, actions = ensemble.options, len(store.mask)
     for member in range(len(ensemble.members)):
         option, scale = ensemble.members[member], ensemble.scales[member]
         map_objects(options, options.objects[option], order)
-        ratings[member, actions] = action_under_map(options, option, state, store.mask) == FINISHED
+        z_values[member, actions] = action_under_map(options, option, state, store.mask) == FINISHED
         for action in range(actions):
-            ratings[member, action] = ILLEGAL
+            z_values[member, action] = ILLEGAL
         for action in range(actions):
             value = take_estimate(options.estimates, action, ILLEGAL)
             if value != ILLEGAL:
                 choice = np.uint64(store.choice_of(action))
-                z = min(max((value - scale.median) / scale.gap, -_LARGEST_RATING), _LARGEST_RATING)
-                ratings[member, choice] = max(ratings[member, choice], z)
+                z = min(max((value - scale.median) / scale.gap, -_LARGEST_Z), _LARGEST_Z)
+                z_values[member, choice] = max(z_values[member, choice], z)
 
 
 @helper
-def favours(ratings: np.ndarray, action: int) -> bool:
-    """Whether one member's ratings put this action first."""
-    for other in range(len(ratings) - 1):
-        if ratings[other] > ratings[action]:
+def favours(z_values: np.ndarray, action: int) -> bool:
+    """Whether one member's z-values put this action first."""
+    for other in range(len(z_values) - 1):
+        if z_values[other] > z_values[action]:
             return False
-    return ratings[action] != ILLEGAL
+    return z_values[action] != ILLEGAL
 
 
 @helper
@@ -89,37 +89,37 @@ def _squashed(loss: float) -> float:
 
 
 @helper
-def read_regressors(ensemble: Ensemble, ratings: np.ndarray) -> None:
-    """Sets the ensemble's regressors from one state's ratings."""
-    sums, extremes, members, actions = ensemble.actions, ensemble.extremes, len(ratings), len(ensemble.actions)
+def read_regressors(ensemble: Ensemble, z_values: np.ndarray) -> None:
+    """Sets the ensemble's regressors from one state's z-values."""
+    sums, extremes, members, actions = ensemble.actions, ensemble.extremes, len(z_values), len(ensemble.actions)
     settings = ensemble.settings[0]
     speakers, finished, total, highest, lowest = 0, 0, 0.0, ILLEGAL, np.inf
     for action in range(actions):
-        sums[action, MEAN_LOSS] = sums[action, FULL_LOSS] = sums[action, VOTES] = sums[action, UNRATED] = 0.0
+        sums[action, MEAN_LOSS] = sums[action, FULL_LOSS] = sums[action, VOTES] = sums[action, UNVALUED] = 0.0
         sums[action, LEAST_LOSS], extremes[action, 0], extremes[action, 1] = -1.0, ILLEGAL, np.inf
     for member in range(members):
         best, worst, scale = ILLEGAL, np.inf, ensemble.scales[member]
         span = max(1.0, scale.high - scale.low)
         for action in range(actions):
-            rating = ratings[member, action]
-            best, worst = max(best, rating), worst if rating == ILLEGAL else min(worst, rating)
-        value = scale.high / span if ratings[member, actions] else 0.0
+            z = z_values[member, action]
+            best, worst = max(best, z), worst if z == ILLEGAL else min(worst, z)
+        value = scale.high / span if z_values[member, actions] else 0.0
         if best != ILLEGAL:
             value = min(max(best, scale.low), scale.high) / span
             speakers, highest, lowest = speakers + 1, max(highest, value), min(lowest, value)
         ensemble.state[STATE_REGRESSORS + member], total = value, total + value
-        finished += ratings[member, actions] != 0
+        finished += z_values[member, actions] != 0
         for action in range(actions):
-            rating, loss = ratings[member, action], -settings.unrated_loss / 2
-            if rating != ILLEGAL:
-                loss = _squashed(rating - best)
+            z, loss = z_values[member, action], -settings.unrated_loss / 2
+            if z != ILLEGAL:
+                loss = _squashed(z - best)
                 sums[action, MEAN_LOSS] += loss
-                sums[action, FULL_LOSS] += max((rating - best) / span, -1.0) * settings.full_loss
-                sums[action, VOTES] += best - rating <= settings.vote_margin * min(best - worst, 1.0)
-                sums[action, UNRATED] += 1
+                sums[action, FULL_LOSS] += max((z - best) / span, -1.0) * settings.full_loss
+                sums[action, VOTES] += best - z <= settings.vote_margin * min(best - worst, 1.0)
+                sums[action, UNVALUED] += 1
                 sums[action, LEAST_LOSS] = max(sums[action, LEAST_LOSS], loss)
-                extremes[action, 0] = max(extremes[action, 0], rating)
-                extremes[action, 1] = min(extremes[action, 1], rating)
+                extremes[action, 0] = max(extremes[action, 0], z)
+                extremes[action, 1] = min(extremes[action, 1], z)
             sums[action, ACTION_REGRESSORS + member] = loss
     state = ensemble.state
     state[MEAN_VALUE] = total / members
@@ -134,31 +134,31 @@ def _compare_actions(ensemble: Ensemble, speakers: int) -> None:
     sums, extremes, at_best, at_worst = ensemble.actions, ensemble.extremes, ILLEGAL, ILLEGAL
     unrated_loss = ensemble.settings[0].unrated_loss
     for action in range(len(sums)):
-        if sums[action, UNRATED]:
+        if sums[action, UNVALUED]:
             at_best, at_worst = max(at_best, extremes[action, 0]), max(at_worst, extremes[action, 1])
     for action in range(len(sums)):
-        own, raters = sums[action], sums[action, UNRATED]
-        own[UNRATED] = not raters
-        if raters:
-            own[MEAN_LOSS], own[VOTES] = own[MEAN_LOSS] / raters, own[VOTES] / speakers
-            own[FULL_LOSS] /= raters
+        own, voters = sums[action], sums[action, UNVALUED]
+        own[UNVALUED] = not voters
+        if voters:
+            own[MEAN_LOSS], own[VOTES] = own[MEAN_LOSS] / voters, own[VOTES] / speakers
+            own[FULL_LOSS] /= voters
             own[LOSS_AT_BEST] = _squashed(extremes[action, 0] - at_best)
             own[LOSS_AT_WORST] = _squashed(extremes[action, 1] - at_worst)
         else:
             own[MEAN_LOSS] = own[LOSS_AT_BEST] = own[LOSS_AT_WORST] = own[LEAST_LOSS] = -unrated_loss
 
 
-def regressors_of(ensemble: Ensemble, ratings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def regressors_of(ensemble: Ensemble, z_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The state regressors and the action regressors of many states."""
-    found = np.ones((len(ratings), len(ensemble.state))), np.zeros((len(ratings), *ensemble.actions.shape))
-    _read_all(ensemble, ratings, *found)
+    found = np.ones((len(z_values), len(ensemble.state))), np.zeros((len(z_values), *ensemble.actions.shape))
+    _read_all(ensemble, z_values, *found)
     return found
 
 
 @kernel
-def _read_all(ensemble: Ensemble, ratings: np.ndarray, of_states: np.ndarray, of_actions: np.ndarray) -> None:
-    for row in range(len(ratings)):
-        read_regressors(ensemble, ratings[row])
+def _read_all(ensemble: Ensemble, z_values: np.ndarray, of_states: np.ndarray, of_actions: np.ndarray) -> None:
+    for row in range(len(z_values)):
+        read_regressors(ensemble, z_values[row])
         for number in range(of_states.shape[1]):
             of_states[row, number] = ensemble.state[number]
         for action in range(of_actions.shape[1]):

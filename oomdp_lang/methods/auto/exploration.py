@@ -17,7 +17,7 @@ import numpy as np
 from oomdp_lang.learning.driver import Step
 from oomdp_lang.learning.td import ANY_LEGAL
 from oomdp_lang.methods.auto.empirical_model import ILLEGAL_TRIES, EmpiricalModel, add_state, add_step, record_type
-from oomdp_lang.methods.auto.ensemble import rate
+from oomdp_lang.methods.auto.ensemble import read_sources
 from oomdp_lang.methods.auto.prior import Prior, credit, credited_source, predict
 from oomdp_lang.methods.auto.sweeping import ValueFunction, back_up, sweep
 from oomdp_lang.native.intrinsics import random_below, random_unit
@@ -39,7 +39,7 @@ class TableLearner(NamedTuple):
     model: EmpiricalModel
     values: ValueFunction
     prior: Prior
-    ratings: np.ndarray
+    z_values: np.ndarray
     bonuses: np.ndarray
     settings: np.ndarray
     generator: np.ndarray
@@ -53,7 +53,7 @@ class TableLearner(NamedTuple):
         row = self.table.observe(state)
         if row == self.model.totals[0].rows:
             add_state(self.model, row, self.values.q[row])
-            rate(self.prior.ensemble, self.table, state, self.table.keyer.order, self.ratings[row])
+            read_sources(self.prior.ensemble, self.table, state, self.table.keyer.order, self.z_values[row])
             _set_prior(self, row)
             back_up(self.model, self.values, row)
         return row
@@ -113,7 +113,7 @@ def _prioritise(learner: TableLearner, row: int) -> None:
 
 @helper
 def _set_prior(learner: TableLearner, row: int) -> None:
-    learner.model.states[row].prior = predict(learner.prior, learner.ratings[row], learner.values.q[row])
+    learner.model.states[row].prior = predict(learner.prior, learner.z_values[row], learner.values.q[row])
     for action in range(learner.model.pairs.shape[1]):
         learner.model.pairs[row, action].advantage = learner.prior.advantages[action]
 
@@ -133,7 +133,7 @@ def _act(learner: TableLearner, row: int, episode: int) -> int:
     _prioritise(learner, row)
     if own.choice == NO_ACTION or _is_round(learner.model.states[np.uint64(row)].visits):
         own.choice = _highest_bound(learner, row)
-        own.credited = credited_source(learner.prior, learner.ratings[row], own.choice)
+        own.credited = credited_source(learner.prior, learner.z_values[row], own.choice)
     credit(learner.prior, own.credited, episode)
     return own.choice
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from oomdp_lang.learning.parameters import TINY, Parameters, wandering_value
 from oomdp_lang.learning.traces import VISIT
-from oomdp_lang.methods.auto.ensemble import MEAN_LOSS, new_ratings
+from oomdp_lang.methods.auto.ensemble import MEAN_LOSS, new_z_values
 from oomdp_lang.methods.auto.prior import Prior
 from oomdp_lang.methods.auto.q_lambda import PACE, REWARDS, SAMPLES, STRETCH, LinearLearner, LinearSteps, Samples
 from oomdp_lang.methods.auto.regression import fit, needs_shortlist, shortlisted, trust_order, typical_size
@@ -36,9 +36,9 @@ class LinearAuto:
     ) -> None:
         self._task, self._store, self._schedule, self._given, self._settings = task, store, schedule, given, settings
         members, actions = len(prior.agreement), task.action_count
-        samples = Samples(new_ratings(SAMPLES, members, actions), np.zeros((SAMPLES, actions)), np.zeros(REWARDS))
-        ratings, pace = new_ratings(STRETCH + 1, members, actions), np.zeros(1, PACE)
-        self.native = LinearLearner(store.native, prior, ratings, samples, pace, settings.as_record())
+        samples = Samples(new_z_values(SAMPLES, members, actions), np.zeros((SAMPLES, actions)), np.zeros(REWARDS))
+        z_values, pace = new_z_values(STRETCH + 1, members, actions), np.zeros(1, PACE)
+        self.native = LinearLearner(store.native, prior, z_values, samples, pace, settings.as_record())
         self.method = LinearSteps(task.discount, np.zeros(STRETCH, VISIT), generator)
         pace["floor"], pace["optimism"] = given.get("q0", 0.0), ILLEGAL
         self._has_floor, self._has_varied, self._samples, self._endings = "q0" in given, False, 0, 0
@@ -93,12 +93,12 @@ class LinearAuto:
         if len(rows) < 2 or not self._has_floor:
             return
         targets = learner.samples.q[rows], typical_size(self._rewards), settings
-        found = fit(learner.prior, learner.samples.ratings[rows], *targets)
+        found = fit(learner.prior, learner.samples.z_values[rows], *targets)
         if needs_shortlist(learner.prior, self._schedule.episodes, settings):
             prior, places = shortlisted(learner.prior, settings)
-            samples = learner.samples._replace(ratings=learner.samples.ratings.take(places, axis=1))
-            self.native = learner._replace(prior=prior, ratings=learner.ratings.take(places, 1), samples=samples)
-            found = fit(prior, samples.ratings[rows], *targets)
+            samples = learner.samples._replace(z_values=learner.samples.z_values.take(places, axis=1))
+            self.native = learner._replace(prior=prior, z_values=learner.z_values.take(places, 1), samples=samples)
+            found = fit(prior, samples.z_values[rows], *targets)
         is_sure = found.action_deviation and not self._lacks_signal
         pace["aversion"] = settings.aversion / found.action_deviation if is_sure else 0.0
         if pace["endings"] and not self._lacks_signal and "q0" not in self._given:

@@ -39,12 +39,12 @@ def new_prior(ensemble: Ensemble, use: OptionUse, most_weighted: int) -> Prior:
 
 
 @helper
-def predict(prior: Prior, ratings: np.ndarray, values: np.ndarray) -> float:
+def predict(prior: Prior, z_values: np.ndarray, values: np.ndarray) -> float:
     """Gives V₀ and sets A₀. The state's learned values only say which actions are legal."""
     ensemble, value, best = prior.ensemble, 0.0, ILLEGAL
-    if not len(ratings):
+    if not len(z_values):
         return prior.state_weights[CONSTANT]
-    read_regressors(ensemble, ratings)
+    read_regressors(ensemble, z_values)
     for number in range(len(prior.state_weights)):
         value += prior.state_weights[number] * ensemble.state[number]
     for action in range(len(prior.advantages)):
@@ -58,17 +58,17 @@ def predict(prior: Prior, ratings: np.ndarray, values: np.ndarray) -> float:
 
 
 @helper
-def credited_source(prior: Prior, ratings: np.ndarray, action: int) -> int:
+def credited_source(prior: Prior, z_values: np.ndarray, action: int) -> int:
     """Of the members that favour an action, the one that has agreed best with experience."""
     found, most = NOBODY, 0.0
-    for member in range(len(ratings)):
-        if prior.agreement[member] > most and favours(ratings[member], action):
+    for member in range(len(z_values)):
+        if prior.agreement[member] > most and favours(z_values[member], action):
             found, most = member, prior.agreement[member]
     return found
 
 
 @helper
 def credit(prior: Prior, member: int, episode: int) -> None:
-    """Counts a step as taken on a member's advice."""
+    """Counts a step as taken under a member's policy."""
     if member != NOBODY:
         count_use(prior.use, episode, prior.ensemble.members[np.uint64(member)])

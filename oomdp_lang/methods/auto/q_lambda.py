@@ -14,7 +14,7 @@ from oomdp_lang.learning.driver import Step
 from oomdp_lang.learning.td import ANY_LEGAL
 from oomdp_lang.learning.traces import remember
 from oomdp_lang.methods.auto.empirical_model import record_type
-from oomdp_lang.methods.auto.ensemble import rate
+from oomdp_lang.methods.auto.ensemble import read_sources
 from oomdp_lang.methods.auto.prior import Prior, credit, credited_source, predict
 from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, method
@@ -35,7 +35,7 @@ PACE = record_type("floor optimism most_alpha least_alpha epsilon quota aversion
 class Samples(NamedTuple):
     """Rings of the latest states in which an action was rarely tried, and of rewards that did not end an episode."""
 
-    ratings: np.ndarray
+    z_values: np.ndarray
     q: np.ndarray
     rewards: np.ndarray
 
@@ -45,7 +45,7 @@ class LinearLearner(NamedTuple):
 
     linear: Linear
     prior: Prior
-    ratings: np.ndarray
+    z_values: np.ndarray
     samples: Samples
     pace: np.ndarray
     settings: np.ndarray
@@ -60,9 +60,9 @@ class LinearLearner(NamedTuple):
         handle = linear.observe(state)
         if handle < 0:
             return handle
-        rate(self.prior.ensemble, linear, state, linear.twins.rank, self.ratings[handle])
+        read_sources(self.prior.ensemble, linear, state, linear.twins.rank, self.z_values[handle])
         value = max(
-            predict(self.prior, self.ratings[handle], linear.recent.offsets[handle]) + pace.optimism, pace.floor
+            predict(self.prior, self.z_values[handle], linear.recent.offsets[handle]) + pace.optimism, pace.floor
         )
         for number in range(linear.feature_count(handle)):
             for action in range(len(linear.mask)):
@@ -137,9 +137,9 @@ def _take_sample(learner: LinearLearner, handle: int) -> None:
         samples.q[place, action] = (
             value_of(store, handle, action) if visits_of(store, handle, action) >= least else ILLEGAL
         )
-    for member in range(samples.ratings.shape[1]):
-        for column in range(samples.ratings.shape[2]):
-            samples.ratings[place, member, column] = learner.ratings[handle, member, column]
+    for member in range(samples.z_values.shape[1]):
+        for column in range(samples.z_values.shape[2]):
+            samples.z_values[place, member, column] = learner.z_values[handle, member, column]
 
 
 @helper
@@ -168,5 +168,5 @@ def _act(learner: LinearLearner, handle: int, episode: int, generator: np.ndarra
             break
         if value > best or (value == best and tries < fewest):
             best, chosen, fewest = value, action, tries
-    credit(learner.prior, credited_source(learner.prior, learner.ratings[handle], chosen), episode)
+    credit(learner.prior, credited_source(learner.prior, learner.z_values[handle], chosen), episode)
     return chosen

@@ -64,10 +64,10 @@ def trust_order(prior: Prior, unit: float, settings: AutoSettings) -> None:
         prior.action_weights[regressor.MEAN_LOSS] = settings.first_trust * unit
 
 
-def fit(prior: Prior, ratings: np.ndarray, q: np.ndarray, reward_size: float, settings: AutoSettings) -> Fit:
+def fit(prior: Prior, z_values: np.ndarray, q: np.ndarray, reward_size: float, settings: AutoSettings) -> Fit:
     """Sets the weights from a sample of states. Each has a tried action; the others are worth minus infinity."""
     stride = 1 + len(q) * prior.ensemble.actions.size // _MOST_NUMBERS
-    ratings, q = ratings[::stride].copy(), q[::stride]
+    z_values, q = z_values[::stride].copy(), q[::stride]
     values, is_compared = q.max(axis=1), (q > ILLEGAL).sum(axis=1) >= 2
     if not np.abs(values).max() < LARGEST_VALUE:
         raise OomdpError("the values diverged; lower `alpha`, or scale the rewards down")
@@ -80,7 +80,7 @@ def fit(prior: Prior, ratings: np.ndarray, q: np.ndarray, reward_size: float, se
     values = values - mean
     value_errors, loss_errors, comparisons = values, losses, len(losses) - len(is_tried)
     if len(prior.agreement):
-        of_states, of_actions = regressors_of(prior.ensemble, ratings)
+        of_states, of_actions = regressors_of(prior.ensemble, z_values)
         of_states = of_states[:, 1 : len(prior.state_weights)]
         centre = of_states.mean(axis=0)
         prior.state_weights[1:] = 0.0

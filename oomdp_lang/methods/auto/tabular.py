@@ -16,7 +16,7 @@ from oomdp_lang.learning.driver import LARGEST_VALUE
 from oomdp_lang.learning.parameters import TINY, Parameters, wandering_value
 from oomdp_lang.learning.traces import trajectory_length
 from oomdp_lang.methods.auto.empirical_model import lengthened, new_model, with_room
-from oomdp_lang.methods.auto.ensemble import new_ratings
+from oomdp_lang.methods.auto.ensemble import new_z_values
 from oomdp_lang.methods.auto.exploration import BONUSES, TableLearner, TableSteps, set_priors
 from oomdp_lang.methods.auto.prior import Prior
 from oomdp_lang.methods.auto.regression import Fit, fit, needs_shortlist, shortlisted, trust_order, typical_size
@@ -56,7 +56,7 @@ class TableAuto:
             new_model(actions),
             new_value_function(actions, self._discount, settings.tolerance, given.get("alpha", 1.0)),
             prior,
-            new_ratings(0, len(prior.agreement), actions),
+            new_z_values(0, len(prior.agreement), actions),
             np.zeros(1, BONUSES),
             settings.as_record(),
             generator,
@@ -72,18 +72,18 @@ class TableAuto:
             self._store.grow()
         learner, table = self.native, self._store.native
         q, rows = table.weights.values, len(table.weights.values)
-        model, ratings = with_room(learner.model, rows), lengthened(learner.ratings, rows)
-        self.native = learner._replace(table=table, model=model, values=moved_to(learner.values, q), ratings=ratings)
+        model, z_values = with_room(learner.model, rows), lengthened(learner.z_values, rows)
+        self.native = learner._replace(table=table, model=model, values=moved_to(learner.values, q), z_values=z_values)
         self._known = moved_to(self._known, lengthened(self._known.q, rows))
-        parts = model.states, model.pairs, model.outcomes, *model.numbering[:2], ratings, q, *self._known[1:]
-        check_table_size(sum(part.nbytes for part in parts), self._store.row_count, q.shape[1] + ratings.shape[1])
+        parts = model.states, model.pairs, model.outcomes, *model.numbering[:2], z_values, q, *self._known[1:]
+        check_table_size(sum(part.nbytes for part in parts), self._store.row_count, q.shape[1] + z_values.shape[1])
 
     def refit(self) -> int:
         """Fits the prior to the known values and plans anew. It gives the steps up to the next refit."""
         self._fit_prior()
         if needs_shortlist(self.native.prior, self._schedule.episodes, self._settings):
             prior, places = shortlisted(self.native.prior, self._settings)
-            self.native = self.native._replace(prior=prior, ratings=self.native.ratings.take(places, axis=1))
+            self.native = self.native._replace(prior=prior, z_values=self.native.z_values.take(places, axis=1))
             self._fit_prior()
         self._set_optimism()
         self._set_bonuses()
@@ -130,7 +130,7 @@ class TableAuto:
         known.states["value"][new] = np.maximum(learner.model.states["prior"][new], self._floor)
         self._sweep(known)
         q = np.where(is_tried, known.q[rows], ILLEGAL)
-        self._fit = fit(learner.prior, learner.ratings[rows], q, reward_size, settings)
+        self._fit = fit(learner.prior, learner.z_values[rows], q, reward_size, settings)
         self._pool_noise(pairs)
 
     def _pool_noise(self, pairs: np.ndarray) -> None:
@@ -193,7 +193,7 @@ class TableAuto:
             known = self._at_true_discount(known)
         q, pairs = known.q[:used], self.native.model.pairs[:used]
         # Later tasks learn from the values of untried actions too, so those go a deviation below the best, in order.
-        best = q.argmax(axis=1, keepdims=True) if q.size else np.zeros((used, 0), np.int64)
+        best = q.argmax(axis=1, keepdims=True) if q.size else np.zeros((used, 1), np.int64)
         behind = np.minimum(pairs["advantage"] - np.take_along_axis(pairs["advantage"], best, 1), 0.0)
         below = np.nextafter(np.take_along_axis(q, best, 1) + behind - self._fit.action_deviation, ILLEGAL)
         self._store.native.weights.values[:used, : q.shape[1]] = np.where(pairs["tries"] == 0, np.maximum(q, below), q)
