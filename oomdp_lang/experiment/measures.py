@@ -107,6 +107,11 @@ class MethodResults:
         """Over all trials of a user's method: by `random` actions, and by its final `policy`."""
         return dict(sum((Counter(outcome.steps_played_for_it) for outcome in self.outcomes), Counter()))
 
+    @property
+    def extra_steps(self) -> float:
+        """In a mean trial, the steps of the target that it took before its first episode."""
+        return float(np.mean([outcome.extra_steps for outcome in self.outcomes]))
+
     @cached_property
     def spent(self) -> np.ndarray:
         """How much of the budget is spent at each point of the curve."""
@@ -224,6 +229,7 @@ class MethodResults:
             "swept": dict(self.arm.swept),
             "learner": self.outcomes[0].learner or None,
             "steps_played_for_it": self.steps_played_for_it,
+            "extra_steps": self.extra_steps,
             "optimum": self.optimum,
             "threshold": self.threshold,
             "trials_short_of_threshold": self.trials_short_of_threshold,

@@ -63,6 +63,8 @@ class Outcome:
     """Where policies are kept: such a method's values, and then its first functions."""
     steps_played_for_it: dict[str, int] = field(default_factory=dict)
     """For a user's method: by `random` actions after an early reset, and by its `policy` after an early return."""
+    extra_steps: int = 0
+    """Those of the target that it took outside its budget."""
 
     def __repr__(self) -> str:
         return f"Outcome({len(self.series['returns']):,} episodes)"
@@ -187,7 +189,8 @@ class _Runner:
         scores += [self._score(run.policy, job)] * (len(checkpoints) - len(scores))
         series = {name: getattr(run, name) for name in SERIES}
         policy = policy_bytes(run.policy) if self._keeps_policies else b""
-        return Outcome(series, run.learner, run.parameters, run.sources, run.period, policy, tuple(scores))
+        kept = run.learner, run.parameters, run.sources, run.period, policy, tuple(scores)
+        return Outcome(series, *kept, extra_steps=run.extra_steps)
 
     def _on_basis(self, job: Job) -> Outcome:
         from oomdp_lang.experiment import basis_trial  # Only these methods need SciPy's solvers.

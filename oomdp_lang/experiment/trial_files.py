@@ -22,6 +22,8 @@ def trial_bytes(trial: Trial) -> bytes:
         arms[-1]["sources"] = sources
         if outcome.steps_played_for_it:
             arms[-1]["steps_played_for_it"] = outcome.steps_played_for_it
+        if outcome.extra_steps:
+            arms[-1]["extra_steps"] = outcome.extra_steps
         if outcome.fit:
             arms[-1]["fit"], arrays[f"{number}.images"] = outcome.fit, outcome.images
         arrays |= {f"{number}.{name}": values for name, values in outcome.series.items()}
@@ -55,5 +57,5 @@ def trial_of_bytes(data: bytes, name: str, plan: Plan) -> Trial:
             fit = (arm["fit"], arrays[f"{number}.images"]) if job.is_on_basis else ()
             settings = arm["learner"], arm["parameters"]
             outcome = Outcome(series, *settings, sources, arm["period"], policy, own, *fit)
-            outcomes.append(replace(outcome, steps_played_for_it=played))
+            outcomes.append(replace(outcome, steps_played_for_it=played, extra_steps=int(arm.get("extra_steps", 0))))
         return Trial(tuple(outcomes), scores(header, "source_scores", len(plan.source_policies)))

@@ -8,14 +8,13 @@ import numpy as np
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.generalization.advice import Advisor
 from oomdp_lang.generalization.features import Feature, Features, Reader, read_feature, read_state
-from oomdp_lang.native.intrinsics import array_at, load, mix
-from oomdp_lang.native.kernel import Closure, helper
+from oomdp_lang.native.intrinsics import array_at, load
+from oomdp_lang.native.kernel import Closure
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.task_mapping.dominance import incompatibility
 from oomdp_lang.task_mapping.goals import has_goal, have_same_goal
 from oomdp_lang.values.policy import UNKNOWN, TaskPolicy
-
-_REMEMBERED, _MOST_RETURNS, _MOST_STAYS = 2**12, 6, 40
+from oomdp_lang.values.revisits import Revisits, new_revisits, strays
 
 
 class Term(NamedTuple):
@@ -70,8 +69,8 @@ class GeneralizedPolicy(TaskPolicy):
         ]
         terms = np.array([term.weight for term in self.terms]), np.array(factors, np.int64).reshape(-1, 3)
         scratch = np.zeros((len(self._features) + 2, count)), self.task.declared_words, np.zeros(count + 1)
-        visits = np.zeros((_REMEMBERED * has_goal(self.task.model), 3), np.int64), np.zeros(4, np.int64)
-        return Closure(_write_q, _Scorer(features.reader, *terms, *scratch, *visits), features)
+        revisits = new_revisits(has_goal(self.task.model))
+        return Closure(_write_q, _Scorer(features.reader, *terms, *scratch, revisits), features)
 
     @property
     def cost(self) -> float:
@@ -93,10 +92,7 @@ class _Scorer(NamedTuple):
     values: np.ndarray
     state: np.ndarray
     scores: np.ndarray
-    visits: np.ndarray
-    """Rows of a state's hash, the episode of its latest visit, and its returns in that episode."""
-    latest: np.ndarray
-    """The episode, and of the latest call the steps left, the state's hash, and for how long that has stayed."""
+    revisits: Revisits
 
 
 def _write_q(context: Any, words: int, steps_left: int, output: int) -> int:
@@ -108,10 +104,10 @@ def _write_q(context: Any, words: int, steps_left: int, output: int) -> int:
     totals, products = scorer.values[-1, :count], scorer.values[-2, :count]
     for number in range(len(reader.features)):
         read_feature(reader, number, scorer.values[number, :count])
-    strays = _strays(scorer, state, steps_left)
+    is_stuck = strays(scorer.revisits, state, steps_left)
     for place in range(count):
         totals[place], products[place] = 0.0, 1.0
-    for row in range(len(scorer.factors) * (not strays)):
+    for row in range(len(scorer.factors) * (not is_stuck)):
         term, values, is_negated = scorer.factors[row, 0], scorer.values[scorer.factors[row, 1]], scorer.factors[row, 2]
         for place in range(count):
             products[place] *= 1 - values[place] if is_negated else values[place]
@@ -127,21 +123,3 @@ def _write_q(context: Any, words: int, steps_left: int, output: int) -> int:
         scores[reader.listed[place]] = totals[place] - best if totals[place] < best - 1e-9 else 0.0
     scores[-1] = np.inf
     return 0
-
-
-@helper
-def _strays(scorer: _Scorer, state: np.ndarray, steps_left: int) -> bool:
-    """Whether to take any legal action. The more often an episode returns to a state, the likelier that is."""
-    if not steps_left or not len(scorer.visits):
-        return False
-    latest, code = scorer.latest, 0
-    for word in state:
-        code = mix(code + word)
-    if steps_left != latest[1] - 1:
-        latest[0], latest[2] = latest[0] + 1, 0
-    visit, stays = scorer.visits[code & (_REMEMBERED - 1)], code == latest[2]
-    if visit[0] != code or visit[1] != latest[0]:
-        visit[0], visit[1], visit[2] = code, latest[0], 0
-    latest[1], latest[2], latest[3] = steps_left, code, (latest[3] + 1) * stays
-    visit[2] += not stays or latest[3] > _MOST_STAYS
-    return (mix(code + steps_left) & 2**20 - 1) % visit[2] >= _MOST_RETURNS

@@ -64,7 +64,7 @@ def teachers_for(target: Task, sources: Sequence[Source] | None, seed: int, prog
         task = source if isinstance(source, Task) else source.task
         if reason := incompatibility(task.model, target.model, loosely=True):
             raise OomdpError(f"`{task.label}` cannot be a source for `{target.label}`: {reason}")
-        found.append(_taught(task, seed, progress) if isinstance(source, Task) else Teacher(source, "given"))
+        found.append(_taught(task, seed, progress) if isinstance(source, Task) else Teacher(source.learned, "given"))
     return sorted(found, key=lambda teacher: teacher.policy.task.layout.size)
 
 

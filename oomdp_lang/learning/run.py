@@ -29,7 +29,7 @@ class Run:
     """The arrays have one entry an episode."""
 
     policy: TaskPolicy
-    """Over primitive actions only, so it needs none of the sources."""
+    """It keeps the sources, and asks them in states where it has learned too little."""
     returns: np.ndarray
     discounted_returns: np.ndarray
     steps: np.ndarray
@@ -40,6 +40,8 @@ class Run:
     sources: tuple[SourceUse, ...]
     period: int
     """The episodes in one period of `SourceUse.steps`."""
+    extra_steps: int = 0
+    """Those of the task that `auto` took before its first episode: to tell the task's size, and to generalize."""
 
     def __repr__(self) -> str:
         late = self.returns[-max(1, len(self.returns) // 10) :].mean()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,10 @@ from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.driver import drive, new_simulation
 from oomdp_lang.learning.run import Run
+from oomdp_lang.methods.auto.large import Budget, can_start_from, search_policies
 from oomdp_lang.methods.auto.settings import AutoSettings
+from oomdp_lang.methods.auto.size import Size, size_of
+from oomdp_lang.methods.fallback.acting import policy_with
 from oomdp_lang.methods.registry import AUTO, checked_parameters, online_method
 from oomdp_lang.methods.setup import Learner, Setup
 from oomdp_lang.progress import show_progress
@@ -20,7 +24,7 @@ from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.task_mapping.adapting import bound
 from oomdp_lang.task_mapping.mappings import Mapping
 from oomdp_lang.task_mapping.sources import source_uses
-from oomdp_lang.values.policy import Experience, GreedyPolicy, Policy, TaskPolicy
+from oomdp_lang.values.policy import Experience, Policy, TaskPolicy
 
 
 @contextmanager
@@ -57,7 +61,7 @@ def learn(
     _check_task(task)
     streams = seed_sequence(seed)
     listed = _listed(sources, Policy, "a source is a policy, such as `learn(task).policy`, or a function of a state")
-    policies = [bound(source, task, seed_sequence(streams, 2, number)) for number, source in enumerate(listed)]
+    policies = [bound(source, task, seed_sequence(streams, 2, number)).learned for number, source in enumerate(listed)]
     mappings = _listed(mappings, Mapping, "a mapping comes from `mapping` or `mappings`")
     checkpoints = _listed(checkpoints, int | np.integer, "a checkpoint is a whole number")
     for name, function in (("progress", progress), ("at_checkpoint", at_checkpoint)):
@@ -73,12 +77,22 @@ def learn(
     if settings is not None and (entry is not AUTO or not isinstance(settings, AutoSettings)):
         raise OomdpError("`settings` must be an `AutoSettings`, and only the method `auto` takes them")
 
+    # Features, parameters and mappings all ask for a learner of values.
+    may_search = entry is AUTO and not (task.model.features or given or mappings)
+    size = Size(True, 0)
+    if may_search and any(can_start_from(source, task) for source in policies):
+        size = size_of(task, settings or AutoSettings(), seed_sequence(streams, 3))
+    if not size.fits_a_table:
+        budget = Budget(episodes, steps, progress, checkpoints, at_checkpoint)
+        run = search_policies(task, policies, budget, settings or AutoSettings(), seed_sequence(streams, 4))
+        return replace(run, extra_steps=run.extra_steps + size.steps)
+
     simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)), steps)
     generator = np.array([seed_word(seed_sequence(streams, 1))])
     built: Learner = entry.build(Setup(task, policies, mappings, learner, given, settings, simulation, generator))
 
     def show_policy() -> None:
-        at_checkpoint(GreedyPolicy(task, built.values(), Experience(task.horizon)))
+        at_checkpoint(policy_with(built.advice(), task, built.values(), Experience(task.horizon)))
 
     def between_slices(spent: int) -> None:
         for source in policies:
@@ -93,11 +107,12 @@ def learn(
     weights, rows = store.native.weights, store.row_count
     frequencies = weights.frequencies[:rows][weights.stamps[:rows].max(axis=1, initial=0) > late]
     spread = (float(frequencies.mean()), float(frequencies.std())) if len(frequencies) else ()
-    policy = GreedyPolicy(task, store.frozen(), Experience(float(log["steps"][late:].mean()), *spread))
+    experience = Experience(float(log["steps"][late:].mean()), *spread)
+    policy = policy_with(built.advice(), task, store.frozen(), experience)
     returns, discounted, lengths, reached_goal = (log[name].copy() for name in log.dtype.names or ())
     uses = source_uses(mapped, task, use.steps[: -(-len(log) // use.period)])
     used = {name: value for name, value in used.items() if name in entry.parameters_on(task.model, learner)}
-    return Run(policy, returns, discounted, lengths, reached_goal, method, learner, used, uses, use.period)
+    return Run(policy, returns, discounted, lengths, reached_goal, method, learner, used, uses, use.period, size.steps)
 
 
 def _check_task(task: object) -> None:

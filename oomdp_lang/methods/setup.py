@@ -14,6 +14,7 @@ from oomdp_lang.learning.td import Rule, new_rule
 from oomdp_lang.learning.traces import Traces, new_traces, trajectory_length
 from oomdp_lang.learning.usage import OptionUse, new_option_use
 from oomdp_lang.methods.auto.settings import AutoSettings
+from oomdp_lang.methods.fallback.advice import BEST, MEAN, Advice
 from oomdp_lang.methods.opt.tops import OptionSettings, parameterized_tops
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.task_mapping.mappings import Mapping
@@ -22,6 +23,9 @@ from oomdp_lang.values.options import OptionFamily, Options, gather_options
 from oomdp_lang.values.policy import TaskPolicy, Values
 from oomdp_lang.values.tabular.store import TableStore
 from oomdp_lang.values.weights import Growing, Observer, Store, ValueStore
+
+_FEW_UPDATES = 25.0
+"""Stands for ι where a method has none: the least that `opt` takes by default."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,18 @@ class TransferOptions:
     """They hold the code and data that `native` knows only by address."""
     native: Options
     use: OptionUse
+
+    def advice(self, parameters: Parameters) -> Advice:
+        """As a TD learner takes it: the sources as first values, or else as options, the one followed most first."""
+        kept = [source for source in self.sources if len(source.object_maps)]
+        if len(self.native.estimates):
+            return Advice(MEAN, [s.policy for s in kept], [s.object_maps for s in kept], initial=parameters["q0"])
+        ends = np.cumsum([len(source.object_maps) for source in kept], dtype=np.int64)
+        steps = [part.sum() for part in np.split(self.use.steps, ends, axis=1)]
+        kept = [kept[number] for number in sorted(range(len(kept)), key=lambda number: -steps[number])]
+        iota = parameters.get("iota", np.inf)
+        numbers = parameters.get("v", 0.0), parameters["q0"], iota if iota < np.inf else _FEW_UPDATES
+        return Advice(BEST, [s.policy for s in kept], [s.object_maps for s in kept], *numbers)
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,8 @@ class Learner:
     """The Q-values so far, for a checkpoint."""
     finish: Callable[[], tuple[ValueStore, Parameters]]
     """The final store, and the parameters with their defaults filled in."""
+    advice: Callable[[], Advice]
+    """How it acts so far in states where it has learned too little."""
     at_pause: Callable[[], int] = lambda: NEVER
     """Work outside the kernel. It returns the steps until it is called again."""
 
@@ -101,4 +119,6 @@ class Setup:
             store: ValueStore = LinearStore(*arguments, trajectory_length(task.horizon) + 1, self.generator)
         else:
             store = TableStore(*arguments)
-        return Learner(agent, store, options, store.frozen, lambda: (store, parameters))
+        return Learner(
+            agent, store, options, store.frozen, lambda: (store, parameters), lambda: options.advice(parameters)
+        )

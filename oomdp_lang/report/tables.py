@@ -93,12 +93,19 @@ def notes(results: Results) -> list[str]:
 
 
 def played_for(results: Results) -> list[str]:
-    """The steps in the results of a user's method that it did not take itself."""
+    """The steps that a method took outside its results, and those in a user's method's that it did not take."""
     causes = {
         "random": "reset episodes before their end, so random actions finished them",
         "policy": "returned before the budget was spent, so its final policy played the rest",
     }
-    return [
+    extra = [
+        f"{label} first took {own.extra_steps:,.0f} steps of the target a trial, to tell its size"
+        + " and to generalize" * any(use.reason.startswith("generalized") for use in own.sources)
+        + f". The table counts only the {own.steps.sum(axis=1).mean():,.0f} of its episodes."
+        for label, own in results.methods.items()
+        if own.extra_steps
+    ]
+    return extra + [
         f"{label} {causes.get(by, by)}: {_percent(steps / max(1, own.steps.sum()))} of its steps."
         for label, own in results.methods.items()
         for by, steps in own.steps_played_for_it.items()

@@ -55,7 +55,7 @@ def _policy(
 ) -> TaskPolicy:
     """It has no value for a state that the source does not know, or in which the source's episode is over."""
     source, images, rows = policy.task, translation.actions(), np.flatnonzero(applies)
-    q_function, context = policy.q_function(), source.simulator.new_context()
+    q_function, context = policy.learned.q_function(), source.simulator.new_context()
     q_rows = np.zeros((len(rows), source.action_count + 1))
     is_known = call_on_rows(source.simulator.address("status"), address(context), states[rows], q_rows) == abi.RUNNING
     is_known &= call_on_rows(q_function.function, q_function.context, states[rows], q_rows) == 0

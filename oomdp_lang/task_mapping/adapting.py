@@ -13,7 +13,7 @@ from oomdp_lang.task_mapping.dominance import incompatibility
 from oomdp_lang.task_mapping.enumeration import MappingEnumeration
 from oomdp_lang.task_mapping.projection import MappedSource, new_mapped_source, project_at, read_source_q
 from oomdp_lang.values.function_policy import FunctionPolicy
-from oomdp_lang.values.policy import UNKNOWN, GreedyPolicy, Policy, TaskPolicy, Values
+from oomdp_lang.values.policy import UNKNOWN, GreedyPolicy, Policy, TaskPolicy, TransferPolicy, Values
 from oomdp_lang.values.renaming import NO_ACTION, renamed
 from oomdp_lang.values.weights import ILLEGAL
 
@@ -28,6 +28,8 @@ def adapted(policy: Policy, task: Task) -> TaskPolicy:
         reason = reason or f"its signature is {own.task.signature}, not {task.signature}; use it as a source"
         raise OomdpError(f"the policy `{own.name}` does not fit `{task.name}`: {reason}")
     assert isinstance(own, GreedyPolicy)  # The other kinds fit any task, or have refused.
+    if isinstance(own, TransferPolicy):
+        return TransferPolicy(GreedyPolicy(task, _Adapted(own.learned), own.experience), _Adapted(own))
     return GreedyPolicy(task, _Adapted(own), own.experience)
 
 
@@ -53,6 +55,9 @@ class _Adapted(Values):
         mapped = new_mapped_source(source, q_function, task)
         mapped.object_map[:] = next(MappingEnumeration(source.model, task.model).each())
         return Closure(_write_q, _Adapter(mapped, np.zeros(task.action_count + 1)), (q_function, source))
+
+    def raise_failure(self) -> None:
+        self._policy.raise_failure()
 
 
 class _Adapter(NamedTuple):

@@ -45,6 +45,10 @@ class Values(ABC):
         like it instead. 0 steps left stands for the whole horizon.
         """
 
+    def raise_failure(self) -> None:
+        """As for a policy, if the entry point asks any."""
+        return
+
 
 @dataclass(frozen=True)
 class Experience:
@@ -88,6 +92,11 @@ class TaskPolicy(ABC):
     def for_task(self, task: Task) -> "TaskPolicy | None":
         """The policy for a task of any size, if it needs no mapping for that."""
         return self if task == self.task else None
+
+    @property
+    def learned(self) -> "TaskPolicy":
+        """The policy without any sources that it keeps. That is what serves as a source in turn."""
+        return self
 
     def for_exact_work(self) -> "TaskPolicy":
         """The policy for a task in which it treats equal states alike."""
@@ -194,3 +203,34 @@ class GreedyPolicy(TaskPolicy):
         return (
             {} if q_values is None else {action: float(q_values[action.index]) for action in self.task.actions(state)}
         )
+
+
+class TransferPolicy(GreedyPolicy):
+    """It keeps its sources, and asks them where it has learned too little. Its action values are the learned ones."""
+
+    def __init__(self, learned: GreedyPolicy, acting: Values) -> None:
+        """`acting` gives the scores that it acts on."""
+        super().__init__(learned.task, learned.values, learned.experience)
+        self._learned, self.acting = learned, acting
+
+    @property
+    def learned(self) -> GreedyPolicy:
+        """Its values alone, under its own name."""
+        self._learned.name = self.name
+        return self._learned
+
+    def q_function(self, looks_nearby: bool = False) -> Closure:
+        """That of its values and sources together."""
+        return self.acting.q_function(self.task, looks_nearby)
+
+    def raise_failure(self) -> None:
+        """That of any source."""
+        self.acting.raise_failure()
+
+    def q(self, state: State) -> dict[Action, float]:
+        """The learned value of each legal action; empty in a state that it never saw."""
+        return self._learned.q(state)
+
+    def frequency(self, state: State) -> float:
+        """That of the learned values."""
+        return self._learned.frequency(state)

@@ -18,7 +18,7 @@ from oomdp_lang.runtime.rows import words_of
 from oomdp_lang.runtime.task import Task, task_from_sources
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.values.linear.store import LinearValues
-from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy, Values
+from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy, TransferPolicy, Values
 from oomdp_lang.values.rule_policy import RulePolicy
 from oomdp_lang.values.tabular.schedule import Schedule, ScheduledValues
 from oomdp_lang.values.tabular.values import TableValues, states_of_table, table_of_states
@@ -27,7 +27,7 @@ from oomdp_lang.version import __version__
 SUFFIX = ".policy"
 BASIS_SUFFIX = ".basis"
 VERSION = 2
-"""Version 2 adds the kinds `schedule`, `rules` and `generalized`. The others are still written as version 1."""
+"""Version 2 adds the kinds `schedule`, `rules`, `generalized` and `transfer`. The others are written as version 1."""
 _ADAPTED = "an adapted policy cannot be saved; save the original, and adapt it again after loading"
 
 
@@ -64,6 +64,9 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
         facts, parts = entry_point("pack_generalized")(policy)
         facts |= {"kind": policy.kind, "written_by": __version__}
         return archive.pack("policy", VERSION, facts | task_header(policy.task), parts)
+    if isinstance(policy, TransferPolicy) and policy.acting.kind == "transfer":
+        facts, parts = entry_point("pack_transfer")(policy.learned, policy.acting)
+        return archive.pack("policy", VERSION, facts | {"kind": "transfer", "written_by": __version__}, parts)
     if not isinstance(policy, GreedyPolicy):
         raise OomdpError("a function cannot be saved, since loading a file never runs code")
     values, arrays = policy.values, {}
@@ -110,6 +113,8 @@ def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
             return _named(RulePolicy(header["policy"], task_of_header(header, name)), name)
         if header["kind"] == "generalized":
             return _named(entry_point("unpack_generalized")(task_of_header(header, name), header, arrays, name), name)
+        if header["kind"] == "transfer":
+            return _named(entry_point("unpack_transfer")(header, arrays, name), name)
         task, q, frequencies = (
             task_of_header(header, name),
             np.ascontiguousarray(arrays["q"], np.float64),

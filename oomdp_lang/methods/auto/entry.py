@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from oomdp_lang.methods.auto.advice import arrays_of
 from oomdp_lang.methods.auto.build import new_auto
 from oomdp_lang.methods.auto.settings import AutoSettings
+from oomdp_lang.methods.fallback.advice import PRIOR, Advice
 from oomdp_lang.methods.opt.tops import OptionSettings
 from oomdp_lang.methods.setup import Learner, Setup
 from oomdp_lang.task_mapping.sources import map_sources
@@ -34,4 +36,9 @@ def build(setup: Setup) -> Learner:
         parameters = {"q0": float(f"{auto.untried_value:.4g}")} | given
         return auto.finish(), parameters
 
-    return Learner(auto.method, auto, options, auto.frozen, finish, auto.refit)
+    def advice() -> Advice:
+        kept = [source for source in sources if len(source.object_maps)]
+        policies, maps = [source.policy for source in kept], [source.object_maps for source in kept]
+        return Advice(PRIOR, policies, maps, option_settings.v, prior=arrays_of(auto.native.prior))
+
+    return Learner(auto.method, auto, options, auto.frozen, finish, advice, auto.refit)

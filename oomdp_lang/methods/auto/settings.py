@@ -18,6 +18,8 @@ _COUNTS = (
     "kept_sources",
     "few_actions",
     "visits_per_try",
+    "most_pairs",
+    "most_trials",
 )
 
 
@@ -98,6 +100,12 @@ class AutoSettings:
     least_endings: float = 20
     fresh_tries: float = 1.2
     least_tries: float = 0.5
+
+    # Policy search, where no table holds the task.
+    most_pairs: float = 1e7
+    search_share: float = 0.8
+    most_trials: float = 48
+    clear_gain: float = 1.5
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

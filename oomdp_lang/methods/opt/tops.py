@@ -43,6 +43,8 @@ class OptionSettings(NamedTuple):
     """It mends a mapped state that the source cannot be in, and takes one that it never saw for a near one."""
     estimates: np.ndarray = NO_ESTIMATES
     """Where it adds up the source's Q-values, for the methods that transfer values."""
+    keeps_best: bool = False
+    """The estimates hold the highest value in place of the sum."""
 
 
 class _Top(NamedTuple):
@@ -110,7 +112,9 @@ def _policy(top: _Top, object_map: np.ndarray, mask: np.ndarray, is_known: bool)
         image = renamed(top.source.actions, action, object_map)
         if image == NO_ACTION or not mask[image]:
             continue
-        if len(estimates):
+        if top.settings.keeps_best and estimates[image, 1]:
+            estimates[image, 0] = max(estimates[image, 0], value)
+        elif len(estimates):
             estimates[image, 0] += value
             estimates[image, 1] += 1
         best, greedy, ties = keep_best(best, greedy, ties, value, image, top.settings.generator)
