@@ -79,9 +79,9 @@ def test_a_q_learned_source_does_no_harm(name, source, episodes):
 
 def test_where_states_hardly_repeat_a_source_beats_chance():
     ring = case("ring")
-    source = oomdp.solve(ring.task("small")).policy
+    source, on_a_table = oomdp.solve(ring.task("small")).policy, oomdp.AutoSettings(most_pairs=1e15)
     for seed in range(3):
-        returns = oomdp.learn(ring.task("large"), source, episodes=200, seed=seed).returns
+        returns = oomdp.learn(ring.task("large"), source, episodes=200, seed=seed, settings=on_a_table).returns
         assert min(returns[:50].mean(), returns[-50:].mean()) > 480  # What random actions earn.
 
 

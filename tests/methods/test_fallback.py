@@ -39,7 +39,8 @@ def test_final_policies_and_checkpoints_earn_what_a_rule_does(towers, method):
 @pytest.mark.parametrize("method, name, n", [("auto", "cabs", 3), ("opt", "cabs", 3), ("value", "towers", 11)])
 def test_a_saved_policy_keeps_its_sources_and_mappings(method, name, n, tmp_path):
     source, task = oomdp.solve(domain(name).task("small")).policy, domain(name).task("large", n=n)
-    policy = oomdp.learn(task, [source], method, 5, 0).policy
+    on_a_table = oomdp.AutoSettings(most_pairs=1e15) if method == "auto" else None
+    policy = oomdp.learn(task, [source], method, 5, 0, settings=on_a_table).policy
     policy.save(tmp_path / "a.policy")
     assert returns(policy).mean() > returns(policy.learned).mean() / 2
     for copy in (oomdp.load_policy(tmp_path / "a.policy"), pickle.loads(pickle.dumps(policy))):
