@@ -46,9 +46,16 @@ def test_a_better_source_takes_over_and_a_stuck_one_is_cut_short(road):
 def test_it_improves_the_weights_of_a_generalized_policy(road):
     weights = {"walk": 1.5, "leap": 1.0, "rest": 0.5}
     terms = [Term(weight, ((Feature("action", label=name), False),)) for name, weight in weights.items()]
-    run = oomdp.learn(road, [GeneralizedPolicy(road, terms, None)], episodes=200, seed=0)
+    run = oomdp.learn(road, [GeneralizedPolicy(road, terms, None)], episodes=1000, seed=0)
     assert (run.returns[0], run.returns[-40:].mean()) == (-20, -10)
     assert oomdp.evaluate(run.policy, episodes=5).mean_return == -10
+
+
+def test_variants_of_the_best_policy_cost_little(road):
+    weights = {"leap": 1.0, "rest": 0.9}
+    terms = [Term(weight, ((Feature("action", label=name), False),)) for name, weight in weights.items()]
+    run = oomdp.learn(road, [GeneralizedPolicy(road, terms, None)], episodes=1000, seed=0)
+    assert run.returns.min() == -40 and run.returns.mean() > -10.2
 
 
 def test_a_budget_in_steps_is_kept(road):

@@ -51,13 +51,11 @@ def search_policies(
             task, smaller, seed=int(generator.integers(2**62)), progress=lambda _: budget.progress(0)
         )
         origins[made], extra_steps = smaller, made.summary.steps
-    start, *waiting = origins
+    start, *rivals = origins
     trials = PairedTrials(start, budget.episodes, budget.steps, settings, generator)
     weighted = next((policy for policy in origins if policy.kind == _GENERALIZED), None)
 
-    def next_challenger() -> TaskPolicy | None:
-        if waiting:
-            return waiting.pop(0)
+    def next_variant() -> TaskPolicy | None:
         parent = trials.incumbent if trials.incumbent.kind == _GENERALIZED else weighted
         variant = parent and entry_point("variant_of")(parent, generator)
         if parent and variant:
@@ -65,7 +63,7 @@ def search_policies(
         return variant
 
     stops = sorted({stop for stop in budget.checkpoints if 0 < stop < trials.budget}, reverse=True)
-    for _ in trials.run(next_challenger):
+    for _ in trials.run(rivals, next_variant):
         budget.progress(trials.spent)
         while stops and stops[-1] <= trials.spent:
             stops.pop()

@@ -1,7 +1,8 @@
 """Policy search by paired comparisons (Strens and Moore 2002), on the episodes of the run itself.
 
 The incumbent and a challenger play from the same seeds. The challenger takes over when its mean gain passes
-`clear_gain` times the half-width of its 95% interval, and is dropped as soon as it is behind.
+`clear_gain` times the half-width of its 95% interval, and is dropped as soon as it is behind. As in conservative
+exploration (Wu et al. 2016), no variant is tried while challengers have lost over `search_cost` of the returns so far.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -28,17 +29,23 @@ class PairedTrials:
         self.incumbent, self._q_function = start, start.q_function()
         self._episodes, self._steps, self._settings, self._generator = episodes, steps, settings, generator
         self.budget, self.spent = steps or episodes, 0
+        self._lost, self._earned = 0.0, 0.0
+        """What challengers fell short by, and the sum of the sizes of all returns."""
         self.log: list[np.ndarray] = []
         self.players: list[TaskPolicy] = []
         """By episode."""
 
-    def run(self, next_challenger: Callable[[], TaskPolicy | None]) -> Iterator[None]:
-        """It pauses after each episode."""
-        while self._is_searching and (challenger := next_challenger()):
-            yield from self._try(challenger)
+    def run(self, rivals: Sequence[TaskPolicy], next_variant: Callable[[], TaskPolicy | None]) -> Iterator[None]:
+        """The rivals challenge first, whatever that costs. It pauses after each episode."""
+        for rival in rivals:
+            yield from self._try(rival)
         while not self._is_over:
-            self._play(self.incumbent, self.incumbent, self._q_function, self._seed())
-            yield
+            can_afford = self._lost <= self._settings.search_cost * self._earned
+            if self._is_searching and can_afford and (variant := next_variant()):
+                yield from self._try(variant)
+            else:
+                self._play(self.incumbent, self.incumbent, self._q_function, self._seed())
+                yield
 
     @property
     def _is_over(self) -> bool:
@@ -65,6 +72,7 @@ class PairedTrials:
             second = self._play(challenger, guarded, q_function, seed)
             yield
             gains.append(float(second["return"] - first["return"]))
+            self._lost -= gains[-1]
             if self._is_over or second["steps"] > allowed or _is_behind(gains):
                 return
             gain, margin = estimate(np.array(gains))
@@ -77,6 +85,7 @@ class PairedTrials:
         self.log.append(play(policy, 1, None, seed, steps=left, q_function=q_function))
         self.players.append(player)
         self.spent += int(self.log[-1]["steps"][0]) if self._steps else 1
+        self._earned += abs(float(self.log[-1]["return"][0]))
         return self.log[-1][0]
 
 

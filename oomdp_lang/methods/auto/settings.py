@@ -104,6 +104,7 @@ class AutoSettings:
     # Policy search, where no table holds the task.
     most_pairs: float = 1e7
     search_share: float = 0.8
+    search_cost: float = 0.01
     most_trials: float = 48
     clear_gain: float = 1.5
 
