@@ -106,5 +106,5 @@ def advisor_of(teacher: Teacher, gap: float, target: Task) -> Advisor | None:
     steps, moves = np.zeros(len(graph)), moves.tocsr()
     for _ in range(min(task.horizon, _LONGEST_ERRAND)):
         steps = 1 + moves @ steps
-    values = TableValues(policy.values.keys, policy.values.q, steps, shares_twins=False)
+    values = TableValues(policy.values.keys, policy.values.table, steps, shares_twins=False)
     return Advisor(GreedyPolicy(task, values, policy.experience), gap)

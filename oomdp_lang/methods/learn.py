@@ -104,8 +104,7 @@ def learn(
     mapped, use = built.options.sources, built.options.use
 
     late = len(log) - max(1, len(log) // 10)
-    weights, rows = store.native.weights, store.row_count
-    frequencies = weights.frequencies[:rows][weights.stamps[:rows].max(axis=1, initial=0) > late]
+    frequencies = store.frequencies_after(late)
     spread = (float(frequencies.mean()), float(frequencies.std())) if len(frequencies) else ()
     experience = Experience(float(log["steps"][late:].mean()), *spread)
     policy = policy_with(built.advice(), task, store.frozen(), experience)

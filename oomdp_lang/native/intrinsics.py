@@ -66,6 +66,18 @@ def as_real(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def rarely(_: Any, condition: Any) -> Any:
+    """The condition, with a hint that registers should go to the code for when it is false."""
+
+    def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        bit = values[0].type
+        expect = builder.module.declare_intrinsic("llvm.expect", [bit], ir.FunctionType(bit, [bit, bit]))
+        return builder.call(expect, [values[0], bit(0)])
+
+    return types.boolean(types.boolean), emit
+
+
+@intrinsic
 def mix(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda t, builder, s, values: random.mix(builder, values[0])
 
@@ -86,3 +98,14 @@ def random_below(_: Any, generator: Any, count: Any) -> Any:
         return random.random_below(builder, target.make_array(generator)(target, builder, values[0]).data, values[1])
 
     return types.int64(generator, types.int64), emit
+
+
+@intrinsic
+def skip_draws(_: Any, generator: Any, count: Any) -> Any:
+    """Moves a generator on by so many draws, in constant time."""
+
+    def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        random.skip_draws(builder, target.make_array(generator)(target, builder, values[0]).data, values[1])
+        return target.get_dummy_value()
+
+    return types.none(generator, types.int64), emit

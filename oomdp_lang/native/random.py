@@ -3,12 +3,18 @@
 from llvmlite import ir
 
 _WORD, _WIDE, _DOUBLE = ir.IntType(64), ir.IntType(128), ir.DoubleType()
+_INCREMENT = _WORD(0x2D358DCCAA6C78A5)
 
 
 def random_word(builder: ir.IRBuilder, generator: ir.Value) -> ir.Value:
-    state = builder.add(builder.load(generator), _WORD(0x2D358DCCAA6C78A5))
+    state = builder.add(builder.load(generator), _INCREMENT)
     builder.store(state, generator)
     return builder.xor(*_multiply(builder, state, builder.xor(state, _WORD(0x8BB84B93962EACC9 - 2**64))))
+
+
+def skip_draws(builder: ir.IRBuilder, generator: ir.Value, count: ir.Value) -> None:
+    """Jumps ahead, as if so many words had been drawn."""
+    builder.store(builder.add(builder.load(generator), builder.mul(count, _INCREMENT)), generator)
 
 
 def random_unit(builder: ir.IRBuilder, generator: ir.Value) -> ir.Value:

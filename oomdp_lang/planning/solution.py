@@ -161,10 +161,12 @@ class Solution(Evaluation):
     @cached_property
     def Q(self) -> np.ndarray:
         """By the graph's number of the state and by ground action; minus infinity where that is not legal."""
+        if 8 * self.states * self.graph.task.action_count > limits.TABLE_BYTES:
+            raise OomdpError("a table of all states by all ground actions would pass the limit on a table's memory")
         if not self.graph.horizon:
-            return self.policy.values.q
+            return self.policy.values.q_rows(slice(None))
         q = np.full((self.states, self.graph.task.action_count), np.nan)
-        q[~self.graph.frontier] = self.policy.values.q
+        q[~self.graph.frontier] = self.policy.values.q_rows(slice(None))
         return np.where(np.isnan(self.V)[:, None], np.nan, q)
 
     def q(self, state: State) -> dict[Action, float]:

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from oomdp_lang import limits
-from oomdp_lang.errors import OomdpError
 from oomdp_lang.planning.figures import Decision
 from oomdp_lang.planning.graph import StateGraph
 from oomdp_lang.planning.sparse_mdp import starts_of
 from oomdp_lang.values.policy import tie_width
+from oomdp_lang.values.tabular.rows import table_of_cells
 from oomdp_lang.values.tabular.schedule import Schedule, ScheduledValues
 from oomdp_lang.values.tabular.values import TableValues
 
@@ -18,15 +17,13 @@ def table_values(graph: StateGraph, decision: Decision) -> TableValues:
     An action that ties may circle for ever, so only the chosen one gets the highest value, and its ties the next lower.
     """
     owners, is_kept = graph.mdp.owners(), ~graph.frontier
-    if 8 * len(graph) * graph.task.action_count > limits.TABLE_BYTES:
-        raise OomdpError("a table of all states by all ground actions would pass the limit on a table's memory")
     chosen = decision.policy[owners]
     best = decision.q[chosen]
     capped = np.where(decision.is_tied, np.nextafter(best, -np.inf), np.minimum(decision.q, best - 2 * tie_width(best)))
     capped[chosen] = best
-    q = np.full((int(is_kept.sum()), graph.task.action_count), -np.inf)
-    q[starts_of(is_kept)[owners], graph.actions] = capped
-    return TableValues(graph.keys[is_kept], q, np.full(len(q), np.inf), shares_twins=False)
+    counts = np.bincount(owners, minlength=len(graph))[is_kept]
+    q = table_of_cells(counts, graph.actions, capped, graph.task.action_count)
+    return TableValues(graph.keys[is_kept], q, np.full(len(counts), np.inf), shares_twins=False)
 
 
 def scheduled_values(graph: StateGraph, first: Decision, switches: np.ndarray, horizon: int) -> ScheduledValues:

@@ -17,6 +17,7 @@ from oomdp_lang.spectral.extension import extend
 from oomdp_lang.spectral.least_squares import iterate
 from oomdp_lang.spectral.samples import Samples, collect
 from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy
+from oomdp_lang.values.tabular.rows import whole_table
 from oomdp_lang.values.tabular.values import TableValues
 
 WALKS = 200
@@ -75,5 +76,5 @@ def lspi(
 
 def _policy(samples: Samples, q: np.ndarray) -> TaskPolicy:
     task = samples.task
-    table = TableValues(samples.keys.copy(), q, np.full(len(q), np.inf), shares_twins=False)
+    table = TableValues(samples.keys.copy(), whole_table(q), np.full(len(q), np.inf), shares_twins=False)
     return GreedyPolicy(task, table, Experience(min(task.horizon, len(samples) ** 0.5)))

@@ -22,6 +22,7 @@ from oomdp_lang.spectral.samples import Samples, samples_of
 from oomdp_lang.task_mapping.translation import Translation
 from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 from oomdp_lang.values.renaming import NO_ACTION
+from oomdp_lang.values.tabular.rows import whole_table
 from oomdp_lang.values.tabular.values import TableValues
 
 Learned = TypeVar("Learned", TaskPolicy, Basis)
@@ -67,7 +68,7 @@ def _policy(
     q[~samples.legal[rows]] = -np.inf
     advises = q.max(axis=1) > -np.inf
     _check_any(advises, policy.name)
-    table = TableValues(samples.keys[rows[advises]], q[advises], q_rows[advises, -1], shares_twins=False)
+    table = TableValues(samples.keys[rows[advises]], whole_table(q[advises]), q_rows[advises, -1], shares_twins=False)
     return GreedyPolicy(samples.task, table, policy.experience)
 
 

@@ -47,8 +47,11 @@ class _Adapted(Values):
     kind = "adapted"
 
     def __init__(self, policy: GreedyPolicy) -> None:
-        self._policy, self.q, self.frequencies = policy, policy.values.q, policy.values.frequencies
+        self._policy, self.frequencies = policy, policy.values.frequencies
         self.horizon, self.changes = policy.horizon, policy.changes
+
+    def q_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self._policy.values.q_rows(rows)
 
     def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
         source, q_function = self._policy.task, self._policy.q_function()

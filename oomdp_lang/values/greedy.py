@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oomdp_lang.native.intrinsics import random_below
+from oomdp_lang.native.intrinsics import random_below, skip_draws
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.values.weights import ILLEGAL, Store, value_of
 
@@ -47,23 +47,28 @@ def best_choice(store: Store, handle: int, count: int) -> tuple[float, int, bool
 
     A learner calls this at every step, so it leaves the rare tie to `random_choice`.
     """
-    best, first, runner_up = value_of(store, handle, 0), 0, ILLEGAL
-    for choice in range(1, count):
-        value = value_of(store, handle, choice)
-        first = choice if value > best else first
+    best, first, runner_up = store.value_at(handle, 0), 0, ILLEGAL
+    for slot in range(1, store.slot_count(handle, count)):
+        value = store.value_at(handle, slot)
+        first = slot if value > best else first
         runner_up = max(runner_up, min(best, value))
         best = max(best, value)
-    return best, first, runner_up == best
+    return best, store.choice_at(handle, first), runner_up == best
 
 
 @helper
 def random_choice(store: Store, handle: int, count: int, floor: float, generator: np.ndarray) -> int:
-    """One of the first choices whose value is the floor or more."""
-    drawn, seen = random_below(generator, count), 0
+    """One of the first choices whose value is the floor or more.
+
+    A choice without a slot uses up its draw too, so that a seed gives the same run however the values are laid out.
+    """
+    drawn, seen, passed = random_below(generator, count), 0, 0
     if value_of(store, handle, drawn) >= floor:
         return drawn
-    for choice in range(count):
-        is_candidate = value_of(store, handle, choice) >= floor
-        seen += is_candidate
+    for slot in range(store.slot_count(handle, count)):
+        choice, is_candidate = store.choice_at(handle, slot), store.value_at(handle, slot) >= floor
+        skip_draws(generator, choice - passed)
+        seen, passed = seen + is_candidate, choice + 1
         drawn = choice if is_candidate & (random_below(generator, seen) == 0) else drawn
+    skip_draws(generator, count - passed)
     return drawn

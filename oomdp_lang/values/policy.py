@@ -29,13 +29,16 @@ class Values(ABC):
     """Action values that no longer change."""
 
     kind: str
-    q: np.ndarray
     frequencies: np.ndarray
-    """Both have a row for each state or feature."""
+    """By row: a state or a feature."""
     horizon: int | None = None
     """The steps that the values are for, if the best action goes by how many are left."""
     changes = np.ones(1, np.int64)
     """The numbers of steps left at which a best action changes."""
+
+    @abstractmethod
+    def q_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        """These rows, with a column for every ground action. That can take far more memory than the values do."""
 
     @abstractmethod
     def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:

@@ -20,14 +20,16 @@ from oomdp_lang.syntax.source import Source
 from oomdp_lang.values.linear.store import LinearValues
 from oomdp_lang.values.policy import Experience, GreedyPolicy, TaskPolicy, TransferPolicy, Values
 from oomdp_lang.values.rule_policy import RulePolicy
+from oomdp_lang.values.tabular.rows import legal_cells
 from oomdp_lang.values.tabular.schedule import Schedule, ScheduledValues
-from oomdp_lang.values.tabular.values import TableValues, states_of_table, table_of_states
+from oomdp_lang.values.tabular.values import TableValues, ranked_actions, states_of_table, table_of_states
 from oomdp_lang.version import __version__
 
 SUFFIX = ".policy"
 BASIS_SUFFIX = ".basis"
 VERSION = 2
-"""Version 2 adds the kinds `schedule`, `rules`, `generalized` and `transfer`. The others are written as version 1."""
+"""Version 2 adds the kinds `schedule`, `rules`, `generalized` and `transfer`, and tables that list only the legal
+actions. The others are written as version 1."""
 _ADAPTED = "an adapted policy cannot be saved; save the original, and adapt it again after loading"
 
 
@@ -76,13 +78,21 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
     if isinstance(values, TableValues):
         states, q = states_of_table(policy.task, values)
         is_small = np.abs(states).max(initial=0) < 2**15 and states.min(initial=0) > -(2**15)
-        arrays |= {"states": states.astype(np.int16) if is_small else states, "q": q, "frequencies": values.frequencies}
+        arrays |= {
+            "states": states.astype(np.int16) if is_small else states,
+            "q": q.values if q.rows.is_packed else q.dense(),
+            "frequencies": values.frequencies,
+        }
+        if q.rows.is_packed:
+            arrays |= {"counts": np.diff(q.rows.starts), "actions": q.rows.columns}
     elif isinstance(values, LinearValues):
         arrays = {f"{number}.{name}": a for number, subset in enumerate(values.subsets) for name, a in subset.items()}
         arrays |= {"q": values.q, "frequencies": values.frequencies}
     else:
         raise OomdpError(_ADAPTED)
-    return archive.pack("policy", VERSION if policy.horizon else 1, header | task_header(policy.task), arrays)
+    return archive.pack(
+        "policy", VERSION if policy.horizon or "counts" in arrays else 1, header | task_header(policy.task), arrays
+    )
 
 
 def save_policy(policy: TaskPolicy, path: Path, overwrite: bool) -> None:
@@ -120,7 +130,9 @@ def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
             np.ascontiguousarray(arrays["q"], np.float64),
             arrays["frequencies"],
         )
-        if q.shape != (len(frequencies), task.action_count) or frequencies.ndim != 1 or not (q < np.inf).all():
+        is_packed = "counts" in arrays and header["kind"] != LinearValues.kind
+        shape = arrays["actions"].shape if is_packed else (len(frequencies), task.action_count)
+        if q.shape != shape or frequencies.ndim != 1 or not (q < np.inf).all():
             raise ValueError("its values do not fit its actions")
         experience = Experience(**{key: float(value) for key, value in header["experience"].items()})
         if not np.isfinite(list(vars(experience).values())).all():
@@ -149,23 +161,33 @@ def checked_states(task: Task, stored: np.ndarray, count: int) -> np.ndarray:
 
 
 def _table(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray]) -> TableValues:
-    return table_of_states(
-        task, checked_states(task, arrays["states"], len(q)), q, arrays["frequencies"].astype(np.float64)
-    )
+    frequencies = arrays["frequencies"].astype(np.float64)
+    states = checked_states(task, arrays["states"], len(frequencies))
+    counts, actions, q = (arrays["counts"], arrays["actions"], q) if "counts" in arrays else legal_cells([q])
+    return table_of_states(task, states, *_checked_actions(task, len(states), counts, actions), q, frequencies)
+
+
+def _checked_actions(task: Task, rows: int, counts: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """So many ground actions for each row. Compiled code trusts them."""
+    counts = counts.astype(np.int64, casting="safe")
+    if counts.shape != (rows,) or ((counts < 0) | (counts > actions.size)).any() or actions.shape != (counts.sum(),):
+        raise ValueError("its actions do not fit its states")
+    if actions.dtype.kind != "i" or ((actions < 0) | (actions >= task.action_count)).any():
+        raise ValueError("it has actions that its task lacks")
+    return counts, actions
 
 
 def _scheduled(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray], horizon: int) -> Values:
     starts, steps_left, actions = (arrays[name].astype(np.int64, casting="safe") for name in Schedule._fields)
-    rows = np.repeat(np.arange(len(q)), np.diff(starts))
-    if (starts.shape, starts[0], steps_left.shape, actions.shape) != ((len(q) + 1,), 0, rows.shape, rows.shape):
+    table = _table(task, q, arrays)
+    states = checked_states(task, arrays["states"], len(table.keys))
+    counts, actions = _checked_actions(task, len(states), np.diff(starts), actions)
+    if starts[0] or steps_left.shape != actions.shape:
         raise ValueError("its schedule does not fit its states")
-    if type(horizon) is not int or not 1 <= horizon < 2**63 or (steps_left < 1).any() or (actions < 0).any():
+    if type(horizon) is not int or not 1 <= horizon < 2**63 or (steps_left < 1).any():
         raise ValueError("its schedule does not fit its horizon")
-    # A table of the actions' own numbers shows which column each has under today's keys.
-    numbers = _table(task, np.tile(np.arange(q.shape[1], dtype=np.float64), (len(q), 1)), arrays).q
-    return ScheduledValues(
-        _table(task, q, arrays), Schedule(starts, steps_left, numbers.argsort()[rows, actions]), horizon
-    )
+    columns = ranked_actions(task, states, counts, actions)[1].astype(np.int64)
+    return ScheduledValues(table, Schedule(starts, steps_left, columns), horizon)
 
 
 def _linear(task: Task, q: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Values:

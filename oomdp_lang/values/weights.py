@@ -7,7 +7,7 @@ state. Choices are numbered with the ground actions first and the options after 
 has the value minus infinity there.
 """
 
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -22,7 +22,7 @@ ILLEGAL = -np.inf
 
 
 class Weights(NamedTuple):
-    """By feature and column."""
+    """By feature and column, or in a table by cell."""
 
     values: np.ndarray
     stamps: np.ndarray
@@ -73,8 +73,17 @@ class Store(Observer, Protocol):
     def feature(self, handle: int, number: int) -> tuple[int, float]:
         """An active feature's row and strength φ."""
 
-    def column(self, handle: int, number: int, choice: int) -> int:
-        """Where a choice's weight lies in an active feature's row."""
+    def place(self, handle: int, number: int, choice: int) -> Any:
+        """The index of a choice's weight for an active feature."""
+
+    def slot_count(self, handle: int, count: int) -> int:
+        """How many of the first choices a state has slots for. Those without one are illegal."""
+
+    def choice_at(self, handle: int, slot: int) -> int:
+        """The choice in a slot. They ascend."""
+
+    def value_at(self, handle: int, slot: int) -> float:
+        """The value of the choice in a slot."""
 
     def offset(self, handle: int, choice: int) -> float:
         """Minus infinity for an illegal choice, unless its weight says so."""
@@ -112,9 +121,8 @@ class Growing(Protocol[Native]):
 class ValueStore(Growing[Store], Protocol):
     """A store that a learner fills, and from which its policy comes."""
 
-    @property
-    def row_count(self) -> int:
-        """The rows of weights in use."""
+    def frequencies_after(self, episode: int) -> np.ndarray:
+        """The update frequencies of the features that were updated after so many episodes."""
 
     def frozen(self) -> Values:
         """A copy of the values of the ground actions."""
@@ -148,8 +156,7 @@ def value_of(store: Store, handle: int, choice: int) -> float:
     """Q(s, choice)."""
     total = store.offset(handle, choice)
     for number in range(store.feature_count(handle)):
-        row, strength = store.feature(handle, number)
-        total += strength * store.weights.values[np.uint64(row), np.uint64(store.column(handle, number, choice))]
+        total += store.feature(handle, number)[1] * store.weights.values[store.place(handle, number, choice)]
     return total
 
 
@@ -168,8 +175,7 @@ def visits_of(store: Store, handle: int, choice: int) -> float:
     """How often a choice was taken in a state, or in states that share its features."""
     total = -0.0
     for number in range(store.feature_count(handle)):
-        row, strength = store.feature(handle, number)
-        total += strength * store.weights.visits[np.uint64(row), np.uint64(store.column(handle, number, choice))]
+        total += store.feature(handle, number)[1] * store.weights.visits[store.place(handle, number, choice)]
     return total
 
 
@@ -177,9 +183,8 @@ def visits_of(store: Store, handle: int, choice: int) -> float:
 def count_visit(store: Store, handle: int, choice: int) -> None:
     """Adds 1 to what `visits_of` gives."""
     for number in range(store.feature_count(handle)):
-        row, strength = store.feature(handle, number)
-        place = np.uint64(row), np.uint64(store.column(handle, number, choice))
-        store.weights.visits[place] += strength * store.gain(handle)
+        strength = store.feature(handle, number)[1]
+        store.weights.visits[store.place(handle, number, choice)] += strength * store.gain(handle)
 
 
 @helper
@@ -188,7 +193,7 @@ def shift(store: Store, handle: int, choice: int, amount: float, episode: int) -
     weights, scaled = store.weights, amount * store.gain(handle)
     for number in range(store.feature_count(handle)):
         row, strength = store.feature(handle, number)
-        place = np.uint64(row), np.uint64(store.column(handle, number, choice))
+        place = store.place(handle, number, choice)
         weights.values[place] += scaled * strength
-        weights.frequencies[place[0]] += weights.stamps[place] != episode + 1
+        weights.frequencies[np.uint64(row)] += weights.stamps[place] != episode + 1
         weights.stamps[place] = episode + 1

@@ -58,6 +58,6 @@ def test_a_wrong_argument_is_named(arguments, message):
 
 
 def test_running_out_of_memory_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr(table, "new_weights", lambda *_: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(table, "lengthened", lambda *_: np.empty(2**60, np.uint8))
     with pytest.raises(oomdp.OomdpError, match="ran out of memory"):
         oomdp.learn(domain("puddles").task())

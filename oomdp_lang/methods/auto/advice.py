@@ -63,7 +63,7 @@ def _rate(context: Context, words: int, _: int, output: int) -> int:
     for action in range(len(ratings)):
         if view.mask[action]:
             columns[view.choice_of(action)] = 0.0
-    read_sources(rater.prior.ensemble, view, state, view.keyer.order, rater.z_values)
+    read_sources(rater.prior.ensemble, view, 0, state, view.keyer.order, rater.z_values)
     predict(rater.prior, rater.z_values, columns)
     for action in range(len(ratings)):
         ratings[action] = rater.prior.advantages[view.choice_of(action)] if view.mask[action] else ILLEGAL

@@ -11,6 +11,7 @@ import numpy as np
 
 from oomdp_lang.native.index import Index, enter, index_of
 from oomdp_lang.native.kernel import helper
+from oomdp_lang.values.tabular.rows import Rows, cell_count, first_cell, lengthened
 from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE
 
 END = -1
@@ -38,57 +39,52 @@ _TOTALS = record_type("", "rows untried tried")
 class EmpiricalModel(NamedTuple):
     """States and pairs also hold their prior, V₀ and A₀. Actions hold what is pooled over all states."""
 
+    rows: Rows
     totals: np.ndarray
     states: np.ndarray
     pairs: np.ndarray
+    """One for each cell of the table's rows."""
     actions: np.ndarray
     outcomes: np.ndarray
     numbering: Index
     """Of the outcomes."""
 
 
-def new_model(actions: int) -> EmpiricalModel:
+def new_model(rows: Rows) -> EmpiricalModel:
     """A model with no room yet."""
-    parts = np.zeros(0, _STATE), np.zeros((0, actions), _PAIR), np.zeros(actions, _ACTION), np.zeros(0, _OUTCOME)
-    return EmpiricalModel(np.zeros(1, _TOTALS), *parts, index_of(np.zeros((0, 1), np.int64)))
+    parts = np.zeros(0, _STATE), np.zeros(0, _PAIR), np.zeros(rows.width, _ACTION), np.zeros(0, _OUTCOME)
+    return EmpiricalModel(rows, np.zeros(1, _TOTALS), *parts, index_of(np.zeros((0, 1), np.int64)))
 
 
-def with_room(model: EmpiricalModel, rows: int) -> EmpiricalModel:
-    """The model with room for so many states, and for one more outcome."""
+def with_room(model: EmpiricalModel, rows: Rows, cells: int) -> EmpiricalModel:
+    """The model with room for these rows and so many pairs, and for one more outcome."""
     used = int(model.numbering.size[0])
     if used == len(model.outcomes):
         room = max(_FIRST_OUTCOMES, 2 * used)
         model = model._replace(
             outcomes=lengthened(model.outcomes, room), numbering=index_of(model.numbering.keys[:used], room)
         )
-    return model._replace(states=lengthened(model.states, rows), pairs=lengthened(model.pairs, rows))
-
-
-def lengthened(array: np.ndarray, length: int) -> np.ndarray:
-    """The array, filled up with zeros to this length."""
-    if len(array) == length:
-        return array
-    longer = np.zeros((length, *array.shape[1:]), array.dtype)
-    longer.reshape(-1).view(np.uint8)[: array.nbytes] = array.reshape(-1).view(np.uint8)  # Records copy slowly.
-    return longer
+    states = lengthened(model.states, len(rows.starts) - 1)
+    return model._replace(rows=rows, states=states, pairs=lengthened(model.pairs, cells))
 
 
 @helper
 def add_state(model: EmpiricalModel, row: int, values: np.ndarray) -> None:
-    """Adds the next state. Its values say which actions are legal."""
+    """Adds the next state. The table's values say which actions are legal."""
     model.totals[0].rows, model.states[row].arrival = row + 1, END
-    for action in range(model.pairs.shape[1]):
-        pair = model.pairs[row, action]
-        pair.outcome, pair.tries = END, ILLEGAL_TRIES if values[action] == ILLEGAL else 0
-        model.states[row].untried += values[action] != ILLEGAL
+    first = first_cell(model.rows, row)
+    for cell in range(first, first + cell_count(model.rows, row)):
+        pair = model.pairs[cell]
+        pair.outcome, pair.tries = END, ILLEGAL_TRIES if values[cell] == ILLEGAL else 0
+        model.states[row].untried += values[cell] != ILLEGAL
     model.totals[0].untried += model.states[row].untried
 
 
 @helper
-def add_step(model: EmpiricalModel, row: int, action: int, reward: float, next_row: int) -> None:
+def add_step(model: EmpiricalModel, row: int, action: int, cell: int, reward: float, next_row: int) -> None:
     """Counts a step. A repeated try is a surprise as far as the earlier ones went otherwise."""
-    pair, totals = model.pairs[np.uint64(row), np.uint64(action)], model.totals[0]
-    outcome = model.outcomes[np.uint64(_outcome(model, row, action, next_row))]
+    pair, totals = model.pairs[np.uint64(cell)], model.totals[0]
+    outcome = model.outcomes[np.uint64(_outcome(model, row, cell, next_row))]
     if pair.tries:
         # Later tries weigh less, so that a few much-tried pairs do not speak for all.
         pooled, weight = model.actions[np.uint64(action)], 1 / pair.tries
@@ -109,12 +105,12 @@ def add_step(model: EmpiricalModel, row: int, action: int, reward: float, next_r
 
 
 @helper
-def _outcome(model: EmpiricalModel, row: int, action: int, next_row: int) -> int:
-    pair, index = model.pairs[np.uint64(row), np.uint64(action)], model.numbering
+def _outcome(model: EmpiricalModel, row: int, cell: int, next_row: int) -> int:
+    pair, index = model.pairs[np.uint64(cell)], model.numbering
     if pair.outcome != END and model.outcomes[np.uint64(pair.outcome)].next_row == next_row:
         return pair.outcome
     known = index.size[0]
-    index.keys[known, 0] = (row * model.pairs.shape[1] + action << 32) + next_row
+    index.keys[known, 0] = (cell << 32) + next_row
     number = enter(index, index.keys[known])
     if number == known:
         outcome = model.outcomes[number]

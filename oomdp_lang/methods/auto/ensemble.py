@@ -57,21 +57,23 @@ def new_z_values(rows: int, members: int, actions: int) -> np.ndarray:
 
 
 @helper
-def read_sources(ensemble: Ensemble, store: Any, state: np.ndarray, order: np.ndarray, z_values: np.ndarray) -> None:
-    """Sets the z-values of the actions of the store's latest state, which numbers the objects in this order."""
-    options, actions = ensemble.options, len(store.mask)
+def read_sources(
+    ensemble: Ensemble, store: Any, handle: int, state: np.ndarray, order: np.ndarray, z_values: np.ndarray
+) -> None:
+    """Sets the z-values in the store's latest state, by slot. The state numbers the objects in this order."""
+    options, slots = ensemble.options, z_values.shape[1] - 1
     for member in range(len(ensemble.members)):
         option, scale = ensemble.members[member], ensemble.scales[member]
         map_objects(options, options.objects[option], order)
-        z_values[member, actions] = action_under_map(options, option, state, store.mask) == FINISHED
-        for action in range(actions):
-            z_values[member, action] = ILLEGAL
-        for action in range(actions):
+        z_values[member, slots] = action_under_map(options, option, state, store.mask) == FINISHED
+        for slot in range(slots):
+            z_values[member, slot] = ILLEGAL
+        for action in range(len(store.mask)):
             value = take_estimate(options.estimates, action, ILLEGAL)
             if value != ILLEGAL:
-                choice = np.uint64(store.choice_of(action))
+                place = np.uint64(store.slot_count(handle, store.choice_of(action)))
                 z = min(max((value - scale.median) / scale.gap, -_LARGEST_Z), _LARGEST_Z)
-                z_values[member, choice] = max(z_values[member, choice], z)
+                z_values[member, place] = max(z_values[member, place], z)
 
 
 @helper
@@ -91,7 +93,7 @@ def _squashed(loss: float) -> float:
 @helper
 def read_regressors(ensemble: Ensemble, z_values: np.ndarray) -> None:
     """Sets the ensemble's regressors from one state's z-values."""
-    sums, extremes, members, actions = ensemble.actions, ensemble.extremes, len(z_values), len(ensemble.actions)
+    sums, extremes, members, actions = ensemble.actions, ensemble.extremes, len(z_values), z_values.shape[1] - 1
     settings = ensemble.settings[0]
     speakers, finished, total, highest, lowest = 0, 0, 0.0, ILLEGAL, np.inf
     for action in range(actions):
@@ -125,18 +127,18 @@ def read_regressors(ensemble: Ensemble, z_values: np.ndarray) -> None:
     state[MEAN_VALUE] = total / members
     state[BEST_VALUE], state[WORST_VALUE] = (highest, lowest) if speakers else (total / members, total / members)
     state[FINISHED_SHARE], state[SILENT_SHARE] = finished / members, (members - speakers - finished) / members
-    _compare_actions(ensemble, speakers)
+    _compare_actions(ensemble, actions, speakers)
 
 
 @helper
-def _compare_actions(ensemble: Ensemble, speakers: int) -> None:
+def _compare_actions(ensemble: Ensemble, actions: int, speakers: int) -> None:
     """Turns the sums over the members into the regressors of the whole ensemble."""
     sums, extremes, at_best, at_worst = ensemble.actions, ensemble.extremes, ILLEGAL, ILLEGAL
     unrated_loss = ensemble.settings[0].unrated_loss
-    for action in range(len(sums)):
+    for action in range(actions):
         if sums[action, UNVALUED]:
             at_best, at_worst = max(at_best, extremes[action, 0]), max(at_worst, extremes[action, 1])
-    for action in range(len(sums)):
+    for action in range(actions):
         own, voters = sums[action], sums[action, UNVALUED]
         own[UNVALUED] = not voters
         if voters:

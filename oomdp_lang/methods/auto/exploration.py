@@ -24,6 +24,7 @@ from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, kernel, method
 from oomdp_lang.values.greedy import random_choice
 from oomdp_lang.values.renaming import NO_ACTION
+from oomdp_lang.values.tabular.rows import cell_count, column_at, first_cell, slots_before
 from oomdp_lang.values.tabular.store import Table
 from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE, shift, value_of
 
@@ -40,6 +41,7 @@ class TableLearner(NamedTuple):
     values: ValueFunction
     prior: Prior
     z_values: np.ndarray
+    """By cell and member, with one more cell after each row."""
     bonuses: np.ndarray
     settings: np.ndarray
     generator: np.ndarray
@@ -52,8 +54,9 @@ class TableLearner(NamedTuple):
     def observe(self, state: np.ndarray) -> int:
         row = self.table.observe(state)
         if row == self.model.totals[0].rows:
-            add_state(self.model, row, self.values.q[row])
-            read_sources(self.prior.ensemble, self.table, state, self.table.keyer.order, self.z_values[row])
+            add_state(self.model, row, self.values.q)
+            z_values = self.z_values[_z_span(self, row)].T
+            read_sources(self.prior.ensemble, self.table, row, state, self.table.keyer.order, z_values)
             _set_prior(self, row)
             back_up(self.model, self.values, row)
         return row
@@ -83,10 +86,11 @@ class TableSteps(NamedTuple):
         self.trajectory[np.uint64(step.number & last)] = step.handle
         # It moves no value, but counts towards the state's update frequency.
         shift(store.table, step.handle, step.action, 0.0, step.episode)
-        add_step(model, step.handle, step.action, step.reward, step.next_handle)
+        cell = first_cell(model.rows, step.handle) + slots_before(model.rows, step.handle, step.action)
+        add_step(model, step.handle, step.action, cell, step.reward, step.next_handle)
         if rule.work < store.settings[0].work_reserve:
             rule.work += store.bonuses[0].earning
-        if _is_round(model.pairs[np.uint64(step.handle), np.uint64(step.action)].tries):
+        if _is_round(model.pairs[np.uint64(cell)].tries):
             back_up(model, values, step.handle)
         sweep(model, values)
         if not step.is_last:
@@ -112,10 +116,19 @@ def _prioritise(learner: TableLearner, row: int) -> None:
 
 
 @helper
+def _z_span(learner: TableLearner, row: int) -> slice:
+    """Where a state's z-values lie."""
+    first = first_cell(learner.model.rows, row) + row
+    return slice(first, first + cell_count(learner.model.rows, row) + 1)
+
+
+@helper
 def _set_prior(learner: TableLearner, row: int) -> None:
-    learner.model.states[row].prior = predict(learner.prior, learner.z_values[row], learner.values.q[row])
-    for action in range(learner.model.pairs.shape[1]):
-        learner.model.pairs[row, action].advantage = learner.prior.advantages[action]
+    model, first = learner.model, first_cell(learner.model.rows, row)
+    z_values = learner.z_values[_z_span(learner, row)].T
+    model.states[row].prior = predict(learner.prior, z_values, learner.values.q[first:])
+    for slot in range(cell_count(model.rows, row)):
+        model.pairs[np.uint64(first + slot)].advantage = learner.prior.advantages[slot]
 
 
 @kernel
@@ -129,55 +142,59 @@ def set_priors(learner: TableLearner) -> None:
 def _act(learner: TableLearner, row: int, episode: int) -> int:
     own, epsilon = learner.values.states[np.uint64(row)], learner.bonuses[0].epsilon
     if epsilon and random_unit(learner.generator) < epsilon:
-        return random_choice(learner.table, row, learner.model.pairs.shape[1], ANY_LEGAL, learner.generator)
+        return random_choice(learner.table, row, learner.model.rows.width, ANY_LEGAL, learner.generator)
     _prioritise(learner, row)
     if own.choice == NO_ACTION or _is_round(learner.model.states[np.uint64(row)].visits):
-        own.choice = _highest_bound(learner, row)
-        own.credited = credited_source(learner.prior, learner.z_values[row], own.choice)
+        slot = _highest_bound(learner, row)
+        own.choice = column_at(learner.model.rows, row, slot)
+        own.credited = credited_source(learner.prior, learner.z_values[_z_span(learner, row)].T, slot)
     credit(learner.prior, own.credited, episode)
     return own.choice
 
 
 @helper
 def _highest_bound(learner: TableLearner, row: int) -> int:
-    """Ties go to the less tried action, then to the better prior, and then at random."""
+    """Its slot. Ties go to the less tried action, then to the better prior, and then at random."""
     model, bonuses, settings = learner.model, learner.bonuses[0], learner.settings[0]
-    q, pairs, visits = learner.values.q[row], model.pairs[row], model.states[row].visits
+    rows, first = model.rows, first_cell(model.rows, row)
+    end = first + cell_count(rows, row)
+    q, pairs, visits = learner.values.q[first:end], model.pairs[first:end], model.states[row].visits
     legal, tried, best, anchor, noise = 0, 0, ILLEGAL, ILLEGAL, 0.0
-    for action in range(len(pairs)):
-        pair = pairs[action]
+    for slot in range(len(pairs)):
+        pair = pairs[slot]
         legal, tried = legal + (pair.tries != ILLEGAL_TRIES), tried + (pair.tries > 0)
-        if pair.tries > pair.stays and q[action] > best:
-            best, anchor, noise = q[action], q[action] - pair.advantage, model.actions[action].surprise_rate
+        if pair.tries > pair.stays and q[slot] > best:
+            best, anchor = q[slot], q[slot] - pair.advantage
+            noise = model.actions[column_at(rows, row, slot)].surprise_rate
     # Progressive widening: among many noisy actions, a few well measured are worth more than all measured once.
     may_widen = tried * tried * noise * bonuses.widening <= visits
     root, owed = math.sqrt(visits), visits / legal * bonuses.owed
     size = abs(learner.values.states[row].value)
     allowance = bonuses.retries * (bonuses.reward_size + size / bonuses.length)
-    highest, chosen, action = ILLEGAL, 0, random_below(learner.generator, len(pairs))
+    highest, chosen, slot = ILLEGAL, 0, slots_before(rows, row, random_below(learner.generator, rows.width) + 1) - 1
     for _ in range(len(pairs)):
-        action = action + 1 if action + 1 < len(pairs) else 0
-        pair, pooled = pairs[action], model.actions[action]
+        slot = slot + 1 if slot + 1 < len(pairs) else 0
+        pair, pooled = pairs[slot], model.actions[column_at(rows, row, slot)]
         if pair.tries == ILLEGAL_TRIES:
             continue
         tries, weight = float(pair.tries), 1 + settings.surprise_weight * pooled.surprise_rate
         if (tries + 1) * (tries + 1) * (tries + 1) < owed * weight:
-            return action
+            return slot
         if tries:
-            bound, following = q[action] + allowance * weight / tries, model.outcomes[pair.outcome].next_row
+            bound, following = q[slot] + allowance * weight / tries, model.outcomes[pair.outcome].next_row
             if following != NO_HANDLE and model.states[following].untried:
                 bound += bonuses.frontier * root / (tries + model.states[following].visits)
             if pair.squares or pooled.variance:
                 # The action's variance in other states stands in for samples, but only on this state's own scale.
-                borrowed = min(pooled.variance, max(abs(q[action]), size, bonuses.reward_size) ** 2)
+                borrowed = min(pooled.variance, max(abs(q[slot]), size, bonuses.reward_size) ** 2)
                 squares = pair.squares + settings.pooled_tries * borrowed
                 variance = squares / max(1.0, tries - 1 + settings.pooled_tries)
                 bound += bonuses.error * math.sqrt(variance * math.log(visits + 1) / tries)
         elif may_widen:
-            bound = max(q[action], anchor + pair.advantage + bonuses.untried * root)
+            bound = max(q[slot], anchor + pair.advantage + bonuses.untried * root)
         else:
             continue
         rival = pairs[chosen]
         if bound > highest or (bound == highest and (-pair.tries, pair.advantage) > (-rival.tries, rival.advantage)):
-            highest, chosen = bound, action
+            highest, chosen = bound, slot
     return chosen

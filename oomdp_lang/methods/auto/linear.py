@@ -12,7 +12,15 @@ from oomdp_lang.learning.traces import VISIT
 from oomdp_lang.methods.auto.ensemble import MEAN_LOSS, new_z_values
 from oomdp_lang.methods.auto.prior import Prior
 from oomdp_lang.methods.auto.q_lambda import PACE, REWARDS, SAMPLES, STRETCH, LinearLearner, LinearSteps, Samples
-from oomdp_lang.methods.auto.regression import fit, needs_shortlist, shortlisted, trust_order, typical_size
+from oomdp_lang.methods.auto.regression import (
+    Fit,
+    fit,
+    needs_shortlist,
+    shortlisted,
+    thinned,
+    trust_order,
+    typical_size,
+)
 from oomdp_lang.methods.auto.schedule import Schedule
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.runtime.task import Task
@@ -92,17 +100,21 @@ class LinearAuto:
         rows = np.flatnonzero((learner.samples.q[: pace["samples"]] > ILLEGAL).any(axis=1))
         if len(rows) < 2 or not self._has_floor:
             return
-        targets = learner.samples.q[rows], typical_size(self._rewards), settings
-        found = fit(learner.prior, learner.samples.z_values[rows], *targets)
+        found = self._fit_to(rows)
         if needs_shortlist(learner.prior, self._schedule.episodes, settings):
             prior, places = shortlisted(learner.prior, settings)
             samples = learner.samples._replace(z_values=learner.samples.z_values.take(places, axis=1))
             self.native = learner._replace(prior=prior, z_values=learner.z_values.take(places, 1), samples=samples)
-            found = fit(prior, samples.z_values[rows], *targets)
+            found = self._fit_to(rows)
         is_sure = found.action_deviation and not self._lacks_signal
         pace["aversion"] = settings.aversion / found.action_deviation if is_sure else 0.0
         if pace["endings"] and not self._lacks_signal and "q0" not in self._given:
             pace["optimism"] = settings.linear_optimism * found.state_deviation
+
+    def _fit_to(self, rows: np.ndarray) -> Fit:
+        prior, samples = self.native.prior, self.native.samples
+        rows = thinned(prior, rows)
+        return fit(prior, samples.z_values[rows], samples.q[rows], typical_size(self._rewards), self._settings)
 
     def _only_break_ties(self) -> None:
         """Without a signal a fit would only echo the sources, so they just order the untried actions.

@@ -26,7 +26,7 @@ class Prior(NamedTuple):
     agreement: np.ndarray
     """By member, how well its losses correlate with the learned ones."""
     advantages: np.ndarray
-    """A₀ in the state that was predicted last."""
+    """By slot, A₀ in the state that was predicted last."""
     use: OptionUse
 
 
@@ -47,12 +47,12 @@ def predict(prior: Prior, z_values: np.ndarray, values: np.ndarray) -> float:
     read_regressors(ensemble, z_values)
     for number in range(len(prior.state_weights)):
         value += prior.state_weights[number] * ensemble.state[number]
-    for action in range(len(prior.advantages)):
+    for action in range(z_values.shape[1] - 1):
         advantage = 0.0
         for number in range(len(prior.action_weights)):
             advantage += prior.action_weights[number] * ensemble.actions[action, number]
         prior.advantages[action], best = advantage, best if values[action] == ILLEGAL else max(best, advantage)
-    for action in range(len(prior.advantages)):
+    for action in range(z_values.shape[1] - 1):
         prior.advantages[action] -= best
     return value
 

@@ -60,13 +60,13 @@ class LinearLearner(NamedTuple):
         handle = linear.observe(state)
         if handle < 0:
             return handle
-        read_sources(self.prior.ensemble, linear, state, linear.twins.rank, self.z_values[handle])
+        read_sources(self.prior.ensemble, linear, handle, state, linear.twins.rank, self.z_values[handle])
         value = max(
             predict(self.prior, self.z_values[handle], linear.recent.offsets[handle]) + pace.optimism, pace.floor
         )
         for number in range(linear.feature_count(handle)):
             for action in range(len(linear.mask)):
-                place = np.uint64(linear.feature(handle, number)[0]), np.uint64(linear.column(handle, number, action))
+                place = linear.place(handle, number, action)
                 if not linear.weights.visits[place]:
                     linear.weights.values[place] = value + min(self.prior.advantages[action], 0.0)
         return handle

@@ -38,7 +38,13 @@ class Fit(NamedTuple):
 def typical_size(numbers: np.ndarray) -> float:
     """The median size of those that are not 0. It takes no notice of a few huge ones."""
     sizes = np.abs(numbers[numbers != 0])
-    return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0.0
+    return _lower_median(sizes) if len(sizes) else 0.0
+
+
+def _lower_median(numbers: np.ndarray) -> float:
+    """A refit needs several, and `np.quantile` is slow to start."""
+    middle = (len(numbers) - 1) // 2
+    return float(np.partition(numbers, middle)[middle])
 
 
 def scale_of(source: TaskPolicy, settings: AutoSettings) -> tuple[float, float, float, float]:
@@ -46,7 +52,7 @@ def scale_of(source: TaskPolicy, settings: AutoSettings) -> tuple[float, float, 
     if not isinstance(source, GreedyPolicy):
         return 0.0, 1.0, 0.0, 0.0
     rows = np.flatnonzero(source.values.frequencies)
-    q = source.values.q[rows[:: 1 + len(rows) // int(settings.sampled_states)]]
+    q = source.values.q_rows(rows[:: 1 + len(rows) // int(settings.sampled_states)])
     q = q[(q > ILLEGAL).any(axis=1)]
     if not len(q):
         return 0.0, 1.0, 0.0, 0.0
@@ -64,10 +70,13 @@ def trust_order(prior: Prior, unit: float, settings: AutoSettings) -> None:
         prior.action_weights[regressor.MEAN_LOSS] = settings.first_trust * unit
 
 
+def thinned(prior: Prior, rows: np.ndarray) -> np.ndarray:
+    """As many of these states as a fit has memory for."""
+    return rows[:: 1 + len(rows) * prior.ensemble.actions.size // _MOST_NUMBERS]
+
+
 def fit(prior: Prior, z_values: np.ndarray, q: np.ndarray, reward_size: float, settings: AutoSettings) -> Fit:
     """Sets the weights from a sample of states. Each has a tried action; the others are worth minus infinity."""
-    stride = 1 + len(q) * prior.ensemble.actions.size // _MOST_NUMBERS
-    z_values, q = z_values[::stride].copy(), q[::stride]
     values, is_compared = q.max(axis=1), (q > ILLEGAL).sum(axis=1) >= 2
     if not np.abs(values).max() < LARGEST_VALUE:
         raise OomdpError("the values diverged; lower `alpha`, or scale the rewards down")
@@ -75,7 +84,7 @@ def fit(prior: Prior, z_values: np.ndarray, q: np.ndarray, reward_size: float, s
     losses = _winsorised(np.where(is_tried, q[is_compared] - values[is_compared, None], 0.0), 0.0, settings)
     unit = typical_size(losses) or reward_size
     losses = _within_states(losses[:, :, None], is_tried)[:, 0]
-    values = _winsorised(values, float(np.quantile(values, 0.5, method="lower")), settings)
+    values = _winsorised(values, _lower_median(values), settings)
     prior.state_weights[regressor.CONSTANT] = mean = values.mean()
     values = values - mean
     value_errors, loss_errors, comparisons = values, losses, len(losses) - len(is_tried)

@@ -4,7 +4,7 @@ If f₁ of the S states seen lie on one walk only and f₂ on two, the task has 
 
     S + f₁ (f₁ − 1) / (2 (f₂ + 1))
 
-states up to renaming (Chao 1987). A table needs a cell for each of them and each ground action.
+states up to renaming (Chao 1987). A table needs at most a cell for each of them and each ground action.
 """
 
 from typing import NamedTuple

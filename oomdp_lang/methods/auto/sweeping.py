@@ -7,17 +7,19 @@ A state's predecessors are queued when V(s) has moved by more than tolerance · 
 one more step is worth in that state, so no reward elsewhere can hide it, and a value that only a cycle holds up decays.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from oomdp_lang.methods.auto.empirical_model import END, ILLEGAL_TRIES, EmpiricalModel, lengthened, record_type
+from oomdp_lang.methods.auto.empirical_model import END, ILLEGAL_TRIES, EmpiricalModel, record_type
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.values.renaming import NO_ACTION
+from oomdp_lang.values.tabular.rows import cell_count, column_at, first_cell, lengthened
 from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE
 
 _STATE = record_type("value announced", "", "greedy choice credited is_queued")
-"""The announced value is the one that predecessors were last queued for. A backup clears the cached choice."""
+"""The announced value is the one that predecessors were last queued for. The greedy action is a slot of the row.
+A backup clears the cached choice."""
 _RULE = record_type("discount tolerance alpha optimism unvisited floor margin shrinkage", "head tail work")
 """`unvisited` is the optimism where nothing was tried. A greedy action yields only to one better by the margin."""
 
@@ -27,56 +29,61 @@ class ValueFunction(NamedTuple):
 
     rule: np.ndarray
     q: np.ndarray
+    """By cell."""
     states: np.ndarray
     queue: np.ndarray
 
 
-def new_value_function(actions: int, discount: float, tolerance: float, alpha: float = 1.0) -> ValueFunction:
+def new_value_function(discount: float, tolerance: float, alpha: float = 1.0) -> ValueFunction:
     """One with no room yet."""
     rule = np.zeros(1, _RULE)
     rule["discount"], rule["tolerance"], rule["alpha"] = discount, tolerance, alpha
-    return ValueFunction(rule, np.zeros((0, actions)), np.zeros(0, _STATE), np.zeros(1, np.int32))
+    return ValueFunction(rule, np.zeros(0), np.zeros(0, _STATE), np.zeros(1, np.int32))
 
 
-def moved_to(values: ValueFunction, q: np.ndarray) -> ValueFunction:
+def moved_to(values: ValueFunction, q: np.ndarray, rows: int) -> ValueFunction:
     """The value function on a table that has grown."""
-    if len(q) == len(values.states):
-        return values
+    if rows == len(values.states):
+        return values._replace(q=q)
     rule = values.rule[0]
     waiting = values.queue.take(np.arange(rule["head"], rule["tail"]), mode="wrap")
     rule["head"], rule["tail"] = 0, len(waiting)
-    queue = lengthened(waiting, 1 << len(q).bit_length())
-    return ValueFunction(values.rule, q, lengthened(values.states, len(q)), queue)
+    queue = lengthened(waiting, 1 << rows.bit_length())
+    return ValueFunction(values.rule, q, lengthened(values.states, rows), queue)
 
 
 @helper
 def back_up(model: EmpiricalModel, values: ValueFunction, row: int) -> None:
     """Works out a state's values, and queues its predecessors if the best has moved."""
     place = np.uint64(row)
-    rule, state, own, q = values.rule[0], model.states[place], values.states[place], values.q[place]
+    rule, state, own, q = values.rule[0], model.states[place], values.states[place], values.q
+    first, count = first_cell(model.rows, row), cell_count(model.rows, row)
     prior = state.prior + (rule.optimism if state.visits else rule.unvisited)
     best, greedy, stays = ILLEGAL, NO_ACTION, 0
-    for action in range(model.pairs.shape[1]):
-        pair = model.pairs[place, action]
+    for slot in range(count):
+        cell = np.uint64(first + slot)
+        pair = model.pairs[cell]
         if pair.tries > 0:
-            value, stays = _repeated_value(model, values, row, action), stays + pair.stays
+            value, stays = _repeated_value(model, values, row, pair), stays + pair.stays
             if rule.shrinkage and value > 0:
-                value *= pair.tries / (pair.tries + rule.shrinkage * model.actions[action].surprise_rate)
+                pooled = model.actions[column_at(model.rows, row, slot)]
+                value *= pair.tries / (pair.tries + rule.shrinkage * pooled.surprise_rate)
             if rule.alpha != 1:
-                value = rule.alpha * value + (1 - rule.alpha) * q[action]
+                value = rule.alpha * value + (1 - rule.alpha) * q[cell]
         else:
             value = ILLEGAL if pair.tries == ILLEGAL_TRIES else max(prior + pair.advantage, rule.floor)
-        q[action] = value
+        q[cell] = value
         if value > best:
-            best, greedy = value, action
-    if rule.margin and best - q[own.greedy] <= rule.margin * abs(best):
-        best, greedy = q[own.greedy], own.greedy
-    for action in range(model.pairs.shape[1] if stays else 0):
-        pair = model.pairs[place, action]
+            best, greedy = value, slot
+    if rule.margin and best - q[first + own.greedy] <= rule.margin * abs(best):
+        best, greedy = q[first + own.greedy], own.greedy
+    for slot in range(count if stays else 0):
+        cell = np.uint64(first + slot)
+        pair = model.pairs[cell]
         if pair.stays:  # Where it stays, the best action follows and not a repeat.
-            q[action] += (best - q[action]) * (rule.discount * pair.stays / pair.tries)
+            q[cell] += (best - q[cell]) * (rule.discount * pair.stays / pair.tries)
     own.value, own.greedy, own.choice = best, greedy, NO_ACTION
-    rule.work -= len(q)
+    rule.work -= model.rows.width
     if abs(best - own.announced) > rule.tolerance * (1 - rule.discount) * abs(best):
         own.announced, number = best, state.arrival
         while number != END:
@@ -88,9 +95,9 @@ def back_up(model: EmpiricalModel, values: ValueFunction, row: int) -> None:
 
 
 @helper
-def _repeated_value(model: EmpiricalModel, values: ValueFunction, row: int, action: int) -> float:
+def _repeated_value(model: EmpiricalModel, values: ValueFunction, row: int, pair: Any) -> float:
     """The value of repeating a tried action until the state changes. It also sets the pair's sum of squares."""
-    rule, pair = values.rule[0], model.pairs[np.uint64(row), np.uint64(action)]
+    rule = values.rule[0]
     number, total, first, errors, squares, work = pair.outcome, 0.0, 0.0, 0.0, 0.0, 0
     while number != END:
         outcome = model.outcomes[np.uint64(number)]

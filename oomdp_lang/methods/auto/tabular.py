@@ -15,15 +15,24 @@ import numpy as np
 from oomdp_lang.learning.driver import LARGEST_VALUE
 from oomdp_lang.learning.parameters import TINY, Parameters, wandering_value
 from oomdp_lang.learning.traces import trajectory_length
-from oomdp_lang.methods.auto.empirical_model import lengthened, new_model, with_room
+from oomdp_lang.methods.auto.empirical_model import new_model, with_room
 from oomdp_lang.methods.auto.ensemble import new_z_values
 from oomdp_lang.methods.auto.exploration import BONUSES, TableLearner, TableSteps, set_priors
 from oomdp_lang.methods.auto.prior import Prior
-from oomdp_lang.methods.auto.regression import Fit, fit, needs_shortlist, shortlisted, trust_order, typical_size
+from oomdp_lang.methods.auto.regression import (
+    Fit,
+    fit,
+    needs_shortlist,
+    shortlisted,
+    thinned,
+    trust_order,
+    typical_size,
+)
 from oomdp_lang.methods.auto.schedule import Schedule
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.methods.auto.sweeping import ValueFunction, moved_to, new_value_function, sweep_all
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.tabular.rows import best_cells, lengthened
 from oomdp_lang.values.tabular.store import TableStore
 from oomdp_lang.values.tabular.values import TableValues
 from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE, check_table_size
@@ -50,13 +59,13 @@ class TableAuto:
         self._crowding = math.log(max(1.0, actions / settings.few_actions))
         self._fit, self._floor, self._known_rows = Fit(), TINY, 0
         self._recent_steps, self._recent_first_tries, self._tried = 0.0, 0.0, 0
-        self._known = new_value_function(actions, self._discount, settings.tolerance)
+        self._known = new_value_function(self._discount, settings.tolerance)
         self.native = TableLearner(
             store.native,
-            new_model(actions),
-            new_value_function(actions, self._discount, settings.tolerance, given.get("alpha", 1.0)),
+            new_model(store.native.rows),
+            new_value_function(self._discount, settings.tolerance, given.get("alpha", 1.0)),
             prior,
-            new_z_values(0, len(prior.agreement), actions),
+            np.zeros((0, len(prior.agreement)), np.float32),
             np.zeros(1, BONUSES),
             settings.as_record(),
             generator,
@@ -71,12 +80,15 @@ class TableAuto:
         if not self._store.native.has_room():
             self._store.grow()
         learner, table = self.native, self._store.native
-        q, rows = table.weights.values, len(table.weights.values)
-        model, z_values = with_room(learner.model, rows), lengthened(learner.z_values, rows)
-        self.native = learner._replace(table=table, model=model, values=moved_to(learner.values, q), z_values=z_values)
-        self._known = moved_to(self._known, lengthened(self._known.q, rows))
+        q, rows = table.weights.values, len(table.states.keys)
+        model, z_values = with_room(learner.model, table.rows, len(q)), lengthened(learner.z_values, len(q) + rows)
+        values = moved_to(learner.values, q, rows)
+        self.native = learner._replace(table=table, model=model, values=values, z_values=z_values)
+        self._known = moved_to(self._known, lengthened(self._known.q, len(q)), rows)
         parts = model.states, model.pairs, model.outcomes, *model.numbering[:2], z_values, q, *self._known[1:]
-        check_table_size(sum(part.nbytes for part in parts), self._store.row_count, q.shape[1] + z_values.shape[1])
+        check_table_size(
+            sum(part.nbytes for part in parts), self._store.row_count, table.rows.width + z_values.shape[1]
+        )
 
     def refit(self) -> int:
         """Fits the prior to the known values and plans anew. It gives the steps up to the next refit."""
@@ -117,7 +129,8 @@ class TableAuto:
         rows = rows[learner.model.states["visits"][rows] > 0]
         if not len(rows):
             return
-        pairs = learner.model.pairs.take(rows, axis=0)
+        cells, _, actions = learner.model.rows.cells(rows)
+        pairs = learner.model.pairs.take(cells)
         is_tried = pairs["tries"] > 0
         outcomes = learner.model.outcomes.take(pairs["outcome"][is_tried])
         rewards = outcomes["reward"][outcomes["next_row"] != NO_HANDLE]
@@ -129,17 +142,30 @@ class TableAuto:
         new, self._known_rows = slice(self._known_rows, used), used
         known.states["value"][new] = np.maximum(learner.model.states["prior"][new], self._floor)
         self._sweep(known)
-        q = np.where(is_tried, known.q[rows], ILLEGAL)
-        self._fit = fit(learner.prior, learner.z_values[rows], q, reward_size, settings)
-        self._pool_noise(pairs)
+        q, z_values = self._dense_sample(thinned(learner.prior, rows))
+        self._fit = fit(learner.prior, z_values, q, reward_size, settings)
+        self._pool_noise(pairs, actions)
 
-    def _pool_noise(self, pairs: np.ndarray) -> None:
+    def _dense_sample(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The known values of these states' tried actions, and their z-values, both by ground action."""
+        model, stored = self.native.model, self.native.z_values
+        cells, owners, actions = model.rows.cells(rows)
+        q = np.full((len(rows), model.rows.width), ILLEGAL)
+        q[owners, actions] = np.where(model.pairs["tries"][cells] > 0, self._known.q[cells], ILLEGAL)
+        z_values = new_z_values(len(rows), stored.shape[1], model.rows.width)
+        z_values[:] = ILLEGAL
+        z_values[owners, :, actions] = stored.take(cells + rows[owners], axis=0)
+        z_values[:, :, -1] = stored.take(model.rows.starts[rows + 1] + rows, axis=0)
+        return q, z_values
+
+    def _pool_noise(self, pairs: np.ndarray, columns: np.ndarray) -> None:
         """Each action's variance and rate of surprises over all states. One more sample stands for all actions."""
         actions, repeated = self.native.model.actions, pairs["tries"] > 1
         variances = np.where(repeated, pairs["squares"] / np.maximum(1, pairs["tries"] - 1), 0.0)
         variances = np.minimum(variances, self._settings.outlier_limit**2 * typical_size(variances))
         overall = variances.sum() / (repeated.sum() + 1)
-        actions["variance"] = (variances.sum(axis=0) + overall) / (repeated.sum(axis=0) + 1)
+        sums, counts = (np.bincount(columns, weights, len(actions)) for weights in (variances, repeated))
+        actions["variance"] = (sums + overall) / (counts + 1)
         actions["surprise_rate"] = (actions["surprises"] + 1 / 2) / (actions["repeats"] + 1)
 
     def _set_optimism(self) -> None:
@@ -151,7 +177,7 @@ class TableAuto:
         z = self._fading * min(z, settings.most_optimism)
         optimism, floor = z * math.hypot(self._fit.state_deviation, self._fit.action_deviation), self._floor
         if self._is_small:
-            known = self._known.q[: self._known_rows]
+            known = self._known.q[: self.native.model.rows.starts[self._known_rows]]
             floor = max(floor, 2 * np.abs(known[known > ILLEGAL]).max(initial=0.0))
         if "q0" in self._given:
             self.native.prior.state_weights[:], optimism, floor = 0.0, self._given["q0"], ILLEGAL
@@ -191,12 +217,13 @@ class TableAuto:
         self._sweep(known, self._settings.final_effort)
         if self._task.discount > self._discount:
             known = self._at_true_discount(known)
-        q, pairs = known.q[:used], self.native.model.pairs[:used]
+        rows = self.native.model.rows
+        q, pairs = known.q[: rows.starts[used]], self.native.model.pairs[: rows.starts[used]]
         # Later tasks learn from the values of untried actions too, so those go a deviation below the best, in order.
-        best = q.argmax(axis=1, keepdims=True) if q.size else np.zeros((used, 1), np.int64)
-        behind = np.minimum(pairs["advantage"] - np.take_along_axis(pairs["advantage"], best, 1), 0.0)
-        below = np.nextafter(np.take_along_axis(q, best, 1) + behind - self._fit.action_deviation, ILLEGAL)
-        self._store.native.weights.values[:used, : q.shape[1]] = np.where(pairs["tries"] == 0, np.maximum(q, below), q)
+        counts, best = np.diff(rows.starts[: used + 1]), best_cells(rows, q, used)
+        behind = np.minimum(pairs["advantage"] - pairs["advantage"][best].repeat(counts), 0.0)
+        below = np.nextafter(q[best].repeat(counts) + behind - self._fit.action_deviation, ILLEGAL)
+        self._store.native.weights.values[: len(q)] = np.where(pairs["tries"] == 0, np.maximum(q, below), q)
         return self._store
 
     def _at_true_discount(self, known: ValueFunction) -> ValueFunction:
@@ -211,7 +238,8 @@ class TableAuto:
             self._sweep(exact, self._settings.final_effort)
         if exact.rule["head"] < exact.rule["tail"]:
             return known
-        q, states = exact.q[:used], exact.states[:used]
-        np.minimum(q, np.nextafter(states["value"], ILLEGAL)[:, None], out=q)
-        q[np.arange(used), states["greedy"]] = states["value"]
+        starts = self.native.model.rows.starts[: used + 1]
+        q, states = exact.q[: starts[-1]], exact.states[:used]
+        np.minimum(q, np.nextafter(states["value"], ILLEGAL).repeat(np.diff(starts)), out=q)
+        q[starts[:-1] + states["greedy"]] = states["value"]
         return exact

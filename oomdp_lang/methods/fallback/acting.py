@@ -28,7 +28,10 @@ class AdvisedValues(Values):
     kind = "transfer"
 
     def __init__(self, values: Values, advice: Advice) -> None:
-        self.values, self.advice, self.q, self.frequencies = values, advice, values.q, values.frequencies
+        self.values, self.advice, self.frequencies = values, advice, values.frequencies
+
+    def q_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.values.q_rows(rows)
 
     def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
         """Told the steps left, it strays from advice that keeps leading back to a state, as the learner would."""

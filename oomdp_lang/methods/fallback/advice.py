@@ -79,6 +79,11 @@ class StateView(NamedTuple):
     """Only their type is used, as is that of `state`."""
 
     @method
+    def slot_count(self, handle: int, count: int) -> int:
+        """Every choice has a slot."""
+        return count
+
+    @method
     def choice_of(self, action: int) -> int:
         """The column of a ground action."""
         return column_of(self, action)

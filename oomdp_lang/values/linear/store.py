@@ -106,7 +106,24 @@ class Linear(NamedTuple):
 
     @method
     def column(self, handle: int, number: int, choice: int) -> int:
+        """Where a choice's weight lies in an active feature's row."""
         return self.recent.columns[handle, number, choice] if self.renames else choice
+
+    @method
+    def place(self, handle: int, number: int, choice: int) -> tuple[np.uint64, np.uint64]:
+        return np.uint64(self.feature(handle, number)[0]), np.uint64(self.column(handle, number, choice))
+
+    @method
+    def slot_count(self, handle: int, count: int) -> int:
+        return count
+
+    @method
+    def choice_at(self, handle: int, slot: int) -> int:
+        return slot
+
+    @method
+    def value_at(self, handle: int, slot: int) -> float:
+        return value_of(self, handle, slot)
 
     @method
     def offset(self, handle: int, choice: int) -> float:
@@ -247,7 +264,12 @@ class LinearStore:
 
     @property
     def row_count(self) -> int:
+        """The rows of weights in use."""
         return int(self.native.active.counts[1])
+
+    def frequencies_after(self, episode: int) -> np.ndarray:
+        weights, used = self.native.weights, self.row_count
+        return weights.frequencies[:used][weights.stamps[:used].max(axis=1, initial=0) > episode]
 
     def frozen(self) -> "LinearValues":
         weights, used = self.native.weights, self.row_count
@@ -262,6 +284,9 @@ class LinearValues(Values):
 
     def __init__(self, q: np.ndarray, frequencies: np.ndarray, subsets: list[dict[str, np.ndarray]]) -> None:
         self.q, self.frequencies, self.subsets = q, frequencies, subsets
+
+    def q_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.q[rows]
 
     def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
         subsets = _subsets(task)

@@ -14,6 +14,7 @@ from oomdp_lang.native.index import MISSING
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import helper
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.tabular.rows import QTable
 
 _MOST_WORDS = 20_000_000
 _LEAST_WEIGHT = 0.1
@@ -46,9 +47,10 @@ NO_TRIES = Tries(
 )
 
 
-def new_tries(states: np.ndarray, q: np.ndarray, frequencies: np.ndarray, task: Task) -> Tries:
+def new_tries(states: np.ndarray, q: QTable, frequencies: np.ndarray, task: Task) -> Tries:
     """Over the more familiar half of the states."""
-    rows = np.flatnonzero((frequencies > 0) & np.isfinite(q.max(axis=1, initial=-np.inf)))
+    highest, best = q.best()
+    rows = np.flatnonzero((frequencies > 0) & np.isfinite(highest))
     if len(rows):
         rows = rows[frequencies[rows] >= np.quantile(frequencies[rows], 0.5, method="lower")]
     rows = rows[:: max(1, len(rows) * states.shape[1] // _MOST_WORDS)]
@@ -56,9 +58,8 @@ def new_tries(states: np.ndarray, q: np.ndarray, frequencies: np.ndarray, task: 
     varying = np.flatnonzero((states != states[:1]).any(axis=0))
     if not len(varying):
         return NO_TRIES
-    best = q[rows].argmax(axis=1)
     weights = np.zeros(states.shape[1])
-    weights[varying] = [_information(states[:, word], best) for word in varying]
+    weights[varying] = [_information(states[:, word], best[rows]) for word in varying]
     weights = weights / (weights.max() or 1.0) + _LEAST_WEIGHT
     by_relevance = varying[np.argsort(-weights[varying], kind="stable")]
     orders = np.array([by_relevance, by_relevance[np.argsort(_changeability(task)[by_relevance], kind="stable")]])

@@ -27,8 +27,11 @@ class ScheduledValues(Values):
 
     def __init__(self, table: TableValues, schedule: Schedule, horizon: int) -> None:
         self.table, self.schedule, self.horizon = table, schedule, horizon
-        self.q, self.frequencies = table.q, table.frequencies
+        self.frequencies = table.frequencies
         self.changes = np.union1d(schedule.steps_left, [1])
+
+    def q_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.table.q_rows(rows)
 
     def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
         first = self.table.q_function(task, looks_nearby)

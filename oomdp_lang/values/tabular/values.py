@@ -13,6 +13,10 @@ from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.policy import UNKNOWN, Values
 from oomdp_lang.values.renaming import ActionMap, Twins, action_column, action_map, new_twins, renamed
 from oomdp_lang.values.tabular.nearby import NO_TRIES, Nearby, Tries, nearest_row, new_tries
+from oomdp_lang.values.tabular.rows import QTable, cell_count, column_at, first_cell, legal_cells, table_of_cells
+from oomdp_lang.values.weights import ILLEGAL
+
+_BLOCK_CELLS = 2**18
 
 
 class Renaming(Protocol):
@@ -49,10 +53,18 @@ class TableValues(Values):
 
     kind = "table"
 
-    def __init__(self, keys: np.ndarray, q: np.ndarray, frequencies: np.ndarray, shares_twins: bool = True) -> None:
-        self.keys, self.q, self.frequencies, self.shares_twins = keys, q, frequencies, bool(shares_twins)
+    def __init__(self, keys: np.ndarray, table: QTable, frequencies: np.ndarray, shares_twins: bool = True) -> None:
+        self.keys, self.table, self.frequencies, self.shares_twins = keys, table, frequencies, bool(shares_twins)
         self._index: Index | None = None
         self._tries: Tries | None = None
+
+    @property
+    def q(self) -> np.ndarray:
+        """All rows, made dense on demand."""
+        return self.table.dense()
+
+    def q_rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.table.dense(rows)
 
     def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
         self._index = self._index or index_of(self.keys, bits=task.keys.plan.bits)
@@ -60,32 +72,50 @@ class TableValues(Values):
         twins = twins if self.shares_twins else twins._replace(first_twin=np.arange(len(twins.rank)))
         q_values = np.zeros(task.action_count + 1)
         if looks_nearby and self._tries is None:
-            self._tries = new_tries(states_of_keys(task, self.keys), self.q, self.frequencies, task)
+            self._tries = new_tries(states_of_keys(task, self.keys), self.table, self.frequencies, task)
         nearby = Nearby(
             self._tries if looks_nearby and self._tries else NO_TRIES,
             task.keys.compiled.address("unpack"),
             task.declared_words.copy(),
         )
-        return Closure(
-            _write_q,
-            TableQFunction(self._index, self.q, self.frequencies, keyer, twins, actions, renames, q_values, nearby),
-        )
+        parts = keyer, twins, actions, renames, q_values, nearby
+        return Closure(_write_q, TableQFunction(self._index, self.table, self.frequencies, *parts))
 
 
-def table_of_states(task: Task, states: np.ndarray, q: np.ndarray, frequencies: np.ndarray) -> TableValues:
-    """The table with these values for the ground actions of these states, whatever their objects are called."""
-    keyer, _, actions, _ = new_renaming(task)
-    table = TableValues(np.empty((len(q), len(keyer.key)), np.int64), np.empty_like(q), frequencies, shares_twins=False)
-    _rank(keyer, actions, states, q, table.keys, table.q)
-    return table
+def table_of_states(
+    task: Task, states: np.ndarray, counts: np.ndarray, actions: np.ndarray, q: np.ndarray, frequencies: np.ndarray
+) -> TableValues:
+    """The table with values for so many ground actions of each of these states, whatever their objects are called."""
+    keys, columns = ranked_actions(task, states, counts, actions)
+    places = np.repeat(np.arange(len(states)) * task.action_count, counts) + columns
+    order = np.argsort(places, kind="stable")
+    if not np.diff(places[order]).all():
+        raise ValueError("a state has two values for one action")
+    table = table_of_cells(counts, columns[order], q[order], task.action_count)
+    return TableValues(keys, table, frequencies, shares_twins=False)
 
 
-def states_of_table(task: Task, table: TableValues) -> tuple[np.ndarray, np.ndarray]:
+def ranked_actions(
+    task: Task, states: np.ndarray, counts: np.ndarray, actions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The key of each state, and the column of each of its so many ground actions."""
+    keyer, _, renaming, _ = new_renaming(task)
+    keys, columns = np.empty((len(states), len(keyer.key)), np.int64), actions.astype(np.int32)
+    _rank(keyer, renaming, states, counts, keys, columns)
+    return keys, columns
+
+
+def states_of_table(task: Task, table: TableValues) -> tuple[np.ndarray, QTable]:
     """A state for each row, and the values of its ground actions."""
     q_function, states = table.q_function(task), states_of_keys(task, table.keys)
-    q_rows = np.zeros((len(states), task.action_count + 1))
-    call_on_rows(q_function.function, q_function.context, states, q_rows)
-    return states, q_rows[:, :-1]
+
+    def q_rows(block: np.ndarray) -> np.ndarray:
+        found = np.zeros((len(block), task.action_count + 1))
+        call_on_rows(q_function.function, q_function.context, block, found)
+        return found[:, :-1]
+
+    blocks = np.array_split(states, 1 + len(states) * task.action_count // _BLOCK_CELLS)
+    return states, table_of_cells(*legal_cells(map(q_rows, blocks)), task.action_count)
 
 
 def states_of_keys(task: Task, keys: np.ndarray) -> np.ndarray:
@@ -97,25 +127,28 @@ def states_of_keys(task: Task, keys: np.ndarray) -> np.ndarray:
 
 @kernel
 def _rank(
-    keyer: Keyer, actions: ActionMap, states: np.ndarray, q: np.ndarray, keys: np.ndarray, ranked: np.ndarray
+    keyer: Keyer, renaming: ActionMap, states: np.ndarray, counts: np.ndarray, keys: np.ndarray, actions: np.ndarray
 ) -> None:
+    cell = 0
     for row in range(len(states)):
         call(keyer.function, keyer.context, states[row], 0, keys[row])
-        for action in range(q.shape[1]):
-            ranked[row, renamed(actions, action, keyer.rank)] = q[row, action]
+        for _ in range(counts[row]):
+            actions[cell] = renamed(renaming, actions[cell], keyer.rank)
+            cell += 1
 
 
 class TableQFunction(NamedTuple):
     """What the native Q-function of a table reads."""
 
     states: Index
-    q: np.ndarray
+    q: QTable
     frequencies: np.ndarray
     keyer: Keyer
     twins: Twins
     actions: ActionMap
     renames: bool
     q_values: np.ndarray
+    """Room for a packed row with all its columns. The output has the same shape."""
     nearby: Nearby
 
 
@@ -127,7 +160,15 @@ def _write_q(context: Context, state: int, _: int, output: int) -> int:
         row = nearest_row(q_function.nearby, q_function.keyer.key)
     if row == MISSING:
         return UNKNOWN
+    rows, values = q_function.q
+    first = first_cell(rows, row)
+    if rows.is_packed:
+        for column in range(rows.width):
+            q_function.q_values[column] = ILLEGAL
+        for slot in range(cell_count(rows, row)):
+            q_function.q_values[column_at(rows, row, slot)] = values[first + slot]
+        values, first = q_function.q_values, 0
     for action in range(len(q_values) - 1):
-        q_values[action] = q_function.q[row, column_of(q_function, action)]
+        q_values[action] = values[np.uint64(first + column_of(q_function, action))]
     q_values[-1] = q_function.frequencies[row]
     return 0
