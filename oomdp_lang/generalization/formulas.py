@@ -81,7 +81,7 @@ def cost_of(piece: ir.Piece) -> float:
 
     @cache
     def cost(node: ir.Node) -> float:
-        inner = 0.2 + sum(map(cost, ir.children(node)))
+        inner = (5 if isinstance(node, ir.Draw | ir.Random) else 0.2) + sum(map(cost, ir.children(node)))
         if isinstance(node, ir.Fold | ir.For):
             return inner * max(1, len(ir.constant_range(node.domain) or range(10)))
         return inner

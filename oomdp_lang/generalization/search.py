@@ -24,9 +24,9 @@ _FAMILIES = ((), ("advice",), ("change", "effect"))
 """The kinds of feature that a fit may use beside concepts and actions."""
 _STYLES = ((0.75, 1.0), (0.5, 1.0), (0.92, 1.0), (0.75, 0.5), (0.75, 0.25), (0.6, 0.5))
 """A fit's thrift, and the share of the features that it may use."""
-_SMALL_BUDGET, _FIRST_BUDGET, _LATER_BUDGET = 2e8, 1.2e10, 4e9
+_SMALL_BUDGET, _FIRST_BUDGET, _LATER_BUDGET = 1.5e8, 1e10, 3e9
 """In simple operations: for one fit on the small task, and for the first and each later race on the target."""
-_REFINEMENTS, _MOST_NEIGHBOURS = 5, 40
+_REFINEMENTS, _MOST_NEIGHBOURS = 4, 40
 
 
 def fits(
