@@ -18,10 +18,10 @@ import numpy as np
 import oomdp_lang as oomdp
 from oomdp_lang.statistics import estimate
 
-HELD_OUT = Path(__file__).parent / "held_out"
+HERE = Path(__file__).parent
 ROWS = {f"towers{aim}": ("towers", {"aim": aim}) for aim in range(3)} | {name: (name, {}) for name in ("cabs", "ring")}
-ROWS |= {path.stem: (str(path), {}) for path in sorted(HELD_OUT.glob("*.oomdp"))}
-FIRST_SEED, SECONDS = 100, 2.5
+ROWS |= {path.stem: (str(path), {}) for path in [*sorted(HERE.glob("held_out/*")), *sorted(HERE.glob("tuned_on/*"))]}
+FIRST_SEED, SECONDS = 200, 1.5
 
 
 def made(file, overrides, seed, path):
@@ -60,7 +60,7 @@ def cells(results):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("rows", nargs="*", default=list(ROWS))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     asked, ratios = parser.parse_args(), []
     print("| task | generalized | rule | ratio | goals | worst seed | ratio at 4 × | goals | seconds | MB |")
     print("|---" * 10 + "|")

@@ -18,8 +18,8 @@ from oomdp_lang.runtime.task import Task
 
 FAR = 1e30
 """The least of no numbers, and the steps to what cannot be reached."""
-_OPERATIONS = ("formula", "not", "some", "and", "sum", "least", "steps", "inverse")
-_FORMULA, _NOT, _SOME, _AND, _SUM, _LEAST, _STEPS = range(7)
+_OPERATIONS = ("formula", "not", "some", "and", "less", "sum", "least", "steps", "inverse")
+_FORMULA, _NOT, _SOME, _AND, _LESS, _SUM, _LEAST, _STEPS = range(8)
 _VARIABLES = "uvwzst"
 
 
@@ -53,8 +53,9 @@ class Concept(NamedTuple):
                 return f"exists{first.about(row, column, depth).removeprefix('count')}"
             case "some":
                 return f"0 < {first.about(row, column, depth)}"
-            case "and":
-                return f"{first.about(row, column, depth)} and {last.about(row, column, depth)}"
+            case "and" | "less":
+                sign = "and" if self.operation == "and" else "<"
+                return f"{first.about(row, column, depth)} {sign} {last.about(row, column, depth)}"
             case "steps":
                 return f"steps({row} to {column} along {first.about('i', 'j', depth)})"
         test, term = first.about(row, inner, depth + 1), last.about(inner, column, depth + 1)
@@ -84,7 +85,7 @@ def combined(operation: str, first: Concept, second: Concept | None = None) -> C
             return Concept(operation, (first,), rows, columns, True, size + 0.2 * (operation == "not"))
         case "steps", None if rows == columns:
             return Concept(operation, (first,), rows, columns, False, size + 0.5)
-        case "and", Concept() if (rows, columns) == (second.rows, second.columns):
+        case "and" | "less", Concept() if (rows, columns) == (second.rows, second.columns):
             return Concept(operation, (first, second), rows, columns, True, size + second.size)
         case "sum" | "least", Concept() if columns == second.rows:
             return Concept(operation, (first, second), rows, second.columns, False, size + second.size)
@@ -213,6 +214,8 @@ def work_out(program: Program, state: np.ndarray) -> None:
                     value = cell(program, first, row, column)
                     if operation == _AND:
                         out[column] = value != 0 and cell(program, second, row, column) != 0
+                    elif operation == _LESS:
+                        out[column] = value < cell(program, second, row, column)
                     else:
                         out[column] = value == 0 if operation == _NOT else 0 < value < FAR
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.generalization.advice import Advisor
-from oomdp_lang.generalization.concepts import FAR, Concept
+from oomdp_lang.generalization.concepts import FAR, Compilation, Concept
 from oomdp_lang.generalization.features import (
     EFFECTS,
     MOST_LOOKED_AHEAD,
@@ -19,8 +19,8 @@ from oomdp_lang.generalization.features import (
     read_state,
     variants,
 )
+from oomdp_lang.generalization.pool import values_of
 from oomdp_lang.model import types
-from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
@@ -28,7 +28,9 @@ from oomdp_lang.values.policy import TaskPolicy
 
 _STRAYING = 0.2
 _PATIENCE = 4
-_MOST_ADVISED, _MOST_CHANGES = 24, 150
+_MOST_ADVISED, _MOST_CHANGES, _MOST_LEVELS = 24, 150, 12
+_RUINOUS = 0.1
+"""The merit of an action that loses about ten gaps."""
 
 
 class Examples(NamedTuple):
@@ -70,9 +72,9 @@ def collect(teacher: TaskPolicy, actions: int, generator: np.random.Generator) -
     return Examples(task, states, counts, np.concatenate([np.zeros(0), *found.values()]) / gap, gap)
 
 
-def candidate_features(concepts: Sequence[Concept], model: TaskModel, has_advice: bool) -> Iterator[Feature]:
+def candidate_features(concepts: Sequence[Concept], examples: Examples, has_advice: bool) -> Iterator[Feature]:
     """Each concept at each choice of an action's objects that fits it, in each form that suits it."""
-    signatures = set()
+    model, signatures, levels = examples.task.model, set(), _levels(concepts, examples)
     for action in model.actions:
         yield Feature("action", label=action.name)
         if 1 < len(texts := variants(action, model)) <= MOST_LOOKED_AHEAD:
@@ -94,7 +96,7 @@ def candidate_features(concepts: Sequence[Concept], model: TaskModel, has_advice
                 yield feature
                 continue
             yield from (feature._replace(form=form) for form in ("scaled", "least", "greatest") if positions)
-            thresholds = (0, 1, 2, 3) if concept.size <= 1 else (0, 1)
+            thresholds = levels.get(concept, (0, 1))
             yield from (feature._replace(form="above", threshold=threshold) for threshold in thresholds)
     if () in signatures:
         yield Feature("effect", "scaled", label=EFFECTS[0])
@@ -106,6 +108,16 @@ def candidate_features(concepts: Sequence[Concept], model: TaskModel, has_advice
         tests = [concept for concept in concepts if concept.is_condition and concept.rows and not concept.columns]
         for concept in tests[:_MOST_ADVISED]:
             yield from (Feature("advice", concept=concept, label=selector) for selector in SELECTORS)
+            yield Feature("advice", "below", concept, label="mean", threshold=_RUINOUS)
+
+
+def _levels(concepts: Sequence[Concept], examples: Examples) -> dict[Concept, list[float]]:
+    """For each number that a formula gives, some of the values that it takes."""
+    numbers = [concept for concept in concepts if concept.operation == "formula" and not concept.is_condition]
+    compilation, shares = Compilation(numbers, examples.task), np.linspace(0, 1, _MOST_LEVELS, endpoint=False)
+    values = values_of(compilation, examples.states[:: 1 + len(examples.states) // 500])
+    distinct = {concept: np.unique(values[:, compilation.cells(concept)]) for concept in numbers}
+    return {each: np.unique(np.quantile(own, shares, method="lower")).tolist() for each, own in distinct.items()}
 
 
 def feature_table(features: Sequence[Feature], examples: Examples, advisor: Advisor | None) -> np.ndarray:

@@ -44,7 +44,6 @@ class CompiledFormula(NamedTuple):
     cost: float
 
 
-@lru_cache(maxsize=2048)
 def _checked(task: Task, formula: Formula) -> tuple[list[ir.Local], ir.Expr] | None:
     text = f"(if {formula.text} then 1.0 else 0.0)" if formula.is_condition else f"1.0 * ({formula.text})"
     for variable, cls in reversed(formula.binders):
@@ -62,7 +61,7 @@ def _checked(task: Task, formula: Formula) -> tuple[list[ir.Local], ir.Expr] | N
     return (variables, body) if types.is_real(body.type) else None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def compiled_formula(task: Task, formula: Formula) -> CompiledFormula:
     """It raises an error if the formula has no meaning in the task."""
     if not (checked := _checked(task, formula)):
@@ -140,7 +139,8 @@ def _of_attributes(tasks: Sequence[Task]) -> Iterator[Formula]:
         )
 
     for reading in readings:
-        yield from (formula(text, is_condition, reading) for text, is_condition in _tests(reading))
+        size = 1.0 if reading.path else 0.3  # Being of a class at all says next to nothing.
+        yield from (formula(*test, reading)._replace(size=size) for test in _tests(reading))
     for first, second in combinations_with_replacement(readings, 2):
         for text, is_condition in _comparisons(first, second):
             is_plain = isinstance(first.type, types.Ref) or (first.path == second.path and "==" in text)

@@ -1,7 +1,7 @@
 """Enumerates concepts level by level, and keeps those that differ on a sample of states."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 import numpy as np
 
@@ -49,7 +49,10 @@ def concept_pool(formulas: Sequence[Formula], task: Task, states: np.ndarray) ->
     sieve(map(_inverse, reach), 60)
 
     selections = list(map(_inverse, [*tests, *both, *restricted[:60]]))
-    sieve(_products("sum", selections, everything), 80)
+    totals = sieve(_products("sum", selections, everything), 80)
+    for compared in ([*_of_arity(given, 0)[1][:8], *totals[:22]], numbers[:20]):
+        pairs = (pair for pair in permutations(compared, 2) if pair[0].rows == pair[1].rows)
+        sieve((combined("less", *pair) for pair in pairs), 150)
     sieve(
         [
             *_products("least", selections, [*numbers[:20], *distances[:20]]),

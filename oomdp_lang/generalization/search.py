@@ -10,7 +10,7 @@ from oomdp_lang.generalization.advice import Advisor
 from oomdp_lang.generalization.examples import Examples, candidate_features, feature_table
 from oomdp_lang.generalization.features import SELECTORS, Feature
 from oomdp_lang.generalization.formulas import primitives
-from oomdp_lang.generalization.imitation import Imitation
+from oomdp_lang.generalization.imitation import Imitation, Style
 from oomdp_lang.generalization.policy import Term
 from oomdp_lang.generalization.pool import concept_pool
 from oomdp_lang.generalization.racing import Race
@@ -22,8 +22,15 @@ Terms = tuple[Term, ...]
 _SIEVED_STATES, _SCREENED_ACTIONS, _MOST_FEATURES, _MOST_TERMS = 80, 2500, 2000, 10
 _FAMILIES = ((), ("advice",), ("change", "effect"))
 """The kinds of feature that a fit may use beside concepts and actions."""
-_STYLES = ((0.75, 1.0), (0.5, 1.0), (0.92, 1.0), (0.75, 0.5), (0.75, 0.25), (0.6, 0.5))
-"""A fit's thrift, and the share of the features that it may use."""
+_STYLES = (
+    Style(),
+    Style(thrift=0.5),
+    Style(thrift=0.9, strictness=100),
+    Style(caution=0.7),
+    Style(strictness=100, share=0.5),
+    Style(thrift=0.85, strictness=1, caution=1, share=0.5),
+    Style(thrift=0.6, share=0.3),
+)
 _SMALL_BUDGET, _FIRST_BUDGET, _LATER_BUDGET = 1.5e8, 1e10, 3e9
 """In simple operations: for one fit on the small task, and for the first and each later race on the target."""
 _REFINEMENTS, _MOST_NEIGHBOURS = 4, 40
@@ -35,23 +42,24 @@ def fits(
     """For each of several fits, its ever longer sums."""
     formulas = primitives([examples.task, target])
     concepts = concept_pool(formulas, examples.task, generator.permutation(examples.states)[:_SIEVED_STATES])
-    features = _distinct(list(candidate_features(concepts, examples.task.model, bool(advisor))), examples, advisor)
+    features = _distinct(list(candidate_features(concepts, examples, bool(advisor))), examples, advisor)
     if not features:
         return []
     kinds, sizes = np.array([feature.kind for feature in features]), np.array([feature.size for feature in features])
     table, names = feature_table(features, examples, advisor), np.flatnonzero(kinds == "action").tolist()
-    imitation, found = Imitation(table, examples.counts, examples.losses, sizes, names), list[list[Terms]]()
+    found = list[list[Terms]]()
     families = [family for family in _FAMILIES if not family or np.isin(kinds, family).any()]
-    for (thrift, share), family in product(_STYLES, families):
+    for style, family in product(_STYLES, families):
         progress(f"fit {len(found) + 1} of {len(_STYLES) * len(families)}, on {len(features):,} features")
-        is_allowed = np.isin(kinds, ("concept", "argument", *family)) & (generator.random(len(features)) < share)
+        imitation = Imitation(table, examples.counts, examples.losses, sizes, names, style)
+        is_allowed = np.isin(kinds, ("concept", "argument", *family)) & (generator.random(len(features)) < style.share)
         found.append(
             [
                 tuple(
                     Term(weight, tuple((features[number], is_negated) for number, is_negated in term))
                     for weight, term in zip(weights.round(2).tolist(), terms, strict=True)
                 )
-                for terms, weights in imitation.models(is_allowed | (kinds == "action"), thrift, _MOST_TERMS)
+                for terms, weights in imitation.models(is_allowed | (kinds == "action"), _MOST_TERMS)
             ]
         )
     return [models for models in found if models]
@@ -68,7 +76,7 @@ def _distinct(features: list[Feature], examples: Examples, advisor: Advisor | No
         for feature, values in zip(batch, feature_table(batch, some, advisor), strict=True):
             if values.min() < values.max():
                 # Each family keeps its own. So does each way to take advice, since those differ only at larger sizes.
-                family = feature.label if feature.kind == "advice" else feature.kind in _FAMILIES[2]
+                family = feature.label + feature.form if feature.kind == "advice" else feature.kind in _FAMILIES[2]
                 found.setdefault((zlib.crc32(values), family), feature)
     return list(found.values())[:_MOST_FEATURES]
 
