@@ -27,7 +27,7 @@ from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.policy import TaskPolicy
 
 _STRAYING = 0.2
-_PATIENCE = 4
+_PATIENCE, _STARTS = 4, 8
 _MOST_ADVISED, _MOST_CHANGES, _MOST_LEVELS = 24, 150, 12
 _RUINOUS = 0.1
 """The merit of an action that loses about ten gaps."""
@@ -70,6 +70,14 @@ def collect(teacher: TaskPolicy, actions: int, generator: np.random.Generator) -
     states = np.array([state.array for state in found], np.int64).reshape(len(found), task.layout.size)
     counts = np.array([len(losses) for losses in found.values()], np.int64)
     return Examples(task, states, counts, np.concatenate([np.zeros(0), *found.values()]) / gap, gap)
+
+
+def start_examples(task: Task, generator: np.random.Generator) -> Examples:
+    """A few start states, of whose actions nothing is known."""
+    states = [state for state in (task.reset(generator) for _ in range(_STARTS)) if not task.is_terminal(state)]
+    counts = np.array([len(task.action_space.legal_indexes(state)) for state in states], np.int64)
+    words = np.array([state.array for state in states], np.int64).reshape(len(states), task.layout.size)
+    return Examples(task, words, counts, np.zeros(counts.sum()), 1.0)
 
 
 def candidate_features(concepts: Sequence[Concept], examples: Examples, has_advice: bool) -> Iterator[Feature]:

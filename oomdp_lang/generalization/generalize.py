@@ -42,7 +42,7 @@ def generalize(
     advisor = advisor_of(teachers[0], collect(teachers[0].policy, _EXAMPLE_ACTIONS // 10, generator).gap, task)
     origins = [(teacher.policy.task, teacher.origin) for teacher in teachers]
     del teachers
-    found = fits(examples, advisor, task, generator, progress) if len(examples.states) else []
+    found = fits(examples, advisor, task, generator, progress)
     race = Race(task, advisor, generator, progress)
     policy = GeneralizedPolicy(task, chosen(found, advisor, examples.task, race, generator, progress), advisor)
     policy.summary = Summary(policy, origins, race.steps, int(generator.integers(2**62)), progress)

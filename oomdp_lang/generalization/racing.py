@@ -26,7 +26,7 @@ class Race:
     """Work is counted in simple operations and not in seconds, so that a seed gives one result."""
 
     def __init__(self, task: Task, advisor: Advisor | None, generator: np.random.Generator, progress: Progress) -> None:
-        self._task, self._advisor, self._generator, self._progress = task, advisor, generator, progress
+        self.task, self._advisor, self._generator, self._progress = task, advisor, generator, progress
         self.steps = 0
         """Taken in all its races so far."""
 
@@ -36,7 +36,7 @@ class Race:
         runners, spent = list[_Runner](), 0.0
         for terms in sums:
             if spent < budget / 2 or not runners:
-                runners.append(_Runner(GeneralizedPolicy(self._task, terms, self._advisor)))
+                runners.append(_Runner(GeneralizedPolicy(self.task, terms, self._advisor)))
                 spent += self._run(runners[-1], seeds, shortest)
         while len(runners) > kept:
             rounds = np.ceil(np.log2(len(runners) / kept))
@@ -48,7 +48,7 @@ class Race:
             )
             for _ in range(more):
                 spent += sum(self._run(runner, seeds, shortest) for runner in runners)
-                self._progress(f"trying {len(runners)} policies on `{self._task.label}`")
+                self._progress(f"trying {len(runners)} policies on `{self.task.label}`")
                 if self._is_decided(runners, kept):
                     break
             runners.sort(key=lambda runner: -float(np.mean(runner.returns)))

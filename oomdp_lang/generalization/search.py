@@ -1,13 +1,14 @@
 """Proposes policies that imitate a small task's teacher, and lets simulated returns choose and refine one."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang.generalization.advice import Advisor
-from oomdp_lang.generalization.examples import Examples, candidate_features, feature_table
+from oomdp_lang.generalization.examples import Examples, candidate_features, feature_table, start_examples
 from oomdp_lang.generalization.features import SELECTORS, Feature
 from oomdp_lang.generalization.formulas import primitives
 from oomdp_lang.generalization.imitation import Imitation, Style
@@ -33,18 +34,27 @@ _STYLES = (
 )
 _SMALL_BUDGET, _FIRST_BUDGET, _LATER_BUDGET = 1.5e8, 1e10, 3e9
 """In simple operations: for one fit on the small task, and for the first and each later race on the target."""
-_REFINEMENTS, _MOST_NEIGHBOURS = 4, 40
+_REFINEMENTS, _MOST_NEIGHBOURS, _TRIED_ALIASES, _KEPT_ALIASES = 4, 40, 30, 6
+
+
+class Fits(NamedTuple):
+    sums: list[list[Terms]]
+    """For each of several fits, its ever longer sums."""
+    aliases: dict[Feature, list[Feature]]
+    """For each feature, others that the examples cannot tell from it."""
 
 
 def fits(
     examples: Examples, advisor: Advisor | None, target: Task, generator: np.random.Generator, progress: Progress
-) -> list[list[Terms]]:
-    """For each of several fits, its ever longer sums."""
+) -> Fits:
+    """Several imitations of the examples."""
+    if not len(examples.states):
+        return Fits([], {})
     formulas = primitives([examples.task, target])
     concepts = concept_pool(formulas, examples.task, generator.permutation(examples.states)[:_SIEVED_STATES])
-    features = _distinct(list(candidate_features(concepts, examples, bool(advisor))), examples, advisor)
-    if not features:
-        return []
+    aliases = _distinct(list(candidate_features(concepts, examples, bool(advisor))), examples, advisor)
+    if not (features := list(aliases)):
+        return Fits([], {})
     kinds, sizes = np.array([feature.kind for feature in features]), np.array([feature.size for feature in features])
     table, names = feature_table(features, examples, advisor), np.flatnonzero(kinds == "action").tolist()
     found = list[list[Terms]]()
@@ -62,62 +72,67 @@ def fits(
                 for terms, weights in imitation.models(is_allowed | (kinds == "action"), _MOST_TERMS)
             ]
         )
-    return [models for models in found if models]
+    return Fits([models for models in found if models], aliases)
 
 
-def _distinct(features: list[Feature], examples: Examples, advisor: Advisor | None) -> list[Feature]:
-    """The smallest of each set that agree on some of the examples, without those that never vary."""
+def _distinct(features: list[Feature], examples: Examples, advisor: Advisor | None) -> dict[Feature, list[Feature]]:
+    """The smallest of each set that agree on some of the examples, with the rest. Those that never vary are left out."""
     states = max(1, int(np.searchsorted(np.cumsum(examples.counts), _SCREENED_ACTIONS)))
     some = examples._replace(states=examples.states[:states], losses=examples.losses[: examples.counts[:states].sum()])
     features = sorted(features, key=lambda feature: (feature.kind != "action", feature.kind == "concept", feature.size))
-    found: dict[object, Feature] = {}
+    found: dict[object, list[Feature]] = {}
     for first in range(0, len(features), _MOST_FEATURES):
         batch = features[first : first + _MOST_FEATURES]
         for feature, values in zip(batch, feature_table(batch, some, advisor), strict=True):
             if values.min() < values.max():
                 # Each family keeps its own. So does each way to take advice, since those differ only at larger sizes.
                 family = feature.label + feature.form if feature.kind == "advice" else feature.kind in _FAMILIES[2]
-                found.setdefault((zlib.crc32(values), family), feature)
-    return list(found.values())[:_MOST_FEATURES]
+                found.setdefault((zlib.crc32(values), family), []).append(feature)
+    return {first: rest for first, *rest in list(found.values())[:_MOST_FEATURES]}
 
 
 def chosen(
-    found: list[list[Terms]],
-    advisor: Advisor | None,
-    small: Task,
-    race: Race,
-    generator: np.random.Generator,
-    progress: Progress,
+    found: Fits, advisor: Advisor | None, small: Task, race: Race, generator: np.random.Generator, progress: Progress
 ) -> Terms:
     """The best on the race's task. Each fit enters its best sum on the small task, and then its shortest ones."""
     heats = Race(small, advisor, generator, progress)
-    entries = [[*heats.ranked(models, _SMALL_BUDGET), *models[:4]] for models in found]
+    entries = [[*heats.ranked(models, _SMALL_BUDGET), *models[:4]] for models in found.sums]
     entrants = {frozenset(term.factors for term in each): each for row in zip_longest(*entries) for each in row if each}
     leaders = race.ranked(list(entrants.values()) or [()], _FIRST_BUDGET, 3)
     spare, tried = list(dict.fromkeys(term for each in [*leaders, *entrants.values()] for term in each)), set(leaders)
+    starts = start_examples(race.task, generator)
     for _ in range(_REFINEMENTS):
-        others = [terms for terms in _neighbours(leaders[0], spare) if terms not in tried][:_MOST_NEIGHBOURS]
+        variants = {
+            f: _variants(f, found.aliases.get(f, []), starts, advisor) for term in leaders[0] for f, _ in term.factors
+        }
+        others = [terms for terms in _neighbours(leaders[0], variants, spare) if terms not in tried][:_MOST_NEIGHBOURS]
         tried.update(others)
         leaders = race.ranked([*leaders, *others], _LATER_BUDGET, 2)
     return race.ranked(leaders, _LATER_BUDGET / 2)[0]
 
 
-def _neighbours(terms: Terms, spare: Sequence[Term]) -> Iterator[Terms]:
-    """With a term left out, reweighted, or taking its advice from other objects; or with one of another sum."""
-    changes: list[list[Terms]] = [[], [], []]
+def _variants(feature: Feature, aliases: list[Feature], starts: Examples, advisor: Advisor | None) -> list[Feature]:
+    """Features that were much the same on the small task, but differ on the target."""
+    if feature.kind == "advice":
+        return [feature._replace(label=label) for label in SELECTORS if label != feature.label]
+    tried, found = [feature, *aliases[:_TRIED_ALIASES]], dict[bytes, Feature]()
+    for each, values in zip(tried, feature_table(tried, starts, advisor), strict=True):
+        found.setdefault(values.tobytes(), each)
+    return list(found.values())[1 : 1 + _KEPT_ALIASES]
+
+
+def _neighbours(terms: Terms, variants: Mapping[Feature, list[Feature]], spare: Sequence[Term]) -> Iterator[Terms]:
+    """With a term left out, reweighted, or with a variant of a feature; or with one of another sum."""
+    changes: list[list[Terms]] = [[], [], [], []]
     for position, term in enumerate(terms):
         before, after = terms[:position], terms[position + 1 :]
         changes[0].append((*before, *after))
         for factor in (3, 1 / 3) * (len(terms) > 1):
             changes[1].append((*before, term._replace(weight=round(factor * term.weight, 2)), *after))
         for place, (feature, is_negated) in enumerate(term.factors):
-            for label in SELECTORS if feature.kind == "advice" else ():
-                factors = (
-                    *term.factors[:place],
-                    (feature._replace(label=label), is_negated),
-                    *term.factors[place + 1 :],
-                )
-                changes[0].append((*before, term._replace(factors=factors), *after))
+            for variant in variants[feature]:
+                factors = (*term.factors[:place], (variant, is_negated), *term.factors[place + 1 :])
+                changes[3].append((*before, term._replace(factors=factors), *after))
     present = {term.factors for term in terms}
     for term in {term.factors: term for term in spare if term.factors not in present}.values():
         changes[2].append((*terms, term._replace(weight=round(term.weight / 3, 2))))
