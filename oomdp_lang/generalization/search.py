@@ -1,7 +1,8 @@
 """Proposes policies that imitate a small task's teacher, and lets simulated returns choose and refine one."""
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import product, zip_longest
 from typing import NamedTuple
 
@@ -76,7 +77,7 @@ def fits(
 
 
 def _distinct(features: list[Feature], examples: Examples, advisor: Advisor | None) -> dict[Feature, list[Feature]]:
-    """The smallest of each set that agree on some of the examples, with the rest. Those that never vary are left out."""
+    """The smallest of each set that agree on some of the examples, with the rest. Constant ones are left out."""
     states = max(1, int(np.searchsorted(np.cumsum(examples.counts), _SCREENED_ACTIONS)))
     some = examples._replace(states=examples.states[:states], losses=examples.losses[: examples.counts[:states].sum()])
     features = sorted(features, key=lambda feature: (feature.kind != "action", feature.kind == "concept", feature.size))
@@ -94,18 +95,18 @@ def _distinct(features: list[Feature], examples: Examples, advisor: Advisor | No
 def chosen(
     found: Fits, advisor: Advisor | None, small: Task, race: Race, generator: np.random.Generator, progress: Progress
 ) -> Terms:
-    """The best on the race's task. Each fit enters its best sum on the small task, and then its shortest ones."""
-    heats = Race(small, advisor, generator, progress)
-    entries = [[*heats.ranked(models, _SMALL_BUDGET), *models[:4]] for models in found.sums]
+    """The best on the race's task. Each fit enters its best sum on the small task, and then its shortest."""
+    heats, starts = Race(small, advisor, generator, progress), start_examples(race.task, generator)
+    variants = cache(lambda feature: _variants(feature, found.aliases.get(feature, []), starts, advisor))
+    entries = [[*heats.ranked(sums, _SMALL_BUDGET), *sums[:4], *_swapped(sums[0], variants)] for sums in found.sums]
     entrants = {frozenset(term.factors for term in each): each for row in zip_longest(*entries) for each in row if each}
     leaders = race.ranked(list(entrants.values()) or [()], _FIRST_BUDGET, 3)
     spare, tried = list(dict.fromkeys(term for each in [*leaders, *entrants.values()] for term in each)), set(leaders)
-    starts = start_examples(race.task, generator)
     for _ in range(_REFINEMENTS):
-        variants = {
-            f: _variants(f, found.aliases.get(f, []), starts, advisor) for term in leaders[0] for f, _ in term.factors
-        }
-        others = [terms for terms in _neighbours(leaders[0], variants, spare) if terms not in tried][:_MOST_NEIGHBOURS]
+        kinds = zip_longest(*_neighbours(leaders[0], spare), _swapped(leaders[0], variants))
+        others = [terms for row in kinds for terms in row if terms is not None and terms not in tried][
+            :_MOST_NEIGHBOURS
+        ]
         tried.update(others)
         leaders = race.ranked([*leaders, *others], _LATER_BUDGET, 2)
     return race.ranked(leaders, _LATER_BUDGET / 2)[0]
@@ -121,19 +122,22 @@ def _variants(feature: Feature, aliases: list[Feature], starts: Examples, adviso
     return list(found.values())[1 : 1 + _KEPT_ALIASES]
 
 
-def _neighbours(terms: Terms, variants: Mapping[Feature, list[Feature]], spare: Sequence[Term]) -> Iterator[Terms]:
-    """With a term left out, reweighted, or with a variant of a feature; or with one of another sum."""
-    changes: list[list[Terms]] = [[], [], [], []]
+def _swapped(terms: Terms, variants: Callable[[Feature], list[Feature]]) -> Iterator[Terms]:
+    """With a variant in the place of one feature."""
+    for position, term in enumerate(terms):
+        for place, (feature, is_negated) in enumerate(term.factors):
+            for variant in variants(feature):
+                factors = (*term.factors[:place], (variant, is_negated), *term.factors[place + 1 :])
+                yield *terms[:position], term._replace(factors=factors), *terms[position + 1 :]
+
+
+def _neighbours(terms: Terms, spare: Sequence[Term]) -> tuple[list[Terms], ...]:
+    """The sums with a term left out, with one reweighted, and with one of another sum."""
+    shorter, reweighted, present = list[Terms](), list[Terms](), {term.factors for term in terms}
     for position, term in enumerate(terms):
         before, after = terms[:position], terms[position + 1 :]
-        changes[0].append((*before, *after))
+        shorter.append((*before, *after))
         for factor in (3, 1 / 3) * (len(terms) > 1):
-            changes[1].append((*before, term._replace(weight=round(factor * term.weight, 2)), *after))
-        for place, (feature, is_negated) in enumerate(term.factors):
-            for variant in variants[feature]:
-                factors = (*term.factors[:place], (variant, is_negated), *term.factors[place + 1 :])
-                changes[3].append((*before, term._replace(factors=factors), *after))
-    present = {term.factors for term in terms}
-    for term in {term.factors: term for term in spare if term.factors not in present}.values():
-        changes[2].append((*terms, term._replace(weight=round(term.weight / 3, 2))))
-    return (each for row in zip_longest(*changes) for each in row if each is not None)
+            reweighted.append((*before, term._replace(weight=round(factor * term.weight, 2)), *after))
+    absent = {term.factors: term for term in spare if term.factors not in present}.values()
+    return shorter, reweighted, [(*terms, term._replace(weight=round(term.weight / 3, 2))) for term in absent]
