@@ -24,6 +24,8 @@ class Term(NamedTuple):
     factors: tuple[tuple[Feature, bool], ...]
 
     def __str__(self) -> str:
+        if len(self.factors) == 1 and self.factors[0][1]:  # A constant changes no choice.
+            return str(Term(-self.weight, ((self.factors[0][0], False),)))
         return f"{self.weight:+7.2f}  " + " × ".join(
             f"not ({each})" if is_negated else str(each) for each, is_negated in self.factors
         )
