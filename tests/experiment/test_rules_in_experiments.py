@@ -17,7 +17,7 @@ def cabs():
 
 
 def test_a_block_names_policies_as_methods_and_sources(cabs):
-    results = oomdp.run_experiment(cabs, jobs=1, source_method="solve")
+    results = oomdp.run_experiment(cabs, "e", jobs=1, source_method="solve")
     rule, hidden, opt = results.methods.values()
     exact = oomdp.evaluate(cabs.policy("by_hand"), cabs.task("medium"), discount=1).value
     assert rule.returns.shape == (2, 40) and rule.returns.mean() == pytest.approx(exact, rel=0.1)
