@@ -1,6 +1,6 @@
 """Runs `auto` on the tasks that no table holds, each run in a process of its own, and prints the table of docs/auto.md.
 
-python benchmarks/large_auto.py [--trials N] [--episodes N] [--rows TEXT]
+python benchmarks/large_auto.py [--trials N] [--episodes N] [--rows TEXT] [--sources TASK ...]
 """
 
 import argparse
@@ -22,12 +22,13 @@ ROWS = {f"towers, aim {aim}": ("towers", {"aim": aim}) for aim in range(3)} | {
 TEST_EPISODES = 200
 
 
-def trial(row, episodes, seed):
+def trial(row, source_names, episodes, seed):
     """The policy that it starts from, the saved one and the rule play the same test episodes."""
     name, overrides = ROWS[row]
     domain, first = oomdp.load(name), []
-    task, source = domain.task("large", **overrides), oomdp.solve(domain.task("small", **overrides)).policy
-    run = oomdp.learn(task, [source], episodes=episodes, seed=seed, checkpoints=[1], at_checkpoint=first.append)
+    task = domain.task("large", **overrides)
+    sources = [oomdp.solve(domain.task(source, **overrides)).policy for source in source_names]
+    run = oomdp.learn(task, sources, episodes=episodes, seed=seed, checkpoints=[1], at_checkpoint=first.append)
     seconds, megabytes = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     policies = find_policy("by_hand", task), first[0], policy_of_bytes(policy_bytes(run.policy), "saved")
     rule, start, saved = (oomdp.evaluate(p, episodes=TEST_EPISODES, seed=seed + 1000).returns for p in policies)
@@ -37,15 +38,16 @@ def trial(row, episodes, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=5)
+    parser.add_argument("--trials", type=int, default=3)
     parser.add_argument("--episodes", type=int, default=1000)
     parser.add_argument("--rows", default="")
+    parser.add_argument("--sources", nargs="+", default=["small"])
     options = parser.parse_args()
     columns = "by_hand", "start", "saved − start", "all episodes", "last fifth", "saved"
     heading("task", *columns, "extra steps", "steps", "CPU s", "MB")
     with get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for row in (row for row in ROWS if options.rows in row):
-            arguments = [(row, options.episodes, SEED + number) for number in range(options.trials)]
+            arguments = [(row, options.sources, options.episodes, SEED + number) for number in range(options.trials)]
             returns, costs = zip(*pool.starmap(trial, arguments, chunksize=1), strict=True)
             # The intervals are over runs. A single run has them over its episodes.
             samples = returns[0] if options.trials == 1 else np.array([list(map(np.mean, own)) for own in returns]).T

@@ -45,7 +45,8 @@ class Run:
 
     def __repr__(self) -> str:
         late = self.returns[-max(1, len(self.returns) // 10) :].mean()
-        return f"Run({self.method} on {self.policy.task}, {len(self.returns):,} episodes, final return {late:.4g})"
+        spent = f"{len(self.returns):,} episodes" + f" after {self.extra_steps:,} extra steps" * bool(self.extra_steps)
+        return f"Run({self.method} on {self.policy.task}, {spent}, final return {late:.4g})"
 
     def _repr_html_(self) -> str:
         return entry_point("run_html")(self)

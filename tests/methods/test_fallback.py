@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import domain
+from helpers import domain, task_of
 
 import oomdp_lang as oomdp
 from oomdp_lang import archive
@@ -63,6 +63,16 @@ def test_as_a_source_it_gives_its_values(towers, run):
 def test_it_keeps_its_sources_in_a_task_of_the_same_signature(run):
     other = domain("towers").task("large", n=14, horizon=99)
     assert (returns(run.policy, other) == returns(run.policy)).all()
+
+
+def test_rules_of_another_file_and_subgoals_are_saved_as_sources():
+    text = """class W { x: int[0..9] = choose(0..8) } object w: W goal w.x == 9 reward -1 horizon 50
+    action left { w.x = max(w.x - 1, 0) } action right { w.x += 1 } option half { goal w.x >= 5 }"""
+    task, other = task_of(text), task_of(text + " policy onward { right }")
+    sources = [find_policy("onward", other), oomdp.solve(task.subgoal("half")).policy]
+    policy = oomdp.learn(task, sources, "opt", 1, 0).policy
+    assert (returns(policy_of_bytes(policy_bytes(policy), "a.policy")) == returns(policy)).all()
+    assert returns(policy).min() >= -9
 
 
 def test_a_function_acts_but_cannot_be_saved(towers, tmp_path):

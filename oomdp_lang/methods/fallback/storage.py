@@ -12,6 +12,7 @@ from oomdp_lang.model import types
 from oomdp_lang.task_mapping.adapting import bound
 from oomdp_lang.task_mapping.dominance import incompatibility
 from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
+from oomdp_lang.values.rule_policy import RulePolicy
 from oomdp_lang.values.storage import policy_bytes, policy_of_bytes
 
 _NUMBERS = ("v", "initial", "least_frequency")
@@ -30,7 +31,8 @@ def pack(learned: GreedyPolicy, acting: AdvisedValues) -> tuple[dict[str, Any], 
 
 def _source_bytes(source: TaskPolicy) -> bytes:
     try:
-        return policy_bytes(source)
+        # Rules from another file are stored with that file, and fitted to the task again when they are loaded.
+        return policy_bytes(RulePolicy(source.block, source.home) if isinstance(source, RulePolicy) else source)
     except OomdpError as error:
         raise OomdpError(
             f"this policy asks its source `{source.name}` in new states, and {error}\n"
