@@ -57,6 +57,12 @@ def test_among_many_noisy_actions_it_ends_no_worse_than_q_learning():
     assert auto >= scratch
 
 
+def test_among_many_noisy_actions_its_regret_is_no_more_than_q_learnings():
+    results = oomdp.run_experiment(domain("gambler"), methods=["scratch", "auto"], jobs=1)
+    auto, scratch = (results.methods[method].measures["regret"][0] for method in ("auto", "scratch"))
+    assert auto <= scratch
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_on_random_tasks_it_ends_no_worse_than_q_learning(kind):
     made = [random_task(kind, seed) for seed in range(100, 108)]

@@ -28,7 +28,7 @@ from oomdp_lang.values.tabular.rows import cell_count, column_at, first_cell, sl
 from oomdp_lang.values.tabular.store import Table
 from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE, shift, value_of
 
-BONUSES = record_type("untried frontier error retries widening reward_size length owed epsilon", "earning")
+BONUSES = record_type("untried frontier error retries reward_size length owed epsilon", "earning")
 """What the last refit set for the steps up to the next."""
 _LOOKS_A_DOUBLING = 16
 
@@ -159,15 +159,12 @@ def _highest_bound(learner: TableLearner, row: int) -> int:
     rows, first = model.rows, first_cell(model.rows, row)
     end = first + cell_count(rows, row)
     q, pairs, visits = learner.values.q[first:end], model.pairs[first:end], model.states[row].visits
-    legal, tried, best, anchor, noise = 0, 0, ILLEGAL, ILLEGAL, 0.0
+    legal, best, anchor = 0, ILLEGAL, ILLEGAL
     for slot in range(len(pairs)):
         pair = pairs[slot]
-        legal, tried = legal + (pair.tries != ILLEGAL_TRIES), tried + (pair.tries > 0)
+        legal += pair.tries != ILLEGAL_TRIES
         if pair.tries > pair.stays and q[slot] > best:
             best, anchor = q[slot], q[slot] - pair.advantage
-            noise = model.actions[column_at(rows, row, slot)].surprise_rate
-    # Progressive widening: among many noisy actions, a few well measured are worth more than all measured once.
-    may_widen = tried * tried * noise * bonuses.widening <= visits
     root, owed = math.sqrt(visits), visits / legal * bonuses.owed
     size = abs(learner.values.states[row].value)
     allowance = bonuses.retries * (bonuses.reward_size + size / bonuses.length)
@@ -190,10 +187,8 @@ def _highest_bound(learner: TableLearner, row: int) -> int:
                 squares = pair.squares + settings.pooled_tries * borrowed
                 variance = squares / max(1.0, tries - 1 + settings.pooled_tries)
                 bound += bonuses.error * math.sqrt(variance * math.log(visits + 1) / tries)
-        elif may_widen:
-            bound = max(q[slot], anchor + pair.advantage + bonuses.untried * root)
         else:
-            continue
+            bound = max(q[slot], anchor + pair.advantage + bonuses.untried * root)
         rival = pairs[chosen]
         if bound > highest or (bound == highest and (-pair.tries, pair.advantage) > (-rival.tries, rival.advantage)):
             highest, chosen = bound, slot

@@ -124,7 +124,7 @@ class LinearAuto:
         pace, weights = self.native.pace[0], self.native.prior.action_weights
         if len(weights) and self._lacks_signal:
             weights[:] = 0.0
-            grace = max(1.0, self._settings.least_endings)
+            grace = max(1.0, self._settings.patience)
             ended = (pace["endings"] + grace) / (self._schedule.episodes + grace)
             weights[MEAN_LOSS] = self._settings.tie_break * ended**2 * abs(pace["floor"])
 

@@ -70,19 +70,19 @@ class AutoSettings:
     most_optimism: float = 3
     novelty_memory: float = 0.6
     source_trust: float = 2.5
+    episodes_per_state: float = 3
     episodes_per_pair: float = 3
     fading_share: float = 0.6
 
     # Exploration bonuses, on a table.
     untried_bonus: float = 0.3
-    frontier_bonus: float = 1
+    frontier_bonus: float = 0.5
     error_bonus: float = 0.7
     retry_bonus: float = 2.5
     pooled_tries: float = 3
     visits_per_try: float = 30
     surprise_weight: float = 10
     few_actions: float = 4
-    widening: float = 2
     shrinkage: float = 2
 
     # Q(λ), on features.
@@ -95,7 +95,8 @@ class AutoSettings:
     quota: float = 0.8
     aversion: float = 4
     linear_optimism: float = -0.7
-    tie_break: float = 0.05
+    tie_break: float = 0.15
+    patience: float = 200
     least_novelty: float = 0.008
     least_endings: float = 20
     fresh_tries: float = 1.2

@@ -4,7 +4,7 @@ It keeps two value functions on one empirical model. The known values use tried 
 them, so it cannot echo itself, and they give the final policy. The agent acts on the optimistic values, in which
 
     Q(s, untried a) = max(Q₀(s, a) + z · √(σ_V² + σ_A²), floor)
-    z = first_optimism + optimism_growth · ln(steps per first try) − source_trust · R²
+    z = first_optimism + optimism_growth · ln(steps per first try) − source_trust · shortage · R²
 """
 
 import math
@@ -119,6 +119,13 @@ class TableAuto:
         pairs = int(totals["tried"] + totals["untried"])
         return pairs * self._settings.episodes_per_pair < self._schedule.episodes * self._fading
 
+    @property
+    def _shortage(self) -> float:
+        """0 while the run has the episodes to check the sources in each known state, and 1 from a third too few."""
+        episodes_needed = self._settings.episodes_per_state * self._store.row_count
+        share_of_run = episodes_needed * (1 - self._schedule.share_left) / max(1, self._schedule.episodes)
+        return min(1.0, max(0.0, 2 * (share_of_run - 1)))
+
     def _sweep(self, values: ValueFunction, effort: float = 1) -> None:
         work = self._settings.refit_sweeps * self._sweep_work + self._settings.refit_work
         sweep_all(self.native.model, values, int(min(effort * work, 2**62)))
@@ -173,7 +180,8 @@ class TableAuto:
         self._recent_steps = settings.novelty_memory * self._recent_steps + self._schedule.period
         self._recent_first_tries = settings.novelty_memory * self._recent_first_tries + tried - self._tried
         self._tried, rarity = tried, math.log(max(1.0, self._recent_steps) / max(1.0, self._recent_first_tries))
-        z = settings.first_optimism + settings.optimism_growth * rarity - settings.source_trust * self._fit.explained
+        trust = settings.source_trust * self._shortage * self._fit.explained
+        z = settings.first_optimism + settings.optimism_growth * rarity - trust
         z = self._fading * min(z, settings.most_optimism)
         optimism, floor = z * math.hypot(self._fit.state_deviation, self._fit.action_deviation), self._floor
         if self._is_small:
@@ -188,10 +196,9 @@ class TableAuto:
         settings, schedule, bonuses, fading = self._settings, self._schedule, self.native.bonuses, self._fading
         steps, deviation = max(1, schedule.steps), self._fit.action_deviation
         bonuses["untried"] = settings.untried_bonus * fading * deviation
-        bonuses["frontier"] = settings.frontier_bonus * fading * deviation
+        bonuses["frontier"] = settings.frontier_bonus * fading * deviation / (1 + self._known.rule["shrinkage"])
         bonuses["error"] = settings.error_bonus * fading
         bonuses["retries"] = settings.retry_bonus * fading * self._is_small * math.sqrt(steps) / max(1, self._tried)
-        bonuses["widening"] = settings.widening * self._crowding
         bonuses["length"] = steps / max(1, schedule.episodes)
         bonuses["owed"] = schedule.share_left / settings.visits_per_try
         bonuses["epsilon"] = schedule.share_left * self._given.get("epsilon", 0.0)
