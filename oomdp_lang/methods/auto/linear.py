@@ -124,9 +124,9 @@ class LinearAuto:
         pace, weights = self.native.pace[0], self.native.prior.action_weights
         if len(weights) and self._lacks_signal:
             weights[:] = 0.0
-            grace = max(1.0, self._settings.patience)
-            ended = (pace["endings"] + grace) / (self._schedule.episodes + grace)
-            weights[MEAN_LOSS] = self._settings.tie_break * ended**2 * abs(pace["floor"])
+            cut_short = self._schedule.episodes - pace["endings"]
+            say = max(0.0, 1 - (cut_short / max(1.0, self._settings.patience)) ** 2)
+            weights[MEAN_LOSS] = self._settings.tie_break * say * abs(pace["floor"])
 
     def _set_pace(self) -> None:
         pace, left, given, settings = self.native.pace, self._schedule.share_left, self._given, self._settings

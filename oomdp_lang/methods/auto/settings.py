@@ -95,8 +95,8 @@ class AutoSettings:
     quota: float = 0.8
     aversion: float = 4
     linear_optimism: float = -0.7
-    tie_break: float = 0.15
-    patience: float = 200
+    tie_break: float = 0.1
+    patience: float = 40
     least_novelty: float = 0.008
     least_endings: float = 20
     fresh_tries: float = 1.2
