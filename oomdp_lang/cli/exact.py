@@ -31,9 +31,7 @@ from oomdp_lang.syntax.diagnostics import LocatedError
 if TYPE_CHECKING:
     from oomdp_lang.planning.solution import Evaluation
 
-Horizon = Annotated[
-    int | None, typer.Option(min=1, max=10**18, metavar="N", help="Count and search only the first N steps.")
-]
+Horizon = Annotated[int | None, typer.Option(min=1, metavar="N", help="Count and search only the first N steps.")]
 
 
 def solve(
