@@ -5,6 +5,8 @@ them, so it cannot echo itself, and they give the final policy. The agent acts o
 
     Q(s, untried a) = max(Q₀(s, a) + z · √(σ_V² + σ_A²), floor)
     z = first_optimism + optimism_growth · ln(steps per first try) − source_trust · shortage · R²
+
+The last term counts only while the sources' order of the actions agrees with experience.
 """
 
 import math
@@ -180,7 +182,8 @@ class TableAuto:
         self._recent_steps = settings.novelty_memory * self._recent_steps + self._schedule.period
         self._recent_first_tries = settings.novelty_memory * self._recent_first_tries + tried - self._tried
         self._tried, rarity = tried, math.log(max(1.0, self._recent_steps) / max(1.0, self._recent_first_tries))
-        trust = settings.source_trust * self._shortage * self._fit.explained
+        # A source that wants the opposite explains the values too, but is no reason to explore less.
+        trust = settings.source_trust * self._shortage * self._fit.explained * (self.native.prior.agreement.sum() > 0)
         z = settings.first_optimism + settings.optimism_growth * rarity - trust
         z = self._fading * min(z, settings.most_optimism)
         optimism, floor = z * math.hypot(self._fit.state_deviation, self._fit.action_deviation), self._floor
