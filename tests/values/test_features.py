@@ -4,7 +4,7 @@ from helpers import domain, errors_of, task_of
 from scipy.optimize import linear_sum_assignment
 
 import oomdp_lang as oomdp
-from oomdp_lang.methods.registry import ONLINE
+from oomdp_lang.methods.registry import METHODS, ONLINE
 from oomdp_lang.values.linear.matching import match, new_matcher
 
 BALLS = """const n = 3 class Ball { x, y: real[0..4] = uniform(0, 4) } object balls[n]: Ball class Wind { up: bool = bernoulli(0.5) } object wind: Wind
@@ -103,7 +103,8 @@ def aimless_return():
 @pytest.mark.parametrize("kind", ["tiles(4)", "memory(4)"])
 def test_every_method_works_on_every_store(method, kind):
     source = oomdp.learn(task_of(BALLS % kind, n=2), episodes=200, seed=0).policy
-    run = oomdp.learn(task_of(BALLS % kind), [source], method, 1000, 0, v=1)
+    target = task_of(BALLS % kind)
+    run = oomdp.learn(target, [source], method, 1000, 0, **METHODS[method].share_of(target.model, None, {"v": 1})[1])
     assert run.returns[-200:].mean() > aimless_return() + 3
     assert method in ("scratch", "value") or run.sources[0].steps.sum() > 10
 

@@ -1,6 +1,7 @@
 import io
 import os
 import select
+import signal
 import subprocess
 import sys
 from ctypes.util import find_library
@@ -83,6 +84,7 @@ def test_a_terminal_completes_names_and_is_left_as_it_was_by_ctrl_c(library):
     import termios
 
     def control_the_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job inherits it as ignored.
         os.setsid()
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
