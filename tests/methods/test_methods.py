@@ -31,7 +31,7 @@ def regrets(name, experiment, **settings):
 @pytest.mark.parametrize("row", REFERENCE, ids="-".join)
 def test_the_thesis_methods_agree_with_the_reference(row):
     for method, (mean, margin) in REFERENCE[row].items():
-        ours, our_margin = regrets(*row)[method]
+        ours, our_margin = regrets(*row, methods=tuple(REFERENCE[row]))[method]
         assert abs(ours - mean) <= 1.5 * (margin + our_margin), method
 
 
