@@ -31,8 +31,8 @@ def arrays_of(prior: Prior) -> dict[str, np.ndarray]:
     }
 
 
-def rater(arrays: Mapping[str, np.ndarray], options: Options, view: StateView, holds: object) -> Closure:
-    """As `Advice.rater` describes it. The arrays may come from a file."""
+def q_function(arrays: Mapping[str, np.ndarray], options: Options, view: StateView, holds: object) -> Closure:
+    """As `Advice.q_function` describes it. The arrays may come from a file."""
     members, weights, actions = arrays["members"].astype(np.int64, casting="safe"), arrays["weights"], len(view.mask)
     scales = np.array(list(map(tuple, arrays["scales"].tolist())), SCALE)
     if scales.shape != members.shape or not ((members >= 0) & (members < len(options.objects))).all():
@@ -41,10 +41,12 @@ def rater(arrays: Mapping[str, np.ndarray], options: Options, view: StateView, h
     ensemble = new_ensemble(options, members, scales, actions, settings.as_record())
     prior = new_prior(ensemble, new_option_use(1, 0), len(members))
     prior.action_weights[: len(weights)] = weights
-    return Closure(_rate, _Rater(prior, view, new_z_values(1, len(members), actions)[0], np.zeros(actions)), holds)
+    return Closure(
+        _write_q, _QFunction(prior, view, new_z_values(1, len(members), actions)[0], np.zeros(actions)), holds
+    )
 
 
-class _Rater(NamedTuple):
+class _QFunction(NamedTuple):
     prior: Prior
     seen: StateView
     z_values: np.ndarray
@@ -52,9 +54,9 @@ class _Rater(NamedTuple):
     """Minus infinity for those that no legal action has."""
 
 
-def _rate(context: Context, words: int, _: int, output: int) -> int:
-    rater = load(context)
-    view, columns = rater.seen, rater.columns
+def _write_q(context: Context, words: int, _: int, output: int) -> int:
+    parts = load(context)
+    view, columns = parts.seen, parts.columns
     state, ratings = array_at(words, view.state), array_at(output, view.ratings)
     if not look_at(view, state):
         return UNKNOWN
@@ -63,8 +65,8 @@ def _rate(context: Context, words: int, _: int, output: int) -> int:
     for action in range(len(ratings)):
         if view.mask[action]:
             columns[view.choice_of(action)] = 0.0
-    read_sources(rater.prior.ensemble, view, 0, state, view.keyer.order, rater.z_values)
-    predict(rater.prior, rater.z_values, columns)
+    read_sources(parts.prior.ensemble, view, 0, state, view.keyer.order, parts.z_values)
+    predict(parts.prior, parts.z_values, columns)
     for action in range(len(ratings)):
-        ratings[action] = rater.prior.advantages[view.choice_of(action)] if view.mask[action] else ILLEGAL
+        ratings[action] = parts.prior.advantages[view.choice_of(action)] if view.mask[action] else ILLEGAL
     return 0

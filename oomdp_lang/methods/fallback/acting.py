@@ -35,17 +35,17 @@ class AdvisedValues(Values):
 
     def q_function(self, task: Task, looks_nearby: bool = False) -> Closure:
         """Told the steps left, it strays from advice that keeps leading back to a state, as the learner would."""
-        learned, rater = self.values.q_function(task, looks_nearby), self.advice.rater(task)
+        learned, q_function = self.values.q_function(task, looks_nearby), self.advice.q_function(task)
         advised = _Advised(
             (learned.function, learned.context),
-            (rater.function, rater.context),
+            (q_function.function, q_function.context),
             self.advice.initial + _ROUNDING * abs(self.advice.initial),
             float(self.advice.least_frequency),
             new_revisits(has_goal(task.model)),
             np.zeros(task.layout.size, np.int64),
             np.zeros(task.action_count + 1),
         )
-        return Closure(_write_q, advised, (learned, rater))
+        return Closure(_write_q, advised, (learned, q_function))
 
     def raise_failure(self) -> None:
         """That of any source."""
@@ -55,7 +55,7 @@ class AdvisedValues(Values):
 
 class _Advised(NamedTuple):
     learned: tuple[int, int]
-    rater: tuple[int, int]
+    q_function: tuple[int, int]
     initial: float
     least_frequency: float
     revisits: Revisits
@@ -72,7 +72,7 @@ def _write_q(context: Context, state: int, steps_left: int, output: int) -> int:
         return result
     if is_stuck:
         return UNKNOWN
-    if call(advised.rater[0], advised.rater[1], state, 0, ratings) != 0:
+    if call(advised.q_function[0], advised.q_function[1], state, 0, ratings) != 0:
         return result
     best = _highest(ratings)
     for action in range(len(scores) - 1):

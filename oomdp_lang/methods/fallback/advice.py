@@ -44,7 +44,7 @@ class Advice:
     """A state with a lower update frequency takes advice, unless an action there is worth more than at first."""
     prior: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    def rater(self, task: Task) -> Closure:
+    def q_function(self, task: Task) -> Closure:
         """`rate(context, state, _, ratings)` rates each ground action, and gives UNKNOWN if no source has a say."""
         estimates = np.zeros((task.action_count, 2))
         settings = OptionSettings(
@@ -57,10 +57,12 @@ class Advice:
         families = parameterized_tops(sources, task, settings, 0.0)
         options, view = gather_options(families, estimates), _new_view(task)
         if self.rule == PRIOR:
-            return resolve_name("oomdp_lang.methods.auto.advice:rater")(self.prior, options, view, (families, task))
+            return resolve_name("oomdp_lang.methods.auto.advice:q_function")(
+                self.prior, options, view, (families, task)
+            )
         ends = np.cumsum([len(maps) for maps in self.object_maps])
         ends, unrated = (ends, ILLEGAL) if self.rule == BEST else (ends[-1:], float(self.initial))
-        return Closure(_rate, _Rater(options, view, ends, unrated), (families, task))
+        return Closure(_write_q, _QFunction(options, view, ends, unrated), (families, task))
 
 
 class StateView(NamedTuple):
@@ -113,7 +115,7 @@ def look_at(view: StateView, state: Any) -> bool:
     return call(view.legal, view.context, state, 0, view.mask) >= 0
 
 
-class _Rater(NamedTuple):
+class _QFunction(NamedTuple):
     options: Options
     seen: StateView
     ends: np.ndarray
@@ -121,19 +123,21 @@ class _Rater(NamedTuple):
     unrated: float
 
 
-def _rate(context: Context, words: int, _: int, output: int) -> int:
-    rater = load(context)
-    options, view, first = rater.options, rater.seen, 0
+def _write_q(context: Context, words: int, _: int, output: int) -> int:
+    q_function = load(context)
+    options, view, first = q_function.options, q_function.seen, 0
     state, ratings = array_at(words, view.state), array_at(output, view.ratings)
     if not look_at(view, state):
         return UNKNOWN
-    for end in rater.ends:
+    for end in q_function.ends:
         has_say = False
         for option in range(first, end):
             map_objects(options, options.objects[option], view.keyer.order)
             has_say |= action_under_map(options, option, state, view.mask) >= 0
         for action in range(len(ratings)):
-            ratings[action] = take_estimate(options.estimates, action, rater.unrated) if view.mask[action] else ILLEGAL
+            ratings[action] = (
+                take_estimate(options.estimates, action, q_function.unrated) if view.mask[action] else ILLEGAL
+            )
         if has_say:
             return 0
         first = end
