@@ -164,7 +164,8 @@ def _length(node: tree.Call, scope: Scope) -> ir.Expr:
 @check_expression.register
 def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
     name = node.function.text
-    local, domain, inner = check_binder(node.binder, scope)
+    (binder,) = node.binders
+    local, domain, inner = check_binder(binder, scope)
     condition = inner.condition(node.condition) if node.condition else None
     inner = inner.where(condition)
     weight = inner.real(node.weight, "a weight") if node.weight else None
@@ -176,9 +177,9 @@ def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
             scope.fail(weight.span, "only `choose` takes weights")
         message = f"a weight cannot be negative, but {weight.span.quoted} is {ir.VALUE}"
         weight = inner.narrow(_settled(weight, inner), _POSITIVE, message)
-    if name == "count" and not _is_bound_variable(node.element, node.binder):
-        pattern = node.binder.span.text.partition(" in")[0]
-        example = f"count({pattern} for {node.binder.span.text} if {node.element.span.text})"
+    if name == "count" and not _is_bound_variable(node.element, binder):
+        pattern = binder.span.text.partition(" in")[0]
+        example = f"count({pattern} for {binder.span.text} if {node.element.span.text})"
         scope.fail(element.span, f"`count` counts its bound variable, and a condition goes last: `{example}`")
     return _aggregate(ir.Fold(node.span, types.NEVER, name, local, domain, condition, element, weight), scope)
 

@@ -14,7 +14,7 @@ from oomdp_lang.check.objects import check_objects, report_missing_values
 from oomdp_lang.check.overrides import declarations_of
 from oomdp_lang.check.policies import check_policies, errors_in_every_task
 from oomdp_lang.check.scope import Abandon
-from oomdp_lang.check.settings import check_end_of_step, check_inits, check_number, check_option
+from oomdp_lang.check.settings import check_end_of_step, check_inits, check_number, check_objective, check_option
 from oomdp_lang.check.symbols import SymbolTable
 from oomdp_lang.check.usage import OF_ONE_STATE
 from oomdp_lang.check.views import check_view
@@ -164,6 +164,7 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
     after, reward = check_end_of_step(symbols)
     endings = symbols.each(lambda word: symbols.state_predicate(word, symbols.origin)[0], ("goal", "terminal"))
     numbers = symbols.each(lambda word: check_number(word, symbols), ("discount", "horizon"))
+    objective = check_objective(symbols)
     options = {name: check_option(node, symbols) for name, node in declarations.options.items()}
     features, view = check_features(symbols, schema.attributes), check_view(symbols)
     policies = check_policies(symbols)
@@ -190,6 +191,7 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
         reward=reward,
         discount=float(numbers[0]),
         horizon=int(numbers[1]),
+        objective=objective,
         first_named=_first_mentions(usage.named for usage in symbols.rules),
         first_indexed=_first_mentions(usage.indexed for usage in symbols.rules),
         props=tuple(groundable_props(symbols)),

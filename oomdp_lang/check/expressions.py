@@ -112,6 +112,11 @@ def _range(node: tree.Range, scope: Scope) -> ir.Expr:
 
 
 @check_expression.register
+def _new(node: tree.New, scope: Scope) -> ir.Expr:
+    scope.fail(node.span, "`new` is a statement, or the whole right side of a `let` statement or an assignment")
+
+
+@check_expression.register
 def _tuple(node: tree.TupleOf, scope: Scope) -> ir.Expr:
     items = scope.operands(node.items)
     for item in items:

@@ -1,5 +1,6 @@
 """Finds the declarations that hold in one task: the nearest of `--set`, the task, its parents and the top level."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -12,6 +13,9 @@ from oomdp_lang.syntax.program import DEFAULT_TASK, Program, tasks_of
 from oomdp_lang.syntax.reserved import RESERVED, SETTINGS
 from oomdp_lang.syntax.source import Source
 
+_CAPACITY = re.compile(r"capacity[ .]+(\S+)")
+"""How `--set` names the capacity of a class."""
+
 
 @dataclass
 class Declarations:
@@ -21,6 +25,8 @@ class Declarations:
     """The shared namespace. An enum's members lead to the enum."""
     actions: dict[str, tree.Action] = field(default_factory=dict)
     settings: dict[str, tree.Setting] = field(default_factory=dict)
+    capacities: dict[str, tree.Capacity] = field(default_factory=dict)
+    """By the name of the class."""
     inits: list[tree.Init] = field(default_factory=list)
     after: tree.After | None = None
     options: dict[str, tree.Option] = field(default_factory=dict)
@@ -38,17 +44,24 @@ def declarations_of(program: Program, task: str, overrides: Mapping[str, str]) -
     _add_level(found, program.declarations, is_top=True)
     for ancestor in reversed(_lineage(program, task, found.errors)):
         _add_level(found, ancestor.settings, is_top=False)
-        found.own.update(setting.name.text for setting in ancestor.settings)
+        found.own.update(map(_key, ancestor.settings))
     constants = [name for name, node in found.names.items() if isinstance(node, tree.Const)]
     for name, text in overrides.items():
-        if name not in constants and name not in SETTINGS:
+        capacity = _CAPACITY.fullmatch(name)
+        if name not in constants and name not in SETTINGS and not capacity:
             raise OomdpError(unknown("constant or setting", name, [*constants, *SETTINGS]))
         value = parse_formula(Source.of(f"<{name}>", text))
-        if name in SETTINGS:
+        if capacity:
+            found.capacities[capacity[1]] = tree.Capacity(value.span, tree.Name(value.span, capacity[1]), value)
+        elif name in SETTINGS and (name not in constants or name in RESERVED):
             found.settings[name] = tree.Setting(value.span, tree.Name(value.span, name), value)
         else:
             found.names[name] = tree.Const(value.span, tree.Name(value.span, name), value)
     return found
+
+
+def _key(setting: tree.Declaration) -> str:
+    return f"capacity {setting.name.text}" if isinstance(setting, tree.Capacity) else setting.name.text
 
 
 def twice(name: tree.Name, first: tree.Name) -> Diagnostic:
@@ -96,6 +109,8 @@ def _add_level(found: Declarations, nodes: Iterable[tree.Declaration], is_top: b
                 found.actions[name.text] = node
             elif isinstance(node, tree.Setting):
                 found.settings[name.text] = node
+            elif isinstance(node, tree.Capacity):
+                found.capacities[name.text] = node
             elif isinstance(node, tree.Init):
                 found.inits.append(node)
             elif isinstance(node, tree.After):

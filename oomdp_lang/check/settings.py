@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 from oomdp_lang.check.actions import check_stuck
 from oomdp_lang.check.statements import check_block
 from oomdp_lang.check.usage import OF_ONE_STATE, Usage, Use, Write
+from oomdp_lang.errors import suggestion
 from oomdp_lang.model import ir, types
 from oomdp_lang.syntax import tree
+from oomdp_lang.syntax.reserved import OBJECTIVES
 from oomdp_lang.syntax.source import Span
 
 if TYPE_CHECKING:
@@ -52,6 +54,18 @@ def check_number(name: str, symbols: "SymbolTable") -> float:
     type_, default = _NUMBER_SETTINGS[name]
     setting = symbols.declarations.settings.get(name)
     return symbols.evaluate(setting.value, f"`{name}`", type_).value if setting else default
+
+
+def check_objective(symbols: "SymbolTable") -> str:
+    """The name of the objective. Those of the program's own cannot hide it, as only a name can stand here."""
+    setting = symbols.declarations.settings.get("objective")
+    if setting is None:
+        return OBJECTIVES[0]
+    word = setting.value.span.text
+    if word not in OBJECTIVES:
+        message = f"there is no objective {setting.value.span.quoted}{suggestion(word, OBJECTIVES)}"
+        symbols.report(setting.value.span, message, f"the objectives are {', '.join(OBJECTIVES)}")
+    return word
 
 
 def check_option(node: tree.Option, symbols: "SymbolTable") -> ir.Function:

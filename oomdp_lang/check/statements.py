@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from oomdp_lang.check.calls import check_arguments, check_probability
 from oomdp_lang.check.expressions import check_member
+from oomdp_lang.check.homonyms import as_meant
 from oomdp_lang.check.ranges import check_binder, unpack
 from oomdp_lang.check.scope import FROM_EMPTY_LIST, Abandon, Reach, Scope
 from oomdp_lang.check.usage import Use, Write
@@ -22,7 +23,7 @@ from oomdp_lang.syntax.source import Span
 def check_block(block: tree.Block, scope: Scope) -> ir.Block:
     """The typed statements. One with an error is reported, and the rest are still checked."""
     out: list[ir.Statement] = []
-    for node in block.statements:
+    for node in as_meant(block, scope):
         with scope.nested(node.span):
             if isinstance(node, tree.Let):
                 scope = scope.binding(node.names, _named_values(node, len(node.names), scope, out))
@@ -169,7 +170,8 @@ def _run(node: tree.Call, scope: Scope) -> ir.Statement:
 
 
 def _for(node: tree.For, scope: Scope) -> ir.Statement:
-    local, domain, inner = check_binder(node.binder, scope)
+    (binder,) = node.binders
+    local, domain, inner = check_binder(binder, scope)
     condition = inner.condition(node.condition) if node.condition else None
     earlier = len(scope.usage.writes)
     body = check_block(node.body, inner.where(condition))

@@ -18,7 +18,7 @@ class Use(NamedTuple):
 
 
 def space_of(node: tree.Declaration) -> str:
-    if isinstance(node, GLOBALS):
+    if isinstance(node, GLOBALS | tree.Capacity):
         return "declared"
     return {tree.Given: "attribute", tree.Option: "task", tree.Policy: "task"}.get(type(node)) or type(
         node
@@ -53,12 +53,22 @@ def uses(node: Any, visible: Locals) -> Iterator[Use]:
         case tree.Rule():
             yield Use(node.action, "action", visible)
             yield from _bound(node.binders, (node.arguments, node.condition, node.score), visible)
-        case tree.For() | tree.Comprehension() | tree.FeatureLoop():
-            yield from _bound([node.binder], tuple(p for p in _parts(node) if p is not node.binder), visible)
+        case tree.For() | tree.Comprehension() | tree.ListComprehension():
+            yield from _bound(node.binders, tuple(p for p in _parts(node) if p is not node.binders), visible)
+        case tree.FeatureLoop():
+            yield from _bound([node.binder], node.items, visible)
+        case tree.LetIn():
+            yield from uses(node.values, visible)
+            yield from uses((node.names, node.body), _with(node.names, visible))
+        case tree.New():
+            yield Use(node.class_name, "declared", visible)
+            yield from uses(node.values, visible)
+        case tree.Setting(name=tree.Name(text="objective")):
+            yield Use(node.name, space_of(node), visible)
         case tree.Function() | tree.Effect() | tree.Action():
             yield Use(node.name, space_of(node), visible)
             names = tuple(parameter.name for parameter in node.parameters)
-            yield from uses(tuple(parameter.type for parameter in node.parameters), visible)
+            yield from uses(tuple((p.dimensions, p.type) for p in node.parameters), visible)
             yield from uses((names, getattr(node, "requires", None), node.body), _with(names, visible))
         case tree.Object() if binder := binder_of(node.members):
             yield from (Use(name, "declared", visible) for name in (node.name, node.class_name))

@@ -29,7 +29,7 @@ class TaskModel(Schema):
     declared_names: tuple[str, ...]
     """Constants, types, enum members, functions, effects and objects."""
     settings: Mapping[str, tree.Setting]
-    """The text of those of `goal`, `terminal`, `reward`, `discount` and `horizon` that are given."""
+    """The text of those of `goal`, `terminal`, `reward`, `discount`, `horizon` and `objective` that are given."""
     own_settings: frozenset[str]
     """The constants and settings that the task or a parent gives, and not the top level."""
     fixed_values: Mapping[tuple[int, ir.Attribute], types.Constant]
@@ -45,6 +45,8 @@ class TaskModel(Schema):
     reward: ir.Expr
     discount: float
     horizon: int
+    objective: str
+    """One of "discounted", "finite", "average", "goal_chance" and "goal_cost"."""
     first_named: Mapping[str, Span]
     """Where a rule first names an object or a group."""
     first_indexed: Mapping[str, Span]
@@ -74,7 +76,8 @@ class TaskModel(Schema):
         paid, unpaid = ir.Const(span, types.REAL, 1.0), ir.Const(span, types.REAL, 0.0)
         reward = ir.Select(span, types.REAL, ir.Call(span, types.BOOL, goal, ()), paid, unpaid)
         terminal = replace(self.terminal, body=ends)
-        return replace(self, goal=goal, terminal=terminal, reward=reward, discount=SUBGOAL_DISCOUNT, subgoal=name)
+        reaching = replace(self, goal=goal, terminal=terminal, reward=reward, subgoal=name)
+        return replace(reaching, discount=SUBGOAL_DISCOUNT, objective="discounted")
 
     @property
     def policy_names(self) -> tuple[str, ...]:

@@ -63,7 +63,7 @@ def explain(error: UnexpectedInput, text: str, source: Source, parser: Lark) -> 
     open_words = [getattr(value, "type", "") for value in error.interactive_parser.parser_state.value_stack]
     starts_rule = "POLICY" in open_words and "ENUM" in accepted
     if "NAME" in accepted:
-        accepted -= {word.upper() for word in (*SOFT_KEYWORDS, "best")}
+        accepted -= {word.upper() for word in (*SOFT_KEYWORDS, "best", "new", "delete")}
     if starts_rule and found:
         return at(found, f"expected a rule or `}}`, found `{found[0][:40]}`", _FORM_OF_A_RULE)
     expected = _describe(accepted, parser)

@@ -6,7 +6,7 @@ DECLARATION_KEYWORDS = (
     *("domain", "import", "const", "enum", "class", "task", "prop", "def", "effect", "action", "after"),
     *("object", "init", "goal", "terminal", "reward", "discount", "horizon"),
 )
-SOFT_KEYWORDS = ("option", "features", "experiment", "view", "policy")
+SOFT_KEYWORDS = ("option", "features", "experiment", "view", "policy", "objective", "capacity")
 """They start declarations, and are names anywhere else."""
 STATEMENT_KEYWORDS = ("let", "if", "else", "for", "while", "random", "reward", "require")
 CLOSERS = {"{": "}", "(": ")", "[": "]"}

@@ -6,7 +6,8 @@ KEYWORDS = frozenset(
     (*DECLARATION_KEYWORDS, *STATEMENT_KEYWORDS, "extends", "requires", "then", "in", "implies", "or", "and", "not")
     + ("forall", "exists", "weighted", "true", "false", "none", "pi", "stuck")
 )
-SETTINGS = ("goal", "terminal", "reward", "discount", "horizon")
+SETTINGS = ("goal", "terminal", "reward", "discount", "horizon", "objective")
+OBJECTIVES = ("discounted", "finite", "average", "goal_chance", "goal_cost")
 REAL_FUNCTIONS = {"sqrt": 1, "exp": 1, "log": 1, "sin": 1, "cos": 1, "tan": 1, "hypot": 2, "atan2": 2}
 INT_FUNCTIONS = ("sign", "floor", "ceil", "round", "int")
 DRAWS = {

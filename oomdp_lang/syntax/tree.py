@@ -93,13 +93,36 @@ class Binder(Node):
 
 
 class Comprehension(Expr):
-    """`f(element for v in D if condition weighted weight)`."""
+    """`f(element for a in A, b in B if condition weighted weight)`."""
 
     function: Name
     element: Expr
-    binder: Binder
+    binders: tuple[Binder, ...]
     condition: Expr | None
     weight: Expr | None
+
+
+class ListComprehension(Expr):
+    """`[element for a in A, b in B if condition]`."""
+
+    element: Expr
+    binders: tuple[Binder, ...]
+    condition: Expr | None
+
+
+class LetIn(Expr):
+    """`let a, b = values: body`."""
+
+    names: tuple[Name, ...]
+    values: tuple[Expr, ...]
+    body: Expr
+
+
+class New(Expr):
+    """`new Class(values)`: a statement, or a value of a `let` or an assignment."""
+
+    class_name: Name
+    values: "tuple[Given, ...]"
 
 
 class Unary(Expr):
@@ -195,9 +218,9 @@ class If(Node):
 
 
 class For(Node):
-    """`for v in D if c { … }`."""
+    """`for a in A, b in B if c { … }`."""
 
-    binder: Binder
+    binders: tuple[Binder, ...]
     condition: Expr | None
     body: Block
 
@@ -233,6 +256,12 @@ class Require(Node):
     """`require c`."""
 
     condition: Expr
+
+
+class Delete(Node):
+    """`delete target`."""
+
+    target: Expr
 
 
 class Import(Node):
@@ -274,8 +303,9 @@ class Class(Declaration):
 
 
 class Parameter(Declaration):
-    """`name: type`."""
+    """`name: type`, or the array `name[dimensions]: type`."""
 
+    dimensions: tuple[Expr, ...]
     type: TypeSyntax
 
 
@@ -315,7 +345,7 @@ class Const(Declaration):
 
 
 class Given(Declaration):
-    """`attribute = value` in an `object` line."""
+    """`attribute = value` in an `object` line or after `new`."""
 
     value: Expr
 
@@ -335,7 +365,13 @@ class Init(Declaration):
 
 
 class Setting(Declaration):
-    """`goal`, `terminal`, `reward`, `discount` or `horizon`, with its value."""
+    """`goal`, `terminal`, `reward`, `discount`, `horizon` or `objective`, with its value."""
+
+    value: Expr
+
+
+class Capacity(Declaration):
+    """`capacity name = value`, where the name is that of a class."""
 
     value: Expr
 
