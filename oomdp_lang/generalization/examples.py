@@ -20,11 +20,12 @@ from oomdp_lang.generalization.features import (
     variants,
 )
 from oomdp_lang.generalization.pool import values_of
+from oomdp_lang.generalization.shield import PENALTY
+from oomdp_lang.generalization.teachers import Teacher
 from oomdp_lang.model import types
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.values.policy import TaskPolicy
 
 _STRAYING = 0.2
 _PATIENCE, _STARTS = 4, 8
@@ -40,32 +41,38 @@ class Examples(NamedTuple):
     states: np.ndarray
     counts: np.ndarray
     losses: np.ndarray
-    """What an action loses against the best, in gaps."""
+    """What an action loses against the best, in gaps. An unsafe one loses infinitely many."""
     gap: float
     """What a slightly worse action loses."""
 
+    @property
+    def has_unsafe(self) -> bool:
+        """Whether any action is unsafe."""
+        return bool(np.isinf(self.losses).any())
 
-def collect(teacher: TaskPolicy, actions: int, generator: np.random.Generator) -> Examples:
+
+def collect(teacher: Teacher, actions: int, generator: np.random.Generator) -> Examples:
     """Distinct states with about so many legal actions in all, from episodes that now and then stray from a teacher."""
-    task, found, total, fruitless = teacher.task, dict[State, np.ndarray](), 0, 0
+    task, found, total, fruitless = teacher.policy.task, dict[State, np.ndarray](), 0, 0
     state, steps = task.reset(generator), 0
     while total < actions and fruitless < _PATIENCE * (len(found) + 200):
         legal, fruitless = task.action_space.legal_indexes(state), fruitless + 1
         if not len(legal) or steps == min(task.horizon, 200):
             state, steps = task.reset(generator), 0
             continue
-        scores = teacher.scores(state)
+        scores = teacher.policy.scores(state)
         losses = (
             np.zeros(len(legal))
             if scores is None
             else np.nan_to_num(scores[legal].max() - scores[legal], nan=0.0, posinf=FAR)
         )
         losses[losses < 1e-9 * (0.0 if scores is None else abs(scores[legal].max()))] = 0.0
+        losses[losses > teacher.penalty / 2] = np.inf
         if losses.any() and state not in found:
             found[state], total = losses, total + len(legal)
-        choices = legal if generator.random() < _STRAYING else legal[losses == 0]
+        choices = legal[np.isfinite(losses) if generator.random() < _STRAYING else losses == 0]
         state, steps = task.step(state, int(generator.choice(choices)), generator)[0], steps + 1
-    gaps = [losses[losses > 0].min() for losses in found.values()]
+    gaps = [least for losses in found.values() if (least := losses[losses > 0].min()) < np.inf]
     gap = float(np.quantile(gaps, 0.5)) if gaps else 1.0
     states = np.array([state.array for state in found], np.int64).reshape(len(found), task.layout.size)
     counts = np.array([len(losses) for losses in found.values()], np.int64)
@@ -115,8 +122,9 @@ def candidate_features(concepts: Sequence[Concept], examples: Examples, has_advi
     if has_advice:
         tests = [concept for concept in concepts if concept.is_condition and concept.rows and not concept.columns]
         for concept in tests[:_MOST_ADVISED]:
-            yield from (Feature("advice", concept=concept, label=selector) for selector in SELECTORS)
-            yield Feature("advice", "below", concept, label="mean", threshold=_RUINOUS)
+            yield from (Feature("advice", concept=concept, label=selector) for selector in SELECTORS[:-1])
+            label, threshold = ("least", 10 / PENALTY) if examples.has_unsafe else ("mean", _RUINOUS)
+            yield Feature("advice", "below", concept, label=label, threshold=threshold)
 
 
 def _levels(concepts: Sequence[Concept], examples: Examples) -> dict[Concept, list[float]]:

@@ -24,8 +24,8 @@ KINDS = ("concept", "action", "argument", "advice", "change", "effect")
 _CONCEPT, _ACTION, _ARGUMENT, _ADVICE, _CHANGE, _EFFECT = range(6)
 FORMS = ("plain", "above", "below", "scaled", "least", "greatest")
 _PLAIN, _ABOVE, _BELOW, _SCALED, _LEAST, _GREATEST = range(6)
-SELECTORS = ("soonest", "best", "worst", "mean")
-_SOONEST, _BEST, _WORST, _MEAN = range(4)
+SELECTORS = ("soonest", "best", "worst", "mean", "least")
+_SOONEST, _BEST, _WORST, _MEAN, _LOWEST = range(5)
 EFFECTS = ("reward", "reaches the goal", "ends in failure", "changes nothing")
 MOST_LOOKED_AHEAD, _LOOKS = 16, 3
 
@@ -62,7 +62,7 @@ class Feature(NamedTuple):
             case "advice" if concept:
                 which = {"soonest": "nearest errand", "best": "highest value", "worst": "lowest value"}.get(self.label)
                 among = f"o in {concept.rows} with {concept.about('o')}".removesuffix(" with o != none")
-                text = f"advice({f'{which} of ' if which else 'mean over '}{among})"
+                text = f"advice({f'{which} of ' if which else f'{self.label} over '}{among})"
             case "concept" | "change" if concept:
                 row, column = (*("xyz"[position % 3] for position in self.positions), "", "")[:2]
                 text = concept.about(row, column)
@@ -316,10 +316,10 @@ def _raw_value(reader: Reader, feature: np.record, action: int) -> float:
 
 @helper
 def _read_advice(reader: Reader, feature: np.record, out: np.ndarray) -> None:
-    """The mean merit of each action, over the mappings around the selected objects that have it."""
+    """Each action's merit, over the mappings around the selected objects that have it."""
     advice, view, selector = reader.advice, reader.program.views[feature.number], feature.first
     for place in range(len(out)):
-        out[place] = reader.tallies[place] = 0.0
+        out[place], reader.tallies[place] = selector == _LOWEST, 0.0
     least, first, end = np.inf, view.first_row, min(view.first_row + view.rows, len(advice.values))
     for is_adding in (False, True):
         for focus in range(first, end):
@@ -328,13 +328,14 @@ def _read_advice(reader: Reader, feature: np.record, out: np.ndarray) -> None:
                 continue
             key = advice.steps[focus] if selector == _SOONEST else -value if selector == _BEST else value
             least = min(least, key)
-            if is_adding and (selector == _MEAN or key <= least + 1e-9 * abs(least)):
+            if is_adding and (selector >= _MEAN or key <= least + 1e-9 * abs(least)):
                 for action in range(advice.images.shape[1]):
                     image = advice.images[focus, action]
                     if image >= 0 and reader.mask[image]:
                         place, merit = reader.places[image], advice.merits[focus, action]
                         # Among tied objects any one will do, and a mean could cancel their advice.
-                        out[place] = out[place] + merit if selector == _MEAN else max(out[place], merit)
+                        extreme = min(out[place], merit) if selector == _LOWEST else max(out[place], merit)
+                        out[place] = out[place] + merit if selector == _MEAN else extreme
                         reader.tallies[place] += selector == _MEAN
     for place in range(len(out)):
         out[place] /= max(1.0, reader.tallies[place])

@@ -38,12 +38,12 @@ def generalize(
     listed: Any = sources if sources is None or isinstance(sources, list | tuple) else [sources]
     teachers = teachers_for(task, listed, int(generator.integers(2**62)), progress)
     # Advice is perfect in its own task, so the examples come from the largest and the advice from the smallest.
-    examples = collect(teachers[-1].policy, _EXAMPLE_ACTIONS, generator)
-    advisor = advisor_of(teachers[0], collect(teachers[0].policy, _EXAMPLE_ACTIONS // 10, generator).gap, task)
+    examples = collect(teachers[-1], _EXAMPLE_ACTIONS, generator)
+    advisor = advisor_of(teachers[0], collect(teachers[0], _EXAMPLE_ACTIONS // 10, generator).gap, task)
     origins = [(teacher.policy.task, teacher.origin) for teacher in teachers]
     del teachers
     found = fits(examples, advisor, task, generator, progress)
-    race = Race(task, advisor, generator, progress)
-    policy = GeneralizedPolicy(task, chosen(found, advisor, examples.task, race, generator, progress), advisor)
+    race = Race(task, advisor, generator, progress, examples.has_unsafe)
+    policy = GeneralizedPolicy(task, chosen(found, advisor, examples.task, race, generator), advisor)
     policy.summary = Summary(policy, origins, race.steps, int(generator.integers(2**62)), progress)
     return policy

@@ -27,10 +27,19 @@ class Style(NamedTuple):
     """A state counts for its worst loss to this power."""
     share: float = 1.0
     """Of the features, which it may use."""
+    is_shielded: bool = True
+
+
+def product_of(table: np.ndarray, term: Factors) -> np.ndarray:
+    """A term's value for each action."""
+    values = np.ones(table.shape[1])
+    for number, is_negated in term:
+        values *= 1 - table[number] if is_negated else table[number]
+    return values
 
 
 class Imitation:
-    """The table is by feature and action, and the counts are of each state's actions."""
+    """The table is by feature and action, the counts are of each state's actions, and scores start at the offsets."""
 
     def __init__(
         self,
@@ -40,8 +49,9 @@ class Imitation:
         sizes: np.ndarray,
         names: list[int],
         style: Style,
+        offsets: np.ndarray | float,
     ) -> None:
-        self._table, self._sizes, self._names = table, sizes, names
+        self._table, self._sizes, self._names, self._offsets = table, sizes, names, offsets
         self._starts, self._owners = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
         self._log_merits = np.maximum(-style.strictness * losses, _LEAST_LOG_MERIT)
         stakes = np.clip(np.maximum.reduceat(losses, self._starts), 1, _GRAVEST) ** style.caution
@@ -55,7 +65,7 @@ class Imitation:
         while len(terms) < most and loss > 2e-3 * first_loss:
             fits = []
             for term in self._promising(terms, weights @ design, is_allowed):
-                longer = np.vstack([design, self._product(term)])
+                longer = np.vstack([design, product_of(self._table, term)])
                 new_loss, new_weights = self._fit(longer, np.append(weights, 0.0))
                 fits.append(((loss - new_loss) * self._thrift ** self._size(term), new_loss, term, longer, new_weights))
             if not fits or (best := max(fits, key=lambda fit: fit[0]))[1] > loss - 1e-3 * first_loss:
@@ -67,12 +77,6 @@ class Imitation:
     def _size(self, term: Factors) -> float:
         return float(sum(self._sizes[number] for number, _ in term))
 
-    def _product(self, term: Factors) -> np.ndarray:
-        values = np.ones(len(self._owners))
-        for number, is_negated in term:
-            values *= 1 - self._table[number] if is_negated else self._table[number]
-        return values
-
     def _softmax(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         highest = np.maximum.reduceat(scores, self._starts)
         powers = np.exp(scores - highest[self._owners])
@@ -81,6 +85,7 @@ class Imitation:
 
     def _loss(self, scores: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """With the policy, and by action how its score should move."""
+        scores = scores + self._offsets
         (chances, whole), (wanted, good) = self._softmax(scores), self._softmax(scores + self._log_merits)
         return (
             float(self._stakes @ (whole - good)) / len(whole),
@@ -120,7 +125,7 @@ class Imitation:
             term[:length] for term in reversed(terms) for length in (len(term), len(term) - 1) if length < _LONGEST_TERM
         ]
         parents = list(dict.fromkeys([(), *(((name, False),) for name in self._names), *short]))[:_MOST_PARENTS]
-        products = np.array([self._product(parent) for parent in parents], np.float32)
+        products = np.array([product_of(self._table, parent) for parent in parents], np.float32)
         parts = np.vstack([products * pulls, products * (stakes * chances * (1 - chances) + 1e-4)]).astype(np.float32)
         sums = parts @ self._table.T
         gradients, spreads = np.split(np.stack([sums, parts.sum(axis=1, keepdims=True) - sums]), 2, axis=1)

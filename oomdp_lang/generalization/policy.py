@@ -16,6 +16,9 @@ from oomdp_lang.task_mapping.goals import has_goal, have_same_goal
 from oomdp_lang.values.policy import UNKNOWN, TaskPolicy
 from oomdp_lang.values.revisits import Revisits, new_revisits, strays
 
+VETO = -1e6
+"""The weight of a rule of the shield."""
+
 
 class Term(NamedTuple):
     """A weight, and features each of which may be negated, as 1 − f."""
@@ -23,10 +26,15 @@ class Term(NamedTuple):
     weight: float
     factors: tuple[tuple[Feature, bool], ...]
 
+    @property
+    def is_veto(self) -> bool:
+        """Whether it forbids an action, unless all others are forbidden too."""
+        return self.weight == VETO
+
     def __str__(self) -> str:
-        if len(self.factors) == 1 and self.factors[0][1]:  # A constant changes no choice.
+        if len(self.factors) == 1 and self.factors[0][1] and not self.is_veto:  # A constant changes no choice.
             return str(Term(-self.weight, ((self.factors[0][0], False),)))
-        return f"{self.weight:+7.2f}  " + " × ".join(
+        return ("  never  " if self.is_veto else f"{self.weight:+7.2f}  ") + " × ".join(
             f"not ({each})" if is_negated else str(each) for each, is_negated in self.factors
         )
 
@@ -109,13 +117,14 @@ def _write_q(context: Any, words: int, steps_left: int, output: int) -> int:
     is_stuck = strays(scorer.revisits, state, steps_left)
     for place in range(count):
         totals[place], products[place] = 0.0, 1.0
-    for row in range(len(scorer.factors) * (not is_stuck)):
+    for row in range(len(scorer.factors)):
         term, values, is_negated = scorer.factors[row, 0], scorer.values[scorer.factors[row, 1]], scorer.factors[row, 2]
         for place in range(count):
             products[place] *= 1 - values[place] if is_negated else values[place]
         if row + 1 == len(scorer.factors) or scorer.factors[row + 1, 0] != term:
+            weight = 0.0 if is_stuck and scorer.weights[term] != VETO else scorer.weights[term]
             for place in range(count):
-                totals[place], products[place] = totals[place] + scorer.weights[term] * products[place], 1.0
+                totals[place], products[place] = totals[place] + weight * products[place], 1.0
     best = -np.inf
     for place in range(count):
         best = max(best, totals[place])

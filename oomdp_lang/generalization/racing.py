@@ -13,22 +13,36 @@ from oomdp_lang.runtime.task import Task
 _LEAST_COST = 150_000
 """Of an episode, which is set up in Python."""
 _MOST_EPISODES = 512
+_HANDICAP = 0.1
+"""The share of its return that a policy without a shield gives up, for risks that a race is too short to show."""
 
 
 class _Runner:
     def __init__(self, policy: GeneralizedPolicy) -> None:
         self.policy, self.q_function, self.cost = policy, policy.q_function(), policy.cost
         self.returns: list[float] = []
-        self.spent = 0.0
+        self.spent, self.failures = 0.0, 0
 
 
 class Race:
     """Work is counted in simple operations and not in seconds, so that a seed gives one result."""
 
-    def __init__(self, task: Task, advisor: Advisor | None, generator: np.random.Generator, progress: Progress) -> None:
+    def __init__(
+        self,
+        task: Task,
+        advisor: Advisor | None,
+        generator: np.random.Generator,
+        progress: Progress,
+        wants_safety: bool,
+    ) -> None:
+        self._wants_safety = wants_safety
         self.task, self._advisor, self._generator, self._progress = task, advisor, generator, progress
         self.steps = 0
         """Taken in all its races so far."""
+
+    def on(self, task: Task) -> "Race":
+        """A race like this one on another task."""
+        return Race(task, self._advisor, self._generator, self._progress, self._wants_safety)
 
     def ranked(self, sums: Sequence[tuple[Term, ...]], budget: float, kept: int = 1) -> list[tuple[Term, ...]]:
         """The best few by mean return, the best first. Of equals, the earlier wins."""
@@ -51,9 +65,15 @@ class Race:
                 self._progress(f"trying {len(runners)} policies on `{self.task.label}`")
                 if self._is_decided(runners, kept):
                     break
-            runners.sort(key=lambda runner: -float(np.mean(runner.returns)))
+            runners.sort(key=self._rank)
             del runners[max(kept, (len(runners) + 1) // 2) :]
-        return [runner.policy.terms for runner in sorted(runners, key=lambda runner: -float(np.mean(runner.returns)))]
+        return [runner.policy.terms for runner in sorted(runners, key=self._rank)]
+
+    def _rank(self, runner: _Runner) -> tuple[int, float]:
+        mean = float(np.mean(runner.returns))
+        if not self._wants_safety:
+            return 0, -mean
+        return runner.failures, _HANDICAP * abs(mean) * (not any(term.is_veto for term in runner.policy.terms)) - mean
 
     @staticmethod
     def _is_decided(runners: list[_Runner], kept: int) -> bool:
@@ -77,6 +97,7 @@ class Race:
         elif steps == limit:
             total = min(total, total * horizon / limit)
         runner.returns.append(total)
+        runner.failures += not episode["reached_goal"] and (steps < limit or limit == horizon)
         self.steps, cost = self.steps + steps, _LEAST_COST + steps * runner.cost
         runner.spent += cost
         return cost

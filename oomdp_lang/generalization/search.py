@@ -12,10 +12,11 @@ from oomdp_lang.generalization.advice import Advisor
 from oomdp_lang.generalization.examples import Examples, candidate_features, feature_table, start_examples
 from oomdp_lang.generalization.features import SELECTORS, Feature
 from oomdp_lang.generalization.formulas import primitives
-from oomdp_lang.generalization.imitation import Imitation, Style
-from oomdp_lang.generalization.policy import Term
+from oomdp_lang.generalization.imitation import Factors, Imitation, Style, product_of
+from oomdp_lang.generalization.policy import VETO, Term
 from oomdp_lang.generalization.pool import concept_pool
 from oomdp_lang.generalization.racing import Race
+from oomdp_lang.generalization.shield import shield
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.runtime.task import Task
 
@@ -26,9 +27,9 @@ _FAMILIES = ((), ("advice",), ("change", "effect"))
 """The kinds of feature that a fit may use beside concepts and actions."""
 _STYLES = (
     Style(),
-    Style(thrift=0.5),
+    Style(thrift=0.5, is_shielded=False),
     Style(thrift=0.9, strictness=100),
-    Style(caution=0.7),
+    Style(caution=0.7, is_shielded=False),
     Style(strictness=100, share=0.5),
     Style(thrift=0.85, strictness=1, caution=1, share=0.5),
     Style(thrift=0.6, share=0.3),
@@ -58,21 +59,22 @@ def fits(
         return Fits([], {})
     kinds, sizes = np.array([feature.kind for feature in features]), np.array([feature.size for feature in features])
     table, names = feature_table(features, examples, advisor), np.flatnonzero(kinds == "action").tolist()
-    found = list[list[Terms]]()
+    found, is_condition = list[list[Terms]](), np.array([((row == 0) | (row == 1)).all() for row in table])
+
+    def term_of(weight: float, factors: Factors) -> Term:
+        return Term(weight, tuple((features[number], is_negated) for number, is_negated in factors))
+
     families = [family for family in _FAMILIES if not family or np.isin(kinds, family).any()]
     for style, family in product(_STYLES, families):
         progress(f"fit {len(found) + 1} of {len(_STYLES) * len(families)}, on {len(features):,} features")
-        imitation = Imitation(table, examples.counts, examples.losses, sizes, names, style)
         is_allowed = np.isin(kinds, ("concept", "argument", *family)) & (generator.random(len(features)) < style.share)
-        found.append(
-            [
-                tuple(
-                    Term(weight, tuple((features[number], is_negated) for number, is_negated in term))
-                    for weight, term in zip(weights.round(2).tolist(), terms, strict=True)
-                )
-                for terms, weights in imitation.models(is_allowed | (kinds == "action"), _MOST_TERMS)
-            ]
-        )
+        is_allowed |= kinds == "action"
+        rules = shield(table, examples.losses, style.thrift**sizes * is_allowed * is_condition * style.is_shielded)
+        vetoes, offsets = tuple(term_of(VETO, rule) for rule in rules), sum(VETO * product_of(table, r) for r in rules)
+        imitation = Imitation(table, examples.counts, examples.losses, sizes, names, style, offsets)
+        models = imitation.models(is_allowed, _MOST_TERMS)
+        sums = [(*vetoes, *map(term_of, weights.round(2).tolist(), terms)) for terms, weights in models]
+        found.append(sums or [vetoes] * bool(vetoes))
     return Fits([models for models in found if models], aliases)
 
 
@@ -92,11 +94,9 @@ def _distinct(features: list[Feature], examples: Examples, advisor: Advisor | No
     return {first: rest for first, *rest in list(found.values())[:_MOST_FEATURES]}
 
 
-def chosen(
-    found: Fits, advisor: Advisor | None, small: Task, race: Race, generator: np.random.Generator, progress: Progress
-) -> Terms:
+def chosen(found: Fits, advisor: Advisor | None, small: Task, race: Race, generator: np.random.Generator) -> Terms:
     """The best on the race's task. Each fit enters its best sum on the small task, and then its shortest."""
-    heats, starts = Race(small, advisor, generator, progress), start_examples(race.task, generator)
+    heats, starts = race.on(small), start_examples(race.task, generator)
     variants = cache(lambda feature: _variants(feature, found.aliases.get(feature, []), starts, advisor))
     entries = [[*heats.ranked(sums, _SMALL_BUDGET), *sums[:4], *_swapped(sums[0], variants)] for sums in found.sums]
     entrants = {frozenset(term.factors for term in each): each for row in zip_longest(*entries) for each in row if each}
@@ -115,7 +115,7 @@ def chosen(
 def _variants(feature: Feature, aliases: list[Feature], starts: Examples, advisor: Advisor | None) -> list[Feature]:
     """Features that were much the same on the small task, but differ on the target."""
     if feature.kind == "advice":
-        return [feature._replace(label=label) for label in SELECTORS if label != feature.label]
+        return [feature._replace(label=label) for label in SELECTORS[:-1] if label != feature.label]
     tried, found = [feature, *aliases[:_TRIED_ALIASES]], dict[bytes, Feature]()
     for each, values in zip(tried, feature_table(tried, starts, advisor), strict=True):
         found.setdefault(values.tobytes(), each)
@@ -125,7 +125,7 @@ def _variants(feature: Feature, aliases: list[Feature], starts: Examples, adviso
 def _swapped(terms: Terms, variants: Callable[[Feature], list[Feature]]) -> Iterator[Terms]:
     """With a variant in the place of one feature."""
     for position, term in enumerate(terms):
-        for place, (feature, is_negated) in enumerate(term.factors):
+        for place, (feature, is_negated) in enumerate(() if term.is_veto else term.factors):
             for variant in variants(feature):
                 factors = (*term.factors[:place], (variant, is_negated), *term.factors[place + 1 :])
                 yield *terms[:position], term._replace(factors=factors), *terms[position + 1 :]
@@ -135,9 +135,11 @@ def _neighbours(terms: Terms, spare: Sequence[Term]) -> tuple[list[Terms], ...]:
     """The sums with a term left out, with one reweighted, and with one of another sum."""
     shorter, reweighted, present = list[Terms](), list[Terms](), {term.factors for term in terms}
     for position, term in enumerate(terms):
+        if term.is_veto:
+            continue
         before, after = terms[:position], terms[position + 1 :]
         shorter.append((*before, *after))
         for factor in (3, 1 / 3) * (len(terms) > 1):
             reweighted.append((*before, term._replace(weight=round(factor * term.weight, 2)), *after))
-    absent = {term.factors: term for term in spare if term.factors not in present}.values()
+    absent = {term.factors: term for term in spare if term.factors not in present and not term.is_veto}.values()
     return shorter, reweighted, [(*terms, term._replace(weight=round(term.weight / 3, 2))) for term in absent]

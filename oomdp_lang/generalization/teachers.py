@@ -8,6 +8,7 @@ import numpy as np
 from oomdp_lang.arguments import shown
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.generalization.advice import Advisor
+from oomdp_lang.generalization.shield import safe_solution
 from oomdp_lang.methods.learn import learn
 from oomdp_lang.planning.following import stages_of
 from oomdp_lang.planning.graph import StateGraph, explore
@@ -32,6 +33,8 @@ class Teacher(NamedTuple):
     origin: str
     """`solved`, `learned` or `given`."""
     graph: StateGraph | None = None
+    penalty: float = np.inf
+    """What its values charge for an unsafe action."""
 
 
 def teachers_for(target: Task, sources: Sequence[Source] | None, seed: int, progress: Progress) -> list[Teacher]:
@@ -74,7 +77,8 @@ def _taught(task: Task, seed: int, progress: Progress) -> Teacher:
 
     try:
         solution = solve(explore(task, _SOLVED_STATES, progress=tell), progress=tell)
-        return Teacher(solution.policy, "solved", solution.graph)
+        safe, penalty = safe_solution(solution, tell) or (solution, np.inf)
+        return Teacher(safe.policy, "solved", solution.graph, penalty)
     except OomdpError:
         # A fault in the task's rules comes up again here, and then it is the caller's to see.
         return Teacher(
