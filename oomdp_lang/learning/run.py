@@ -42,6 +42,8 @@ class Run:
     """The episodes in one period of `SourceUse.steps`."""
     extra_steps: int = 0
     """Those of the task that `auto` took before its first episode: to tell the task's size, and to generalize."""
+    validation_steps: int = 0
+    """Those that it took after its last episode, to check that the policy earns what the episodes did."""
 
     def __repr__(self) -> str:
         late = self.returns[-max(1, len(self.returns) // 10) :].mean()

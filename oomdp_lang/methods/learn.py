@@ -15,6 +15,7 @@ from oomdp_lang.methods.auto.large import Budget, can_start_from, search_policie
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.methods.auto.size import Size, size_of
 from oomdp_lang.methods.fallback.acting import policy_with
+from oomdp_lang.methods.fallback.validation import validated
 from oomdp_lang.methods.registry import AUTO, checked_parameters, online_method
 from oomdp_lang.methods.setup import Learner, Setup
 from oomdp_lang.progress import show_progress
@@ -108,10 +109,12 @@ def learn(
     spread = (float(frequencies.mean()), float(frequencies.std())) if len(frequencies) else ()
     experience = Experience(float(log["steps"][late:].mean()), *spread)
     policy = policy_with(built.advice(), task, store.frozen(), experience)
+    policy, checked = validated(policy, log["return"][late:], seed_word(seed_sequence(streams, 5)) % 2**62)
     returns, discounted, lengths, reached_goal = (log[name].copy() for name in log.dtype.names or ())
     uses = source_uses(mapped, task, use.steps[: -(-len(log) // use.period)])
     used = {name: value for name, value in used.items() if name in entry.parameters_on(task.model, learner)}
-    return Run(policy, returns, discounted, lengths, reached_goal, method, learner, used, uses, use.period, size.steps)
+    series = returns, discounted, lengths, reached_goal
+    return Run(policy, *series, method, learner, used, uses, use.period, size.steps, checked)
 
 
 def _check_task(task: object) -> None:

@@ -107,3 +107,17 @@ def test_a_policy_that_circles_strays_until_it_is_out():
 )
 def test_a_missing_source_gets_a_message(arguments, message):
     assert message in command("generalize", "towers", *arguments).err
+
+
+def test_a_risk_too_rare_to_see_is_ruled_out():
+    text = """
+    const n = 1
+    class Job { done: bool = false } class Bot { broken: bool = false } object jobs[n]: Job object bot: Bot
+    action rush(j: Job) requires not j.done { j.done = true; bot.broken = bernoulli(1e-7); reward -10 }
+    action work(j: Job) requires not j.done { j.done = true; reward -price }
+    goal not bot.broken and forall j in Job: j.done terminal bot.broken discount 1
+    const price = 10.5 task large { const n = 8 } task small { const n = 3 }
+    """
+    policy = oomdp.generalize(task_of(text))
+    assert "never  rush" in str(policy) and oomdp.evaluate(policy).value == pytest.approx(-84)
+    assert oomdp.evaluate(oomdp.generalize(task_of(text, price=20))).value == pytest.approx(-80)

@@ -94,3 +94,13 @@ def test_mappings_to_objects_that_are_not_there_are_refused(run):
     arrays["mappings.0"] += 1
     with pytest.raises(oomdp.OomdpError, match="sources do not fit"):
         policy_of_bytes(archive.pack("policy", 2, header, arrays), "a.policy")
+
+
+def test_values_that_circle_after_a_short_run_give_way_to_the_sources():
+    source = oomdp.learn(domain("coins").task("two"), episodes=2000, seed=0).policy
+    for seed in range(3):
+        run = oomdp.learn(domain("coins").task("four"), [source], "opt", 100, seed)
+        assert (
+            run.validation_steps
+            and oomdp.evaluate(run.policy, episodes=50).mean_return > 1.2 * run.returns[-10:].mean()
+        )
