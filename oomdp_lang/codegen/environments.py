@@ -1,86 +1,90 @@
 """Emits the function that steps a batch of Gymnasium environments."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
+from oomdp_lang.codegen.action_inputs import OBSERVING, ActionInput
 from oomdp_lang.codegen.chance import Generator
-from oomdp_lang.codegen.code import Code, Value
+from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
-from oomdp_lang.codegen.functions import emit_legal, emit_reset, emit_step
+from oomdp_lang.codegen.functions import emit_reset
 from oomdp_lang.codegen.layout import Layout
-from oomdp_lang.codegen.observations import FLOAT, Observation
-from oomdp_lang.codegen.unit import BYTE, WORD, WORDS, Unit
-from oomdp_lang.native import abi, random
+from oomdp_lang.codegen.observations import NUMBER_TYPES, Observation
+from oomdp_lang.codegen.unit import WORD, WORDS, Unit
+from oomdp_lang.native import abi
 
-BUFFERS = {
-    "states": "i8",
-    "generators": "i8",
-    "elapsed": "i8",
-    "commands": "i8",
-    "actions": "i8",
-    "status": "i8",
-    "observations": "",
-    "masks": "i1",
-    "rewards": "f8",
-    "terminated": "?",
-    "truncated": "?",
-    "succeeded": "?",
-    "replaced": "?",
-}
-"""The arrays of a batch, each with one row an environment, and their NumPy types. An observation has its own."""
-
-STEP, RESET, REFRESH, SKIP = range(4)
-"""What an environment does next. A refresh only observes a state that was put there."""
-BAD_ACTION = 1
-FAULTY_ENVIRONMENT, FAULTY_ACTION = abi.TAPE, abi.TAPE_LENGTH
-"""Where the context says who faulted, and with which action: RESETTING, OBSERVING or a ground action."""
-RESETTING, OBSERVING = -1, -2
+STEP, RESET, REFRESH, LOOK = range(4)
+"""What an environment does next. A refresh starts from a state that was put there, and a look only observes."""
+ALL, ONLY_CHECK, ONLY_RESETS = range(3)
+"""What a call does. It checks all actions before it takes any."""
+MALFORMED, ILLEGAL = 1, 2
+"""Results with which nothing has changed."""
+RESETTING = -1
+MODE, FIRST, STOP, FAULTY_ENVIRONMENT, FAULTY_ACTION, ADDRESSES = range(abi.HEADER_WORDS, abi.HEADER_WORDS + 6)
+"""Words of the context: the call's mode and range of environments; who faulted, and with which action (or RESETTING
+or OBSERVING); and then the address of each buffer."""
 
 
-def environments_unit(layout: Layout, observation: Observation, autoresets: bool, horizon: int) -> Unit:
-    """`advance(context, the addresses of the buffers, the number of environments, _)`."""
+@dataclass(frozen=True)
+class BatchPlan:
+    """All that the code of a batch depends on."""
+
+    layout: Layout
+    observation: Observation
+    actions: ActionInput
+    autoresets: bool
+    raises: bool
+    """Whether an illegal action is refused, and not replaced."""
+    most_steps: int
+
+    @cached_property
+    def buffers(self) -> dict[str, tuple[str, int | None]]:
+        """The NumPy type and the width of each array. One without a width has one value an environment."""
+        return {
+            "states": ("i8", self.layout.size),
+            "observations": (self.observation.dtype, self.observation.size),
+            "rewards": ("f8", None),
+            **dict.fromkeys(("generators", "elapsed", "commands", "status"), ("i8", None)),
+            **dict.fromkeys(("terminated", "truncated", "succeeded", "replaced", "clipped"), ("?", None)),
+            **self.actions.buffers,
+        }
+
+
+def environments_unit(plan: BatchPlan) -> Unit:
+    """`advance(context)` and `observe_fixed`."""
     unit = Unit()
-    for name, emit in (
-        ("reset", emit_reset),
-        ("step", emit_step),
-        ("legal", emit_legal),
-        ("observe", observation.emit),
-    ):
-        emit(Emitter(unit, name, layout, Generator, is_private=True))
-    _Batch(Emitter(unit, "advance", layout, Generator), observation, autoresets, horizon).emit()
+    unit.reserve(ADDRESSES + len(plan.buffers) - unit.context_words)
+    for name, emit in {"reset": emit_reset, "observe": plan.observation.emit, **plan.actions.functions}.items():
+        emit(Emitter(unit, name, plan.layout, Generator, is_private=True))
+    plan.observation.emit_fixed(Emitter(unit, "observe_fixed", plan.layout, Generator))
+    _Batch(Emitter(unit, "advance", plan.layout, Generator), plan).emit()
     return unit
 
 
 class _Batch:
-    def __init__(self, code: Emitter, observation: Observation, autoresets: bool, horizon: int) -> None:
-        self.code, self.autoresets, self.horizon = code, autoresets, horizon
-        self.action_count = code.model.action_starts[-1]
-        self.has_guards = any(action.requires for action in code.model.actions) or not self.action_count
-        self.widths = {"states": code.layout.size, "observations": observation.size, "masks": self.action_count}
+    def __init__(self, code: Emitter, plan: BatchPlan) -> None:
+        self.code, self.plan = code, plan
         self.buffers = {
-            name: code.inttoptr(
-                code.get(code.input, position),
-                {"8": WORD, "4": FLOAT}.get((kind or observation.dtype)[-1], BYTE).as_pointer(),
-            )
-            for position, (name, kind) in enumerate(BUFFERS.items())
+            name: code.inttoptr(code.get(code.context, position), NUMBER_TYPES[kind].as_pointer())
+            for position, (name, (kind, _)) in enumerate(plan.buffers.items(), ADDRESSES)
         }
         self.following = code.buffer(WORD, max(1, code.layout.size))
 
     def emit(self) -> None:
         code = self.code
-        with code.count(code.number) as self.environment:
-            steps = code.compare(self.get("commands"), "==", STEP)
-            with code.if_then(
-                code.and_(steps, code.icmp_unsigned(">=", self.get("actions"), WORD(self.action_count))), False
-            ):
-                code.ret(WORD(BAD_ACTION))
-        with code.count(code.number) as self.environment, code.if_then(code.compare(self.get("commands"), "!=", SKIP)):
-            code.put(code.context, abi.RANDOM, self.get("generators"))
-            for name in ("rewards", "replaced"):
-                self.set(name, WORD(0))
-            self._finish(code.either(code.compare(self.get("commands"), "==", STEP), self._step, self._start))
-            self.set("generators", code.get(code.context, abi.RANDOM))
+        mode, first, stop = (code.get(code.context, position) for position in (MODE, FIRST, STOP))
+        last, steps = code.plus(stop, -1), code.compare(mode, "!=", ONLY_RESETS)
+        with code.if_then(steps), code.span(first, last) as (self.environment, _), code.if_then(self._is(STEP)):
+            self._check()
+        with code.if_then(code.compare(mode, "==", ONLY_CHECK)):
+            code.ret(WORD(0))
+        with code.span(first, last) as (self.environment, _), code.if_then(code.or_(steps, self._is(RESET))):
+            self._advance()
         code.ret(WORD(0))
 
     def row(self, name: str) -> Value:
-        return self.code.at(self.buffers[name], self.code.mul(self.environment, WORD(self.widths.get(name, 1))))
+        width = self.plan.buffers[name][1]
+        return self.code.at(self.buffers[name], self.code.mul(self.environment, WORD(1 if width is None else width)))
 
     def get(self, name: str) -> Value:
         return self.code.zext(self.code.load(self.row(name)), WORD)
@@ -89,62 +93,79 @@ class _Batch:
         pointer = self.row(name)
         self.code.store(self.code.trunc(self.code.zext(value, WORD), pointer.type.pointee), pointer)
 
-    def _call(self, name: str, state: Value, action: Value, output: Value) -> Value:
-        code: Code = self.code
+    def call(self, name: str, action: Value, output: Value) -> Value:
+        code = self.code
+        state = WORDS(None) if name == "reset" else self.row("states")
         result = code.call(code.module.globals[name], [code.context, state, action, code.bitcast(output, WORDS)])
-        with code.if_then(code.compare(result, "<", 0), likely=False):
+        self._return_if(code.compare(result, "<", 0), result, action)
+        return result
+
+    def _return_if(self, condition: Value, result: Value, action: Value) -> None:
+        code = self.code
+        with code.if_then(condition, likely=False):
             code.put(code.context, FAULTY_ENVIRONMENT, self.environment)
             code.put(code.context, FAULTY_ACTION, action)
             code.ret(result)
-        return result
+
+    def _is(self, command: int) -> Value:
+        return self.code.compare(self.get("commands"), "==", command)
+
+    def _is_running(self) -> Value:
+        return self.code.compare(self.get("status"), "==", abi.RUNNING)
+
+    def _check(self) -> None:
+        code, actions = self.code, self.plan.actions
+        self._return_if(actions.is_malformed(self), WORD(MALFORMED), WORD(OBSERVING))
+        if self.plan.raises:
+            with code.if_then(self._is_running()):
+                action = actions.read(self)
+                self._return_if(code.not_(actions.is_legal(action, self)), WORD(ILLEGAL), action)
+
+    def _advance(self) -> None:
+        code = self.code
+        with code.if_then(code.not_(self._is(LOOK)), likely=True):
+            code.put(code.context, abi.RANDOM, self.get("generators"))
+            code.store(NUMBER_TYPES["f8"](0.0), self.row("rewards"))
+            for name in ("replaced", "clipped"):
+                self.set(name, WORD(0))
+            self._finish(code.either(self._is(STEP), self._step, self._start))
+            self.set("generators", code.get(code.context, abi.RANDOM))
+        self.call("observe", WORD(OBSERVING), self.row("observations"))
+        self.plan.actions.show_legal(code.not_(self._is_running()), self)
 
     def _start(self) -> Value:
         """A start that is terminal cannot say so at a reset, so its first step does."""
-        code = self.code
         self.set("elapsed", WORD(0))
-        with code.if_then(code.compare(self.get("commands"), "==", RESET)):
-            status = self._call("reset", code.inttoptr(WORD(0), WORDS), WORD(RESETTING), self.row("states"))
-            self.set("status", status)
+        with self.code.if_then(self._is(RESET)):
+            self.set("status", self.call("reset", WORD(RESETTING), self.row("states")))
         return self.get("status")
 
     def _step(self) -> Value:
         code = self.code
         self.set("elapsed", code.plus(self.get("elapsed"), 1))
-        return code.either(code.compare(self.get("status"), "==", abi.RUNNING), self._act, lambda: self.get("status"))
+        return code.either(self._is_running(), self._act, lambda: self.get("status"))
 
     def _act(self) -> Value:
-        code, action = self.code, self.code.cell(self.get("actions"))
-        if self.has_guards:
-            mask = self.row("masks")
-            with code.if_then(code.compare(code.get(mask, code.load(action)), "==", BYTE(0))):
-                self.set("replaced", WORD(1))
-                seen = code.cell(0)
-                with (
-                    code.count(self.action_count) as other,
-                    code.if_then(code.compare(code.get(mask, other), "!=", BYTE(0))),
-                ):
-                    code.increase(seen)
-                    pick = random.random_below(code, code.at(code.context, abi.RANDOM), code.load(seen))
-                    code.store(code.select(code.compare(pick, "==", 0), other, code.load(action)), action)
-        status = self._call("step", self.row("states"), code.load(action), self.following)
+        code, actions = self.code, self.plan.actions
+        action = actions.read(self)
+        if not self.plan.raises:
+            is_legal, given = actions.is_legal(action, self), action
+            self.set("replaced", code.not_(is_legal))
+            action = code.either(is_legal, lambda: given, lambda: actions.draw(self))
+        status = self.call("step", action, self.following)
         code.copy(self.row("states"), self.following, code.layout.size)
-        self.set("rewards", code.get(code.context, abi.REWARD))
+        code.store(code.bitcast(code.get(code.context, abi.REWARD), NUMBER_TYPES["f8"]), self.row("rewards"))
         return status
 
     def _finish(self, status: Value) -> None:
-        code, has_stepped = self.code, self.code.compare(self.get("elapsed"), ">", 0)
-        is_terminal = code.compare(status, "!=", abi.RUNNING)
+        code, model, elapsed = self.code, self.code.model, self.get("elapsed")
+        has_stepped, is_terminal = code.compare(elapsed, ">", 0), code.compare(status, "!=", abi.RUNNING)
         terminated = code.and_(has_stepped, is_terminal)
-        truncated = code.and_(code.not_(is_terminal), code.compare(self.get("elapsed"), ">=", self.horizon))
+        if model.objective == "finite":  # The return ends there, so no learner may look past it.
+            terminated = code.or_(terminated, code.compare(elapsed, ">=", model.horizon))
+        truncated = code.and_(code.not_(is_terminal), code.compare(elapsed, ">=", self.plan.most_steps))
         self.set("status", status)
         self.set("terminated", terminated)
         self.set("truncated", truncated)
         self.set("succeeded", code.and_(has_stepped, code.compare(status, "==", abi.GOAL)))
-        self.set("commands", code.or_(terminated, truncated) if self.autoresets else WORD(STEP))
-        self._call("observe", self.row("states"), WORD(OBSERVING), self.row("observations"))
-        if self.has_guards:
-            with code.if_else(is_terminal) as (at_end, going_on):
-                with at_end, code.count(self.action_count) as action:
-                    code.put(self.row("masks"), action, BYTE(1))
-                with going_on:
-                    self._call("legal", self.row("states"), WORD(OBSERVING), self.row("masks"))
+        self.set("commands", code.or_(terminated, truncated) if self.plan.autoresets else WORD(STEP))

@@ -1,7 +1,8 @@
-"""What an environment shows of a state: a vector of floats."""
+"""What an environment shows of a state: a row of numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import product
 from math import prod
 
@@ -9,32 +10,48 @@ import numpy as np
 from llvmlite import ir as ll
 
 from oomdp_lang import limits
-from oomdp_lang.codegen.code import Value
+from oomdp_lang.codegen.code import Value, word
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.functions import bind_arguments
 from oomdp_lang.codegen.layout import Layout
-from oomdp_lang.codegen.unit import DOUBLE, WORD
+from oomdp_lang.codegen.unit import BYTE, DOUBLE, WORD
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir, types
 
 FLOAT = ll.FloatType()
-_LARGEST = float(np.finfo(np.float32).max)
-_EXACT_IN_FLOAT, _EXACT_IN_DOUBLE = 2**24, 2**53
+NUMBER_TYPES = {"f4": FLOAT, "f8": DOUBLE, "i8": WORD, "i1": BYTE, "?": BYTE}
+"""By their names in NumPy."""
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+EXACT_IN_FLOAT, EXACT_IN_DOUBLE = 2**24, 2**53
 _TOO_LARGE = f"is {ir.VALUE}, and an observation cannot tell ints apart past ±2**53"
+
+Column = tuple[str, float, float]
+"""The name and bounds of one number."""
 
 
 class Observation(ABC):
+    """One kind of observation, for one task."""
+
     size: int
     dtype = "f4"
     """The NumPy type of its numbers."""
+    has_fixed_part = False
+    """Whether some numbers are the same in every state. `emit_fixed` writes those, and `emit` leaves them alone."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.model = layout, layout.model
 
     @abstractmethod
-    def columns(self) -> Iterator[tuple[str, float, float]]:
-        """The name and bounds of each number."""
+    def columns(self) -> Iterable[Column]:
+        """What the numbers mean."""
 
     @abstractmethod
     def emit(self, code: Emitter) -> None:
-        """`observe(context, state, _, vector)`."""
+        """`observe(context, state, _, row)`."""
+
+    def emit_fixed(self, code: Emitter) -> None:
+        """`observe_fixed(context, state, _, row)`."""
+        code.ret(WORD(0))
 
     def _limit(self, size: int) -> None:
         self.size = size
@@ -42,84 +59,148 @@ class Observation(ABC):
             raise OomdpError(f"the observation has {size:,} numbers, and the limit is {limits.OBSERVED_VALUES:,}")
 
 
-class Attributes(Observation):
-    """The objects as declared, each with its attributes. An enum or a reference takes one number for each value."""
+class OfAttributes(Observation):
+    """An observation that writes the values of attributes as floats."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.model = layout, layout.model
-        self.slices: dict[str, slice] = {}
-        end = 0
-        for name, id_ in self.model.population.ids.items():
-            self.slices[name] = slice(end, end + sum(map(self._width, self.model.attributes_of(id_))))
-            end = self.slices[name].stop
-        self._limit(end)
-        attributes = (a for id_ in self.model.population.ids.values() for a in self.model.attributes_of(id_))
-        if any(_can_pass(type_, _EXACT_IN_FLOAT) for a in attributes for type_ in types.scalars(a.type)):
+        super().__init__(layout)
+        owned = [attribute for attribute in self.model.attributes if self.model.owners(attribute)]
+        if any(_can_pass(type_, EXACT_IN_FLOAT) for attribute in owned for type_ in types.scalars(attribute.type)):
             self.dtype = "f8"
-        self._number = DOUBLE if self.dtype == "f8" else FLOAT
+        self.number = NUMBER_TYPES[self.dtype]
 
-    def _one_hot(self, type_: types.Type) -> range | None:
-        if isinstance(type_, types.Ref):
-            return self.model.population.extents[type_.cls.name]
+    def emit(self, code: Emitter) -> None:
+        self.write(code.bitcast(code.output, self.number.as_pointer()), False, code)
+        code.ret(WORD(0))
+
+    def emit_fixed(self, code: Emitter) -> None:
+        self.write(code.bitcast(code.output, self.number.as_pointer()), True, code)
+        code.ret(WORD(0))
+
+    @abstractmethod
+    def write(self, row: Value, is_fixed: bool, code: Emitter) -> None:
+        """Writes the fixed part, or the rest."""
+
+    def is_fixed(self, attribute: ir.Attribute) -> bool:
+        """Whether its values are the same in every state."""
+        return False
+
+    def one_hot(self, type_: types.Type) -> range | None:
+        """The values of a type that takes one number for each."""
         return range(len(type_.members)) if isinstance(type_, types.Enum) else None
 
-    def _width(self, attribute: ir.Attribute) -> int:
-        values = self._one_hot(attribute.type)
-        return attribute.width * (1 if values is None else len(values))
+    def width(self, type_: types.Type) -> int:
+        """The numbers that one value takes."""
+        values = self.one_hot(type_)
+        return len(types.scalars(type_) if values is None else values)
 
-    def columns(self) -> Iterator[tuple[str, float, float]]:
-        model = self.model
-        for name, id_ in model.population.ids.items():
-            for attribute in model.attributes_of(id_):
-                for indexes, _ in self.layout.cells(id_, attribute):
-                    cell = ", ".join(model.show(i, axis.type) for i, axis in zip(indexes, attribute.axes, strict=True))
-                    yield from self._columns(f"{name}.{attribute.name}" + f"[{cell}]" * bool(indexes), attribute.type)
-
-    def _columns(self, name: str, type_: types.Type) -> Iterator[tuple[str, float, float]]:
+    def value_columns(self, name: str, type_: types.Type) -> Iterator[Column]:
+        """Those of one value."""
         if isinstance(type_, types.Tuple):
             for position, item in enumerate(type_.items):
-                yield from self._columns(f"{name}[{position}]", item)
-        elif (values := self._one_hot(type_)) is not None:
+                yield from self.value_columns(f"{name}[{position}]", item)
+        elif (values := self.one_hot(type_)) is not None:
             yield from ((f"{name} == {self.model.show(value, type_)}", 0, 1) for value in values)
         else:
             low, high = (type_.bounds or (-np.inf, np.inf)) if isinstance(type_, types.Number) else (0, 1)
-            most = _LARGEST if types.is_real(type_) else _EXACT_IN_DOUBLE
-            yield name, *(min(max(end, -most), most) for end in (low, high))  # type: ignore[misc]
+            most = LARGEST_FLOAT if types.is_real(type_) else EXACT_IN_DOUBLE
+            yield name, min(max(low, -most), most), min(max(high, -most), most)
 
-    def emit(self, code: Emitter) -> None:
-        model, vector = self.model, code.bitcast(code.output, self._number.as_pointer())
+    def attribute_columns(self, name: str, attribute: ir.Attribute) -> Iterator[Column]:
+        """Those of all cells that one object has."""
+        for cell in cell_names(name, attribute.axes, self.layout):
+            yield from self.value_columns(cell, attribute.type)
+
+    def write_attribute(self, attribute: ir.Attribute, owner: Value, out: Value, code: Emitter) -> None:
+        """Writes all cells that one object has."""
+        with each_cell(attribute.axes, code) as (indexes, number):
+            cell = code.at(out, code.mul(number, WORD(self.width(attribute.type))))
+            self.write_value(read_cell(attribute, owner, indexes, code), attribute.type, attribute, cell, code)
+
+    def write_value(self, value: Value, type_: types.Type, source: ir.Attribute, out: Value, code: Emitter) -> None:
+        """Writes a scalar or a tuple."""
+        if (values := self.one_hot(type_)) is not None:
+            with code.count(len(values)) as option:
+                is_it = code.compare(value, "==", code.plus(option, values.start))
+                code.put(out, option, code.uitofp(is_it, self.number))
+            return
+        for position, (part, item) in enumerate(zip(code.parts(value), types.scalars(type_), strict=True)):
+            if types.is_real(item):
+                real = code.extreme("min", code.extreme("max", part, DOUBLE(-LARGEST_FLOAT)), DOUBLE(LARGEST_FLOAT))
+                code.put(out, position, code.fptrunc(real, self.number))
+                continue
+            if _can_pass(item, EXACT_IN_DOUBLE):
+                fits = code.between(part, -EXACT_IN_DOUBLE, EXACT_IN_DOUBLE)
+                code.require(fits, source.span, f"`{source.name}` {_TOO_LARGE}", part)
+            code.put(out, position, code.sitofp(code.to_word(part), self.number))
+
+    def clear(self, out: Value, count: Value | int, code: Emitter) -> None:
+        """Writes so many zeros."""
+        with code.count(count) as position:
+            code.put(out, position, self.number(0.0))
+
+
+class Attributes(OfAttributes):
+    """The objects as declared, each with its attributes. An enum or a reference takes one number for each value."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout)
+        self.slices: dict[str, slice] = {}
+        end = 0
+        for name, id_ in self.model.population.ids.items():
+            self.slices[name] = slice(end, end + sum(map(self._size_of, self.model.attributes_of(id_))))
+            end = self.slices[name].stop
+        self._limit(end)
+        self.has_fixed_part = any(map(self.is_fixed, self.model.attributes))
+
+    def one_hot(self, type_: types.Type) -> range | None:
+        return self.model.population.extents[type_.cls.name] if isinstance(type_, types.Ref) else super().one_hot(type_)
+
+    def _size_of(self, attribute: ir.Attribute) -> int:
+        return attribute.cell_count * self.width(attribute.type)
+
+    def columns(self) -> Iterator[Column]:
+        for name, id_ in self.model.population.ids.items():
+            for attribute in self.model.attributes_of(id_):
+                yield from self.attribute_columns(f"{name}.{attribute.name}", attribute)
+
+    def write(self, row: Value, is_fixed: bool, code: Emitter) -> None:
+        model = self.model
         for group in (group for group in model.population.groups.values() if group.ids):
             own = self.slices[model.population.names[group.ids[0]]]
             with code.count(len(group.ids)) as member:
-                out = code.at(vector, code.plus(code.mul(member, WORD(own.stop - own.start)), own.start))
+                out = code.at(row, code.plus(code.mul(member, WORD(own.stop - own.start)), own.start))
                 for attribute in model.attributes_of(group.ids[0]):
-                    position = code.plus(member, group.ids[0] - model.owners(attribute).start)
-                    first = code.plus(code.mul(position, WORD(attribute.width)), self.layout.words(attribute).start)
-                    self._emit_attribute(attribute, code.at(code.input, first), out, code)
-                    out = code.at(out, self._width(attribute))
-        code.ret(WORD(0))
+                    if self.is_fixed(attribute) == is_fixed:
+                        self.write_attribute(attribute, code.plus(member, group.ids[0]), out, code)
+                    out = code.at(out, self._size_of(attribute))
 
-    def _emit_attribute(self, attribute: ir.Attribute, words: Value, out: Value, code: Emitter) -> None:
-        items, values = types.scalars(attribute.type), self._one_hot(attribute.type)
-        with code.count(attribute.cell_count) as cell:
-            for item, type_ in enumerate(items):
-                position = code.plus(code.mul(cell, WORD(len(items))), item)
-                value = code.get(words, position)
-                if values is not None:
-                    with code.count(len(values)) as option:
-                        is_it = code.compare(value, "==", code.plus(option, values.start))
-                        hot = code.select(is_it, self._number(1.0), self._number(0.0))
-                        code.put(out, code.add(code.mul(cell, WORD(len(values))), option), hot)
-                elif types.is_real(type_):
-                    real = code.extreme(
-                        "min", code.extreme("max", code.bitcast(value, DOUBLE), DOUBLE(-_LARGEST)), DOUBLE(_LARGEST)
-                    )
-                    code.put(out, position, code.fptrunc(real, self._number))
-                else:
-                    if _can_pass(type_, _EXACT_IN_DOUBLE):
-                        fits = code.between(value, WORD(-_EXACT_IN_DOUBLE), WORD(_EXACT_IN_DOUBLE))
-                        code.require(fits, attribute.span, f"`{attribute.name}` {_TOO_LARGE}", value)
-                    code.put(out, position, code.sitofp(value, self._number))
+
+def cell_names(name: str, axes: Sequence[ir.Axis], layout: Layout) -> Iterator[str]:
+    """`name[i, j]` for each cell of an array; the name alone for what has no axes."""
+    for indexes in product(*([layout.model.show(value, axis.type) for value in axis.values] for axis in axes)):
+        yield f"{name}[{', '.join(indexes)}]" if axes else name
+
+
+@contextmanager
+def each_cell(axes: Sequence[ir.Axis], code: Emitter) -> Iterator[tuple[list[Value], Value]]:
+    """A loop over the cells of an array: their indexes, and their number."""
+    with ExitStack() as loops:
+        positions = [loops.enter_context(code.count(len(axis.values))) for axis in axes]
+        number = word(0)
+        for position, axis in zip(positions, axes, strict=True):
+            number = code.add(code.mul(number, WORD(len(axis.values))), position)
+        yield [code.plus(position, axis.values.start) for position, axis in zip(positions, axes, strict=True)], number
+
+
+def read_cell(attribute: ir.Attribute, owner: Value, indexes: Sequence[Value], code: Emitter) -> Value:
+    """The value that an object has in one cell. The indexes are words."""
+    variables = []
+    kinds = types.Ref(attribute.owner), *(axis.type for axis in attribute.axes)
+    for value, type_ in zip((owner, *indexes), kinds, strict=True):
+        variables.append(ir.Var(attribute.span, type_, ir.Local("index", type_)))
+        code.locals[variables[-1].local] = code.from_word(value, type_)
+    return code.value(ir.Place(attribute.span, attribute.type, variables[0], attribute, tuple(variables[1:])))
 
 
 def _can_pass(type_: types.Type, size: int) -> bool:
@@ -133,13 +214,13 @@ class Propositions(Observation):
     """Each `prop` with each choice of arguments: 1 where it holds."""
 
     def __init__(self, layout: Layout) -> None:
-        self.model = layout.model
+        super().__init__(layout)
         self.props = self.model.props
         if not self.props:
             raise OomdpError("this domain has no `prop` over objects, enums, bools or bounded ints to observe")
         self._limit(sum(prod(len(axis.values) for axis in axes) for _, axes in self.props))
 
-    def columns(self) -> Iterator[tuple[str, float, float]]:
+    def columns(self) -> Iterator[Column]:
         model = self.model
         for prop, axes in self.props:
             for arguments in product(*([model.show(v, axis.type) for v in model.choices(axis)] for axis in axes)):

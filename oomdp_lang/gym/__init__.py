@@ -8,11 +8,12 @@ import gymnasium
 
 from oomdp_lang.api import load
 from oomdp_lang.errors import OomdpError, unknown
-from oomdp_lang.gym.environment import NO_WRAPPERS, RENDERING, Environment, VectorEnvironment
+from oomdp_lang.gym.environment import NO_WRAPPERS, RENDERING, Environment
+from oomdp_lang.gym.vector import VectorEnvironment
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.program import bundled_domains
 
-_SETTINGS = ("observation", "illegal", "render_mode", "max_episode_steps")
+_SETTINGS = ("observation", "illegal", "render_mode", "max_episode_steps", "autoreset_mode")
 
 
 def make(task: Task, num_envs: int | None = None, **settings: Any) -> Environment | VectorEnvironment:
@@ -20,6 +21,8 @@ def make(task: Task, num_envs: int | None = None, **settings: Any) -> Environmen
     for name in settings:
         if name not in _SETTINGS:
             raise OomdpError(unknown("setting of an environment", name, _SETTINGS))
+    if num_envs is None and "autoreset_mode" in settings:
+        raise OomdpError("only a vector environment resets by itself, so `autoreset_mode` needs `num_envs`")
     settings |= _limit_asked(sys._getframe(1))
     return Environment(task, **settings) if num_envs is None else VectorEnvironment(task, num_envs, **settings)
 

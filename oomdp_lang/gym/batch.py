@@ -1,91 +1,119 @@
 """Some environments of one task in flat arrays, and the compiled code that steps them."""
 
-from collections.abc import Mapping
+import ctypes
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from oomdp_lang import limits
 from oomdp_lang.codegen import environments
-from oomdp_lang.codegen.observations import Attributes, Observation, Propositions
+from oomdp_lang.codegen.action_inputs import OBSERVING
+from oomdp_lang.codegen.environments import BatchPlan
 from oomdp_lang.errors import OomdpError, unknown
+from oomdp_lang.gym.actions import Actions, actions_of
+from oomdp_lang.gym.observers import OBSERVERS, Observer
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
 
-OBSERVATIONS = ("vector", "objects", "propositions")
 NO_LIMIT = -1
 """Gymnasium's `max_episode_steps` for episodes that are never truncated."""
 _MOST_STEPS = 2**63 - 1
+_OF_CONTEXT = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+"""`advance` reads only its first argument, and ctypes takes 50 ns for each."""
+
+
+class Settings(NamedTuple):
+    """What a user may ask of an environment."""
+
+    observation: str = "vector"
+    illegal: str = "replace"
+    max_episode_steps: int | None = None
+
+
+class Caller(NamedTuple):
+    """One thread's way to `advance`."""
+
+    context: np.ndarray
+    advance: Callable[[], int]
+    held: object
 
 
 @lru_cache(maxsize=16)
-def _compile(task: Task, observes_props: bool, autoresets: bool, horizon: int) -> tuple[Observation, Compiled]:
-    observation = Propositions(task.layout) if observes_props else Attributes(task.layout)
-    unit = environments.environments_unit(task.layout, observation, autoresets, horizon)
-    return observation, Compiled(unit, task.model)
+def _compile(task: Task, settings: Settings, autoresets: bool) -> tuple[Observer, Actions, BatchPlan, Compiled]:
+    actions, observer = actions_of(task), OBSERVERS[settings.observation](task)
+    most_steps = _MOST_STEPS if settings.max_episode_steps == NO_LIMIT else settings.max_episode_steps
+    assert most_steps
+    layout, raises = observer.observation.layout, settings.illegal == "raise"
+    plan = BatchPlan(layout, observer.observation, actions.input, autoresets, raises, most_steps)
+    return observer, actions, plan, Compiled(environments.environments_unit(plan), task.model)
+
+
+def _checked(settings: Settings, task: Task) -> Settings:
+    """With the limit on steps filled in."""
+    for what, given, known in (
+        ("kind of observation", settings.observation, tuple(OBSERVERS)),
+        ("treatment of illegal actions", settings.illegal, ("replace", "raise")),
+    ):
+        if given not in known:
+            raise OomdpError(unknown(what, str(given), known))
+    limit = task.horizon if settings.max_episode_steps is None else settings.max_episode_steps
+    if not isinstance(limit, int | np.integer) or not (0 < limit <= _MOST_STEPS or limit == NO_LIMIT):
+        raise OomdpError(f"`max_episode_steps` must be a whole number from 1, or -1 for no limit; got {limit!r}")
+    return settings._replace(max_episode_steps=int(limit))
 
 
 class Batch:
-    def __init__(
-        self, task: Task, count: int, observation: str, illegal: str, max_episode_steps: int | None, autoresets: bool
-    ) -> None:
-        if observation not in OBSERVATIONS:
-            raise OomdpError(unknown("kind of observation", observation, OBSERVATIONS))
-        if illegal not in ("replace", "raise"):
-            raise OomdpError(unknown("treatment of illegal actions", illegal, ("replace", "raise")))
-        if not task.action_count:
-            raise OomdpError(f"{task} has no actions, and a Gymnasium environment needs one")
-        limit = task.horizon if max_episode_steps is None else max_episode_steps
-        if not isinstance(limit, int | np.integer) or not (0 < limit <= _MOST_STEPS or limit == NO_LIMIT):
-            raise OomdpError(f"`max_episode_steps` must be a whole number from 1, or -1 for no limit; got {limit!r}")
-        self.max_episode_steps = int(limit)
-        self.task, self.count, self.kind, self.raises = task, count, observation, illegal == "raise"
-        self._settings = task, count, observation, illegal, limit, autoresets
-        horizon = _MOST_STEPS if limit == NO_LIMIT else int(limit)
-        self._observation, self._compiled = _compile(task, observation == "propositions", autoresets, horizon)
-        widths = {"states": task.layout.size, "observations": self._observation.size, "masks": task.action_count}
-        if (
-            not isinstance(count, int | np.integer)
-            or not 0 < count * (8 * sum(widths.values()) + 64) <= limits.TABLE_BYTES
-        ):
+    """`arrays` has the buffers of `BatchPlan`, and `caller.advance()` carries out each environment's command."""
+
+    def __init__(self, task: Task, count: int, settings: Settings, autoresets: bool) -> None:
+        self.task, self.count, self.settings, self._autoresets = task, count, _checked(settings, task), autoresets
+        self.observer, self.actions, plan, self._compiled = _compile(task, self.settings, autoresets)
+        size = sum(np.dtype(kind).itemsize * (width or 1) for kind, width in plan.buffers.values())
+        if not isinstance(count, int | np.integer) or not 0 < int(count) * size <= limits.TABLE_BYTES:
             raise OomdpError(
                 f"the number of environments must be 1 or more, and they must fit in memory; got {count!r}"
             )
         self.arrays = {
-            name: np.zeros((count, widths[name]) if name in widths else count, kind or self._observation.dtype)
-            for name, kind in environments.BUFFERS.items()
+            name: np.zeros(count if width is None else (count, width), kind)
+            for name, (kind, width) in plan.buffers.items()
         }
-        self.arrays["masks"][:] = 1
-        self._addresses = np.array([address(array) for array in self.arrays.values()])
-        self._context = self._compiled.new_context()
-        self.advance = partial(
-            self._compiled.function("advance"), address(self._context), address(self._addresses), count, 0
-        )
+        if "masks" in self.arrays:
+            self.arrays["masks"][:] = 1
+        self.fixed_part = np.zeros(plan.observation.size, plan.observation.dtype)
+        self._compiled.run("observe_fixed", task.declared_words.tobytes(), 0, self.fixed_part, list)
+        self.arrays["observations"][:] = self.fixed_part
+        self.callers: list[Caller] = []
+        self.caller = self.new_caller()
 
-    @property
-    def observation_names(self) -> list[str]:
-        return [name for name, _, _ in self._observation.columns()]
+    def new_caller(self) -> Caller:
+        """It goes through all environments, until its context says otherwise."""
+        context = self._compiled.new_context()
+        context[environments.STOP] = self.count
+        context[environments.ADDRESSES :][: len(self.arrays)] = list(map(address, self.arrays.values()))
+        advance = partial(_OF_CONTEXT(self._compiled.address("advance")), address(context))
+        self.callers.append(Caller(context, advance, self.observer.prepare(context)))
+        return self.callers[-1]
 
-    def observation_space(self) -> spaces.Space[Any]:
-        if self.kind == "propositions":
-            return spaces.MultiBinary(self._observation.size)
-        dtype = self.arrays["observations"].dtype.type
-        low, high = np.array([bounds for _, *bounds in self._observation.columns()], dtype).reshape(-1, 2).T
-        if self.kind == "vector":
-            return spaces.Box(low, high, dtype=dtype)
-        return spaces.Dict([(name, spaces.Box(low[part], high[part], dtype=dtype)) for name, part in self._parts()])
+    def advance_only(self, mode: int) -> int:
+        """The result of `advance` in another mode."""
+        self.caller.context[environments.MODE] = mode
+        try:
+            return self.caller.advance()
+        finally:
+            self.caller.context[environments.MODE] = environments.ALL
 
-    def shaped(self, observations: np.ndarray) -> Any:
-        """A copy of one observation or of all, in the form of their space."""
-        if self.kind == "objects":
-            return {name: observations[..., part].copy() for name, part in self._parts()}
-        return observations.astype(np.int8) if self.kind == "propositions" else observations.copy()
+    def renew_observations(self) -> None:
+        """Has `advance` write into a new array, so that the last one can be given away without a copy."""
+        self.arrays["observations"] = rows = np.tile(self.fixed_part, (self.count, 1))
+        for caller in self.callers:
+            caller.context[environments.ADDRESSES + list(self.arrays).index("observations")] = address(rows)
 
     def state(self, environment: int) -> State:
+        """That of one environment."""
         return State(self.task, self.arrays["states"][environment].tobytes())
 
     def prepare_reset(self, chosen: np.ndarray | int, starts: Mapping[int, State]) -> None:
@@ -98,29 +126,21 @@ class Batch:
             arrays["states"][environment], arrays["status"][environment] = state.array, status
             arrays["commands"][environment] = environments.REFRESH
 
-    def refuse_illegal(self) -> None:
-        actions, arrays = self.arrays["actions"], self.arrays
-        is_masked = arrays["masks"][np.arange(self.count), actions % self.task.action_count] == 0
-        for environment in np.flatnonzero(is_masked & (arrays["commands"] == environments.STEP))[:1]:
-            self.task.action_space.legal_index(self.state(environment), int(actions[environment]))
-
-    def error(self, result: int) -> OomdpError:
-        if result == environments.BAD_ACTION:
-            given = self.arrays["actions"]
-            wrong = given[(given < 0) | (given >= self.task.action_count)][0]
-            return OomdpError(f"an action is a number from 0 to {self.task.action_count - 1}, not {wrong}")
-        environment, action = self._context[[environments.FAULTY_ENVIRONMENT, environments.FAULTY_ACTION]].tolist()
-        notes = [AT_THE_START]
-        if action != environments.RESETTING:
-            notes = self.task.notes(self.state(environment), None if action == environments.OBSERVING else action)
-        return self._compiled.fault(result, self._context, notes)
-
-    def _parts(self) -> list[tuple[str, slice]]:
-        assert isinstance(self._observation, Attributes)
-        return [(name, part) for name, part in self._observation.slices.items() if part.stop > part.start]
+    def error(self, result: int, caller: Caller) -> OomdpError:
+        """For a result of `advance` other than 0."""
+        environment, taken = caller.context[[environments.FAULTY_ENVIRONMENT, environments.FAULTY_ACTION]].tolist()
+        if result == environments.MALFORMED:
+            return self.actions.malformed(self.arrays["actions"][environment])
+        notes = [AT_THE_START] if taken == environments.RESETTING else self.task.notes(self.state(environment))
+        if taken not in (environments.RESETTING, OBSERVING):
+            action = self.actions.taken(self.arrays, environment, taken)
+            if result == environments.ILLEGAL:
+                return OomdpError(f"`{action}` is not legal: its `requires` does not hold\n  {notes[0]}")
+            notes.append(f"action: {action}")
+        return self._compiled.fault(result, caller.context, notes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Batch, self._settings, self.arrays
+        return Batch, (self.task, self.count, self.settings, self._autoresets), self.arrays
 
     def __setstate__(self, arrays: dict[str, np.ndarray]) -> None:
         for name, array in arrays.items():

@@ -165,7 +165,7 @@ class RecordingEnvironment(Environment):
 
     @cached_property
     def _observer(self) -> Environment:
-        return Environment(self.task, self._batch.kind)
+        return Environment(self.task, self._batch.settings.observation)
 
     def _check_turn(self) -> None:
         self._recorder.go_on()

@@ -9,7 +9,7 @@ from gymnasium.vector import SyncVectorEnv
 from helpers import domain, task_of
 
 import oomdp_lang as oomdp
-import oomdp_lang.gym
+from oomdp_lang.gym import threads
 
 TAXI = "oomdp/taxi-v0"
 
@@ -91,3 +91,24 @@ def test_an_int_that_no_float_holds_is_a_fault():
     env.reset()
     with pytest.raises(oomdp.Fault, match=f"`n` is {2**53 + 1}"):
         env.step(0)
+
+
+@pytest.mark.parametrize(("limit", "ends"), [(None, (3, True, True)), (2, (2, False, True)), (9, (3, True, False))])
+def test_a_finite_horizon_also_terminates(limit, ends):
+    env = task_of("action wait {} objective finite horizon 3").gym(max_episode_steps=limit)
+    env.reset()
+    assert next((n, *step[2:4]) for n in range(1, 10) if any((step := env.step(0))[2:4])) == ends
+
+
+def test_results_do_not_depend_on_the_number_of_threads(monkeypatch):
+    task, runs = domain("sysadmin").task(horizon=4), []
+    monkeypatch.setattr(threads, "SECONDS_A_SHARE", 1e-12)
+    for cores in (1, 2, 5):
+        monkeypatch.setattr(threads, "core_count", lambda cores=cores: cores)
+        envs = task.gym(11)
+        envs.reset(seed=0)
+        runs.append([envs.step(actions) for actions in np.random.default_rng(0).integers(0, 6, (20, 11))])
+        with pytest.raises(oomdp.OomdpError, match="not 6"):
+            envs.step([0] * 10 + [6])
+        runs[-1].append(envs.step([0] * 11))
+    assert data_equivalence(runs[0], runs[1], exact=True) and data_equivalence(runs[0], runs[2], exact=True)

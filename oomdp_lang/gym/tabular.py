@@ -1,0 +1,53 @@
+"""The table of transitions that Gymnasium's toy-text environments call `P`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from oomdp_lang.planning.graph import StateGraph
+
+Outcomes = list[tuple[float, int, float, bool]]
+
+
+class Transitions(Mapping[int, dict[int, Outcomes]]):
+    """`P[state][action]` lists (probability, next state, reward, terminated). A state's row is made on first use."""
+
+    def __init__(self, graph: "StateGraph", replaces_illegal: bool) -> None:
+        self._graph, self._replaces_illegal = graph, replaces_illegal
+        self._rows: dict[int, dict[int, Outcomes]] = {}
+
+    def __len__(self) -> int:
+        return len(self._graph)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __getitem__(self, number: int) -> dict[int, Outcomes]:
+        if number not in self._rows:
+            if not isinstance(number, int | np.integer) or not 0 <= number < len(self):
+                raise KeyError(number)
+            self._rows[number] = self._row(int(number))
+        return self._rows[number]
+
+    def _row(self, number: int) -> dict[int, Outcomes]:
+        graph, task = self._graph, self._graph.task
+        state, actions = graph.state(number), range(task.action_count)
+        if task.is_terminal(state):
+            return {action: [(1.0, number, 0.0, True)] for action in actions}
+        legal = {
+            action: [
+                (chance, int(graph.number(following)), reward, task.is_terminal(following))
+                for chance, following, reward in task.transitions(state, action)
+            ]
+            for action in np.flatnonzero(task.action_mask(state)).tolist()
+        }
+        if not self._replaces_illegal:
+            return legal
+        chances: dict[tuple[int, float, bool], float] = defaultdict(float)
+        for outcome in (outcome for outcomes in legal.values() for outcome in outcomes):
+            chances[outcome[1:]] += outcome[0] / len(legal)
+        at_random = [(chance, *result) for result, chance in chances.items()]
+        return {action: legal.get(action, at_random) for action in actions}

@@ -1,0 +1,137 @@
+"""The observations "entities", "graph" and "index", against the states that they show."""
+
+from collections import Counter
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.vector import SyncVectorEnv
+from helpers import domain, task_of
+
+import oomdp_lang as oomdp
+
+POST = """
+const n = 2
+enum Size { small, large }
+class Town { road[Town]: bool = false, toll[Town, Size]: int[0..9] = 0 }
+class Port extends Town { depth: real[1..5] = 2.5 }
+class Van { at: Town, last: Town? = none, size: Size = large, owes[Town, Town]: int[0..3] = 0 }
+class Ghost {}
+object port: Port
+object towns[n]: Town
+object van: Van(at = port)
+init { port.road[towns[1]] = true; towns[0].toll[port, large] = 7; van.owes[towns[0], port] = 3 }
+action drive(t: Town) requires t != van.at { van.last = van.at; van.at = t; t.road[van.last] = bernoulli(0.5) }
+"""
+
+
+def test_entities_are_rows_of_objects_and_of_the_cells_of_relations():
+    env = task_of(POST).gym(observation="entities")
+    seen, _ = env.reset(seed=0)
+    rows = {key: seen[key][seen[f"{key}_mask"] == 1].tolist() for key in env.observation_names}
+    assert rows == {
+        "Town": [[], []],
+        "Port": [[2.5]],
+        "Van": [[2, -1, 0, 1]],
+        "Ghost": [],
+        "Town_road": [[2, 1]],
+        "Town_toll": [[0, 2, 0, 1, 7]],
+        "Van_owes": [[0, 0, 2, 3]],
+    }
+    assert env.observation_names["Van"] == ["at", "last", "size == small", "size == large"]
+    assert not seen["Town_road"][1:].any()
+
+
+def test_a_graph_has_an_edge_for_each_reference_and_each_cell_of_a_relation():
+    env = task_of(POST).gym(observation="graph")
+    graph, names = env.reset(seed=0)[0], env.observation_names
+
+    def described(row, kind):
+        return {name: value for name, value in zip(names[kind], row.tolist(), strict=True) if value}
+
+    assert [described(node, "nodes") for node in graph.nodes] == [
+        *[{"is Town": 1}] * 2,
+        {"is Town": 1, "is Port": 1, "Port.depth": 2.5},
+        {"is Van": 1, "Van.size == large": 1},
+        {"is Van.owes": 1, "Van.owes value": 3},
+    ]
+    edges = {tuple(ends): described(edge, "edges") for ends, edge in zip(graph.edge_links, graph.edges, strict=True)}
+    assert edges == {
+        (2, 1): {"is Town.road": 1},
+        (0, 2): {"is Town.toll": 1, "Town.toll index 1 == large": 1, "Town.toll value": 7},
+        (3, 2): {"is Van.at": 1},
+        (4, 3): {"is Van.owes owner": 1},
+        (4, 0): {"is Van.owes index 0": 1},
+        (4, 2): {"is Van.owes index 1": 1},
+    }
+
+
+def test_features_do_not_depend_on_the_number_of_objects():
+    few, many = (task_of(POST, n=n) for n in (2, 7))
+    assert few.gym(observation="graph").observation_space == many.gym(observation="graph").observation_space
+    widths = [{k: s.shape[1:] for k, s in t.gym(observation="entities").observation_space.items()} for t in (few, many)]
+    assert widths[0] == widths[1]
+
+
+@pytest.mark.filterwarnings("ignore:.*WARN")
+@pytest.mark.parametrize("observation", ["entities", "graph", "index"])
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_vector_equals_a_sync_one_and_stays_in_its_space(observation, mode):
+    task = task_of(POST + "horizon 4 goal van.at == towns[1] and port.road[towns[0]]")
+    check_env(task.gym(observation=observation), skip_render_check=True)
+    native = task.gym(3, observation=observation, autoreset_mode=mode)
+    synced = SyncVectorEnv([lambda: task.gym(observation=observation)] * 3, autoreset_mode=mode)
+    assert native.metadata["autoreset_mode"] == synced.metadata["autoreset_mode"]
+    assert data_equivalence(native.reset(seed=3), synced.reset(seed=3), exact=True)
+    for actions in np.random.default_rng(0).integers(0, 3, (30, 3)):
+        ours = native.step(actions)
+        assert data_equivalence(ours, synced.step(actions), exact=True)
+        assert ours[0] in native.observation_space
+
+
+@pytest.mark.parametrize("text", ["", "class C {} object c: C", "class C { to: C? = none } object cs[0]: C"])
+def test_a_graph_may_lack_nodes_features_or_edges(text):
+    env = task_of(text + " action wait {}").gym(observation="graph")
+    assert env.reset()[0] in env.observation_space and len(env.step(0)[0].nodes) == len(env.state.objects)
+
+
+def values_by_iteration(env, discount):
+    values = np.zeros(env.observation_space.n)
+    for _ in range(300):
+        for s, row in env.P.items():
+            values[s] = max(sum(p * (r + discount * values[t] * (not end)) for p, t, r, end in o) for o in row.values())
+    return values @ env.initial_state_distrib
+
+
+def test_tabular_code_finds_the_same_value_as_on_gymnasiums_own_table():
+    ours, theirs = domain("frozen_lake").task("small").gym(observation="index"), gymnasium.make("FrozenLake-v1")
+    assert values_by_iteration(ours, 0.9) == pytest.approx(values_by_iteration(theirs.unwrapped, 0.9))
+
+
+def test_the_table_says_what_step_does_though_objects_are_renamed():
+    task = domain("blocks").task("any_tower", spare_count=1)
+    envs, counts = task.gym(500, observation="index", autoreset_mode="Disabled"), Counter()
+    assert values_by_iteration(task.gym(observation="index"), 1) == pytest.approx(oomdp.solve(task).value)
+    for seed in range(40):
+        states, _ = envs.reset(seed=500 * seed)
+        for actions in np.random.default_rng(seed).integers(0, task.action_count, (4, 500)):
+            following, rewards, ends, *_ = envs.step(actions)
+            counts.update(zip(states, actions, following, rewards, ends, strict=True))
+            states = following
+    for state, row in envs.P.items():
+        for action, outcomes in row.items():
+            seen = {key[2:]: count for key, count in counts.items() if key[:2] == (state, action)}
+            shares = {outcome: count / sum(seen.values()) for outcome, count in seen.items()}
+            assert shares == pytest.approx({outcome[1:]: outcome[0] for outcome in outcomes}, abs=0.06)
+
+
+def test_only_reachable_states_have_numbers():
+    task = task_of("class C { n: int[0..9] = 5 } object c: C action up requires c.n < 8 { c.n += 1 } goal c.n == 8")
+    env, graph = task.gym(observation="index"), oomdp.explore(task)
+    assert env.reset(options={"state": task.state(c={"n": 7})})[0] == graph.number(task.state(c={"n": 7}))
+    with pytest.raises(oomdp.OomdpError, match="cannot be reached"):
+        env.reset(options={"state": task.state(c={"n": 1})})
+    with pytest.raises(oomdp.OomdpError, match="continuous"):
+        domain("cart_pole").task().gym(observation="index")
+    assert not hasattr(task.gym(), "P") and 4 not in env.P
