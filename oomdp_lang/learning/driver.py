@@ -8,7 +8,7 @@ import numpy as np
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import as_real, call
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
@@ -164,7 +164,7 @@ def has_diverged(value: float) -> bool:
     return value != ILLEGAL and not abs(value) < LARGEST_VALUE
 
 
-@kernel
+@scalar_kernel
 def _run(simulation: Simulation, agent: Agent[Seen], store: Seen, budget: int) -> int:
     """Takes at most so many steps. At a fault it leaves the cursor on the state and the ground action."""
     cursor, context, result = simulation.cursor[0], simulation.context, 0

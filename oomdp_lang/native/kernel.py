@@ -8,26 +8,48 @@ from typing import Any, NewType, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.ccallback import CFunc
-from numba.core.registry import CPUDispatcher
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
-from numba.extending import infer_getattr, lower_builtin, register_jitable
+from numba.core.dispatcher import _FunctionCompiler
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
+from numba.extending import infer_getattr, lower_builtin
 
 from oomdp_lang.native.engine import SIGNATURE
 from oomdp_lang.native.intrinsics import store_into
 from oomdp_lang.native.kernel_cache import KernelCache
+from oomdp_lang.native.kernel_compiler import HelperCompiler, KernelCompiler, ScalarCompiler, call_helper
 
 F = TypeVar("F", bound=Callable[..., Any])
 Context = NewType("Context", int)
 """The address of a closure's tuple, which `load` reads."""
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_INLINED = {**_OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy"}
 _PINNED_WORDS = 2048
 
 
 def helper(function: F) -> F:
     """A function that is inlined into the kernels that call it."""
-    return cast(F, register_jitable(**_INLINED)(function))
+
+    @cache
+    def compiler() -> Any:
+        return _FunctionCompiler(function, cpu_target, {**_OPTIONS, "forceinline": True}, {}, HelperCompiler)
+
+    @cache
+    def compiled(types: tuple[Any, ...]) -> Any:
+        return compiler().compile(types, None)
+
+    class Call(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            parameters, types = compiler().fold_argument_types(arguments, keywords)
+            return compiled(tuple(types)).signature.replace(pysig=parameters)
+
+    @lower_builtin(function, numba.types.VarArg(numba.types.Any))
+    def emit(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_helper(target, builder, compiled(signature.args), values)
+
+    infer_global(function, numba.types.Function(Call))
+    return function
 
 
 def method(function: F) -> F:
@@ -45,9 +67,7 @@ def method(function: F) -> F:
 
     @lower_builtin(Call.key, numba.types.VarArg(numba.types.Any))
     def emit(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        call = target.get_function(*resolve(target.typing_context, signature.args, {}))
-        target.add_linking_libs(getattr(call, "libs", ()))
-        return call(builder, values)
+        return target.get_function(*resolve(target.typing_context, signature.args, {}))(builder, values)
 
     vars(function)["oomdp_call"] = Call
     return helper(function)
@@ -64,16 +84,21 @@ class _Methods(AttributeTemplate):
         return call and numba.types.BoundFunction(call, tuple_type)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, pipeline: type[KernelCompiler] = KernelCompiler) -> F:
     """A function that Python calls."""
 
     @cache
     def dispatcher() -> Any:
-        compiled = CPUDispatcher(function, {}, {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS})
+        compiled = CPUDispatcher(function, {}, {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}, pipeline)
         compiled._cache = KernelCache(function)
         return compiled
 
     return cast(F, wraps(function)(lambda *arguments: dispatcher()(*arguments)))
+
+
+def scalar_kernel(function: F) -> F:
+    """A kernel whose inner loops are so short that vectorising them would slow it."""
+    return kernel(function, ScalarCompiler)
 
 
 class Closure:
@@ -114,7 +139,8 @@ def _pin(words: np.ndarray, data: Any) -> None:
 @cache
 def _callback(function: Callable[..., int], data_type: Any) -> Any:
     word = numba.types.int64
-    compiled = CFunc(function, ((numba.types.CPointer(data_type), word, word, word), word), {}, dict(_OPTIONS))
+    signature = (numba.types.CPointer(data_type), word, word, word), word
+    compiled = CFunc(function, signature, {}, dict(_OPTIONS), KernelCompiler)
     compiled._cache = KernelCache(function)
     compiled.compile()
     return compiled

@@ -19,6 +19,7 @@ import numpy as np
 from numba.core import serialize
 from numba.core.caching import Cache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 from oomdp_lang.cache import cache_folder, keep, recall
 from oomdp_lang.errors import OomdpError
@@ -68,7 +69,8 @@ class KernelCache(Cache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The code for a signature, or None, upon which Numba compiles it."""
-        context.refresh()
+        # Enough to link. Refreshing the context would import all that Numba can compile, SciPy included.
+        rtsys.initialize(context)
         stored = recall(self._folder, self._key(signature, context.codegen()))
         # Two classes of tuple may have one name, and so one key.
         stored_signature, code = pickle.loads(stored) if stored else (None, ())

@@ -1,5 +1,6 @@
 """Other users of Numba in the process notice nothing, and the kernel cache follows what kernels depend on."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -8,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numba
+import numpy as np
 import pytest
 from numba.core import event
 from numba.experimental import jitclass
 
 import oomdp_lang as oomdp
-from oomdp_lang.native.kernel import kernel, method
+from oomdp_lang.native.kernel import helper, kernel, method
 from oomdp_lang.native.kernel_cache import kernel_sources
 
 
@@ -46,6 +48,26 @@ def test_methods_belong_to_their_own_tuples():
 
     with pytest.raises(numba.TypingError, match="Unknown attribute 'gain'"):
         numba.njit(lambda theirs: theirs.gain(1.0))(Theirs(1.0))
+
+
+@helper
+def _share(values, place, scale=2.0):
+    if place >= len(values):
+        raise IndexError("past the end")
+    return scale * values[place] if place >= 0 else None
+
+
+def test_helpers_take_defaults_and_keywords_and_may_raise_or_give_none():
+    def both(values, place):
+        found = _share(values, scale=3.0, place=place)
+        return -1.0 if found is None else found + _share(values, 0)
+
+    values = np.array([1.0, 10.0])
+    for compiled in (kernel(both), numba.njit(both)):
+        assert (compiled(values, 1), compiled(values, -1)) == (32, -1)
+        with pytest.raises(IndexError, match="past the end"):
+            compiled(values, 2)
+    assert gc.isenabled()
 
 
 def test_nothing_listens_to_the_hosts_compiles():

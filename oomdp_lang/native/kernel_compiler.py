@@ -1,0 +1,185 @@
+"""Numba's compiler with a cheaper back end, for our kernels and helpers only.
+
+Numba optimises every function and makes machine code of it, and does both again in each caller. It also passes a tuple
+of arrays as hundreds of scalars. Here a helper stays plain IR that takes tuples whole, and a kernel is optimised once.
+"""
+
+import gc
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite import binding
+from numba.core import cgutils, codegen, compiler, imputils, ir, lowering, typed_passes, types
+from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs, must_use_alloca
+from numba.core.callconv import CPUCallConv
+from numba.core.compiler_machinery import register_pass
+
+
+class _WholeArguments(CPUCallConv):
+    """The calling convention of helpers: Numba's, but with one LLVM value for each argument."""
+
+    def _get_arg_packer(self, arguments: Any) -> Any:
+        def passed(builder: Any, values: Any) -> list[Any]:
+            """A default is a constant in the callee, so its place holds nothing."""
+            return [
+                self.context.get_constant_null(type_) if isinstance(type_, types.Omitted) else value
+                for type_, value in zip(arguments, values, strict=True)
+            ]
+
+        return SimpleNamespace(
+            argument_types=[self.context.get_value_type(type_) for type_ in arguments],
+            as_arguments=passed,
+            from_arguments=lambda builder, values: values,
+        )
+
+    def declare(self, module: Any, description: Any) -> Any:
+        type_ = self.get_function_type(description.restype, description.argtypes)
+        return cgutils.get_or_insert_function(module, type_, description.unique_name)
+
+
+def call_helper(target: Any, builder: Any, compiled: Any, values: Any) -> Any:
+    """Emits a call of what `HelperCompiler` gave."""
+    convention, signature = _WholeArguments(target), compiled.signature
+    callee = convention.declare(builder.module, compiled.fndesc)
+    status, result = convention.call_function(builder, callee, signature.return_type, signature.args, list(values))
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+    target.add_linking_libs([compiled.library, *compiled.library.callees])
+    return imputils.fix_returning_optional(target, builder, signature, status, result)
+
+
+class _KernelLower(lowering.Lower):
+    def _find_singly_assigned_variable(self) -> None:
+        """Numba gives a stack slot to any variable that outlives its block, and LLVM is slow to remove large slots."""
+        blocks = self.func_ir.blocks
+        homes: dict[str, list[int]] = {}
+        for label, block in blocks.items():
+            for assignment in block.find_insts(ir.Assign):
+                homes.setdefault(assignment.target.name, []).append(label)
+        single = {name for name, labels in homes.items() if len(labels) == 1} - must_use_alloca(blocks)
+        dominators = compute_cfg_from_blocks(blocks).dominators()
+        for label, names in compute_use_defs(blocks).usemap.items():
+            # Blocks are lowered in the order of their labels.
+            earlier = {other for other in dominators.get(label, ()) if other < label}
+            single -= {name for name in names & single if homes[name][0] not in earlier}
+        self._singly_assigned_vars = single
+        self._blk_local_varmap: dict[str, Any] = {}
+
+    def alloca_lltype(self, name: str, lltype: Any, datamodel: Any = None) -> Any:
+        """Without the variable's size for a debugger, which Numba finds by building a module."""
+        return cgutils.alloca_once(self.builder, lltype, name=name)
+
+
+class _HelperLower(_KernelLower):
+    @property
+    def call_conv(self) -> _WholeArguments:
+        return _WholeArguments(self.context)
+
+    def setup_function(self, description: Any) -> None:
+        self.function = self.call_conv.declare(self.module, description)
+        self.function.linkage = "weak_odr"
+        self.function.attributes.add("alwaysinline")
+        self.entry_block = self.function.append_basic_block("entry")
+        self.builder = lowering.IRBuilder(self.entry_block)
+        self.call_helper = self.call_conv.init_call_helper(self.builder)
+
+
+class _HelperLibrary(codegen.CodeLibrary):
+    """One helper's IR. Its caller links it, and then each of its callees, direct or not."""
+
+    get_function = get_llvm_str = get_asm_str = None
+
+    def __init__(self, generator: Any, name: str) -> None:
+        super().__init__(generator, name)
+        self.callees: dict[Any, None] = {}
+
+    def add_linking_library(self, library: Any) -> None:
+        self.callees[library] = None
+
+    def add_ir_module(self, module: Any) -> None:
+        self._module = binding.parse_assembly(str(module))
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        return self._module
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """A kernel with all its helpers, which only it can see."""
+
+    vectorises = True
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage in (binding.Linkage.weak_odr, binding.Linkage.linkonce_odr):
+                function.linkage = "internal"
+        passes = self._codegen._pass_builder(loop_vectorize=self.vectorises)
+        passes.getModulePassManager().run(self._final_module, passes)
+
+
+class _ScalarLibrary(_KernelLibrary):
+    vectorises = False
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LowerKernel(typed_passes.BaseNativeLowering):
+    _name, lowering_class = "oomdp_lower_kernel", _KernelLower
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LowerHelper(typed_passes.BaseNativeLowering):
+    _name, lowering_class = "oomdp_lower_helper", _HelperLower
+
+
+class KernelCompiler(compiler.CompilerBase):
+    """The pipeline of a function that Python or native code calls."""
+
+    library_class: Any = _KernelLibrary
+    lowering_pass: Any = _LowerKernel
+
+    def define_pipelines(self) -> list[Any]:
+        state = self.state
+        state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
+        # Legalisation marks where variables die, which only reference counts need.
+        needless = (typed_passes.IRLegalization, typed_passes.AnnotateTypes)
+        pipeline.passes = [
+            (self.lowering_pass if step is typed_passes.NativeLowering else step, description)
+            for step, description in pipeline.passes
+            if step not in needless
+        ]
+        return [pipeline]
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        """Compiling makes millions of objects and little garbage, so the collector waits until it is over."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+class ScalarCompiler(KernelCompiler):
+    """The pipeline of a kernel whose loops are not to be vectorised."""
+
+    library_class = _ScalarLibrary
+
+
+class HelperCompiler(KernelCompiler):
+    """The pipeline of a function that only `call_helper` calls."""
+
+    library_class, lowering_pass = _HelperLibrary, _LowerHelper
+
+    def define_pipelines(self) -> list[Any]:
+        flags = self.state.flags
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        return super().define_pipelines()
