@@ -43,7 +43,9 @@ def _named_type(name: tree.Name, symbols: "SymbolTable") -> types.Type:
         return symbols.enum(name.text)
     if isinstance(declared, tree.Class):
         return types.Ref(symbols.cls(name))
-    symbols.unknown(name, "type", [*_BASIC_TYPES, *symbols.names_of(tree.Enum), *symbols.names_of(tree.Class)])
+    if name.text == "char" and declared is None:
+        return types.CHAR
+    symbols.unknown(name, "type", [*_BASIC_TYPES, "char", *symbols.names_of(tree.Enum), *symbols.names_of(tree.Class)])
 
 
 def _bounded(type_: types.Type, bounds: tree.Expr, symbols: "SymbolTable", may_be_empty: bool = False) -> types.Type:

@@ -15,7 +15,7 @@ from oomdp_lang.model.vocabulary import Vocabulary
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.program import Program, tasks_of
-from oomdp_lang.syntax.reserved import SETTINGS
+from oomdp_lang.syntax.reserved import OBJECTIVES, SETTINGS
 
 COUNTS = {
     "episodes": limits.EPISODES,
@@ -193,6 +193,8 @@ class _Reader:
         )
 
     def _text(self, name: tree.Expr, value: tree.Expr) -> str:
+        if name.span.text == "objective" and "objective" not in self._symbols.names_of(tree.Const):
+            return self._word(value, "objective", OBJECTIVES)
         if name.span.text not in ("goal", "terminal", "reward"):
             self._symbols.evaluate(value, "a constant")
         return value.span.text

@@ -1,12 +1,14 @@
 """Checks names, literals, attributes and indexing."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from oomdp_lang import limits
 from oomdp_lang.check.grids import read_grid
 from oomdp_lang.check.ranges import check_binder, named_domain, tuple_item, unpack
 from oomdp_lang.check.scope import Abandon, Scope, check_expression
+from oomdp_lang.check.steps import STEPS, check_steps
 from oomdp_lang.check.usage import Use
 from oomdp_lang.errors import counted
 from oomdp_lang.model import ir, types
@@ -56,11 +58,13 @@ def _name(node: tree.Name, scope: Scope) -> ir.Expr:
             scope.fail(node.span, f"`{name}` is a type, not a value; range over it, as in `exists x in {name}: …`")
         case tree.Function() | tree.Effect():
             scope.fail(node.span, f"`{name}` is not a value; call it, as in `{name}(…)`")
+    if name == STEPS:
+        return check_steps(node, scope)
     if name in KEYWORDS or name in BUILT_IN_FUNCTIONS:
         scope.fail(node.span, f"expected a value, but found the reserved word `{name}`")
     if not symbols.skipped_words and (holder := _holder_of(name, scope)):
         scope.fail(node.span, f"there is no name `{name}`; an attribute needs its object, as in `{holder}.{name}`")
-    symbols.unknown(node, "name", [*scope.locals, *symbols.declared, *_LITERALS, "goal", "terminal", "stuck"])
+    symbols.unknown(node, "name", [*scope.locals, *symbols.declared, *_LITERALS, "goal", "terminal", "stuck", STEPS])
 
 
 def _holder_of(attribute: str, scope: Scope) -> str | None:
@@ -158,6 +162,22 @@ def _quantifier(node: tree.Quantifier, scope: Scope) -> ir.Expr:
 
 
 @check_expression.register
+def _let(node: tree.LetIn, scope: Scope) -> ir.Expr:
+    values, count = [scope.expr(value) for value in node.values], len(node.names)
+    if len(values) not in (1, count):
+        scope.fail(node.span, f"expected {counted(count, 'value')}, but found {len(values)}")
+    held = {ir.Local(value.span.text, value.type): value for value in values}
+    named: Sequence[ir.Expr] = [
+        replace(value, is_literal=False) if isinstance(value, ir.Const) else ir.Var(value.span, value.type, local)
+        for local, value in held.items()
+    ]
+    body = scope.binding(node.names, named if len(named) == count else unpack(named[0], count, scope)).expr(node.body)
+    for local, value in reversed(held.items()):
+        body = body if isinstance(value, ir.Const) else ir.Bind(node.span, body.type, local, value, body)
+    return body
+
+
+@check_expression.register
 def _member(node: tree.Member, scope: Scope) -> ir.Expr:
     value = check_member(node, scope)
     if isinstance(value, ir.Place) and value.attribute.axes:
@@ -231,15 +251,17 @@ def _position(node: tree.Index, index: ir.Expr, lengths: range, scope: Scope) ->
 
 def _group_member(node: tree.Index, group: ir.Interval, scope: Scope) -> ir.Expr:
     name, ids = group.span.text, ir.constant_range(group) or range(0)
-    if not isinstance(scope.symbols.declared[name], tree.Object):
-        kind = "a class, whose objects have no order" if isinstance(group.item_type, types.Ref) else "an enum"
-        scope.fail(node.span, f"`{name}` is {kind}, so it cannot be indexed")
-    scope.usage.indexed.setdefault(name, node.span)
+    is_enum = isinstance(group.item_type, types.Enum)
+    if isinstance(scope.symbols.declared[name], tree.Class):
+        scope.fail(node.span, f"`{name}` is a class, whose objects have no order, so it cannot be indexed")
+    if not is_enum:
+        scope.usage.indexed.setdefault(name, node.span)
     _expect_indexes(node, 1, scope)
     index = _position(node, scope.operand(node.indexes[0]), range(len(ids), len(ids) + 1), scope)
-    if isinstance(index, ir.Const):
+    if isinstance(index, ir.Const) and not is_enum:
         index = replace(index, is_literal=False)  # Tasks vary a group's size, so a guard may protect even `group[0]`.
-    message = f"the index {ir.VALUE} is outside the group `{name}`, which has {counted(len(ids), 'object')}"
+    kind, size = ("enum", counted(len(ids), "member")) if is_enum else ("group", counted(len(ids), "object"))
+    message = f"the index {ir.VALUE} is outside the {kind} `{name}`, which has {size}"
     index = scope.narrow(index, types.Number(False, (0, len(ids) - 1)), message)
     return scope.op(node.span, group.item_type, "+", group.low, index)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from oomdp_lang import limits
+from oomdp_lang.check.steps import declare_counter
 from oomdp_lang.errors import OomdpError, suggestion, unknown
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
@@ -33,6 +34,8 @@ class Declarations:
     policies: dict[str, tree.Policy] = field(default_factory=dict)
     features: tree.Features | None = None
     view: tree.View | None = None
+    counter: tree.Object | None = None
+    """The object that holds `steps`, where a rule reads that."""
     own: set[str] = field(default_factory=set)
     """The names and settings that the task or a parent gives."""
     errors: list[Diagnostic] = field(default_factory=list)
@@ -57,6 +60,7 @@ def declarations_of(program: Program, task: str, overrides: Mapping[str, str]) -
             found.settings[name] = tree.Setting(value.span, tree.Name(value.span, name), value)
         else:
             found.names[name] = tree.Const(value.span, tree.Name(value.span, name), value)
+    declare_counter(found)
     return found
 
 

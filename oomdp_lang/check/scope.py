@@ -49,6 +49,8 @@ class Scope:
     usage: Usage = field(default_factory=Usage)
     locals: Mapping[str, ir.Expr] = field(default_factory=dict)
     reach: Reach = Reach.ALWAYS
+    is_in_list: bool = False
+    """Within `[… for …]`, whose variables have no values until the whole list is built."""
 
     def fail(self, span: Span, message: str, *notes: str) -> NoReturn:
         """Reports an error, and abandons the construct."""

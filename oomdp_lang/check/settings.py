@@ -4,17 +4,21 @@ from typing import TYPE_CHECKING
 
 from oomdp_lang.check.actions import check_stuck
 from oomdp_lang.check.statements import check_block
+from oomdp_lang.check.steps import counting
 from oomdp_lang.check.usage import OF_ONE_STATE, Usage, Use, Write
 from oomdp_lang.errors import suggestion
 from oomdp_lang.model import ir, types
 from oomdp_lang.syntax import tree
-from oomdp_lang.syntax.reserved import OBJECTIVES
+from oomdp_lang.syntax.reserved import DEFAULT_HORIZON, OBJECTIVES
 from oomdp_lang.syntax.source import Span
 
 if TYPE_CHECKING:
     from oomdp_lang.check.symbols import SymbolTable
 
-_NUMBER_SETTINGS = {"discount": (types.Number(True, (0, 1)), 0.99), "horizon": (types.Number(False, (1, 10**18)), 1000)}
+_NUMBER_SETTINGS = {
+    "discount": (types.Number(True, (0, 1)), 0.99),
+    "horizon": (types.Number(False, (1, 10**18)), DEFAULT_HORIZON),
+}
 
 
 def check_predicate(name: str, span: Span, symbols: "SymbolTable") -> tuple[ir.Function, Usage]:
@@ -46,7 +50,7 @@ def check_end_of_step(symbols: "SymbolTable") -> tuple[ir.Block, ir.Expr]:
         block = check_block(after.body, scope) if after else ()
         amount = scope.real(reward.value, "a reward") if reward else ir.Const(symbols.origin, types.REAL, 0.0)
     symbols.rules.append(scope.usage)
-    return block, amount
+    return (*block, *counting(symbols)), amount
 
 
 def check_number(name: str, symbols: "SymbolTable") -> float:

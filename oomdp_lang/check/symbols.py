@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NoReturn, TypeVar, cast
 
 from oomdp_lang import limits
-from oomdp_lang.check import actions, classes, functions, objects, operators, settings  # noqa: F401 (`operators` registers)
+from oomdp_lang.check import actions, classes, functions, lists, objects, operators, settings  # noqa: F401 (some only register)
 from oomdp_lang.check.overrides import Declarations
 from oomdp_lang.check.scope import Abandon, Scope
 from oomdp_lang.check.usage import OF_ONE_STATE, Usage, Use

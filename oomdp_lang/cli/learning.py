@@ -129,7 +129,7 @@ def _split(values: str) -> tuple[str, ...]:
     from oomdp_lang.syntax.parser import parse_formula
     from oomdp_lang.syntax.source import Source
 
-    listed = parse_formula(Source.of("<sweep>", f"[{values}]"))
+    listed = parse_formula(Source.of("<sweep>", f"[{values}]"), reads_tables=False)
     if not isinstance(listed, tree.ListOf) or not listed.items:
         raise typer.BadParameter("expected values with commas between them", param_hint="--sweep")
     return tuple(item.span.text for item in listed.items)

@@ -1,12 +1,12 @@
 """Emits the built-in distributions on top of the hook for chance."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.arithmetic import maths
 from oomdp_lang.codegen.chance import Weights
 from oomdp_lang.codegen.code import Value
+from oomdp_lang.codegen.continuous import Sampler
 from oomdp_lang.codegen.emitter import Emitter, emit
 from oomdp_lang.codegen.unit import DOUBLE, WORD
 from oomdp_lang.model import faults, ir, types
@@ -47,16 +47,64 @@ def _draw(node: ir.Draw, code: Emitter) -> Value:
             return _binomial(node, first, *_both_ways(rest[0], code, settles=True), code)
         case "poisson":
             return _poisson(node, first, rest[0], code)
+        case "categorical":
+            return _categorical(node, first, code)
+        case "geometric":
+            return _geometric(node, first, code)
+    return code.finite(_continuous(node, first, rest, code), node.span, faults.not_finite(node))
+
+
+def _continuous(node: ir.Draw, first: Value, rest: Sequence[Value], code: Emitter) -> Value:
+    sampler = Sampler(code, node.span)
+    match node.name:
+        case "exponential":
+            return code.fmul(first, sampler.exponential())
+        case "gamma":
+            return code.fmul(rest[0], sampler.gamma(first))
+        case "beta":
+            return sampler.beta(first, rest[0])
+        case "weibull":
+            return sampler.weibull(first)
         case "uniform":
             code.fault_if(code.compare(first, ">", rest[0]), node.span, faults.crossed_bounds(node))
             offset = code.fmul(code.fsub(rest[0], first), code.chance.unit(node.span))
             value = code.finite(code.fadd(first, offset), node.span, faults.not_finite(node))
             return code.extreme("min", value, rest[0])
-    # Box and Muller's transform.
-    logarithm = maths("log", [code.fsub(_ONE, code.chance.unit(node.span))], code)
-    radius = code.intrinsic("sqrt", code.fmul(DOUBLE(-2.0), logarithm))
-    standard = code.fmul(radius, maths("cos", [code.fmul(DOUBLE(math.tau), code.chance.unit(node.span))], code))
-    return code.finite(code.fadd(first, code.fmul(rest[0], standard)), node.span, faults.not_finite(node))
+    return code.fadd(first, code.fmul(rest[0], sampler.normal()))
+
+
+def _categorical(node: ir.Draw, row: Value, code: Emitter) -> Value:
+    listed = node.arguments[0]
+    assert isinstance(listed.type, types.List)
+    longest, low, high = listed.type.longest, DOUBLE(-ir.PROBABILITY_SLACK), DOUBLE(1 + ir.PROBABILITY_SLACK)
+    code.charge(longest // 4, node.span)
+
+    def tabulate() -> tuple[Weights, Value, Value]:
+        weights, count = Weights.reserve(longest, code), code.extract_value(row, 1)
+        with code.count(count) as position:
+            value = code.item(row, position)
+            value = value if value.type == DOUBLE else code.sitofp(value, DOUBLE)
+            message = f"a probability must lie in 0..1, but {listed.span.quoted} has {ir.VALUE}"
+            code.require(code.between(value, low, high), listed.span, message, value, types.REAL)
+            weights.add(position, probability(value, code, code.chance.is_exact), code)
+        total, message = code.load(weights.total), f"the probabilities sum to {ir.VALUE}, not 1"
+        code.require(code.between(total, DOUBLE(1 - ir.PROBABILITY_SLACK), high), node.span, message, total, types.REAL)
+        return weights, count, WORD(0)
+
+    return code.chance.weighted(tabulate, node.span)
+
+
+def _geometric(node: ir.Draw, p: Value, code: Emitter) -> Value:
+    """The number of trials up to the first success."""
+    success, failure = _both_ways(p, code, settles=True)
+    code.require(code.compare(success, ">", _ZERO), node.span, "`p` of `geometric` must be above 0")
+    if code.chance.is_exact:
+        failures = _unimodal(node, _ZERO, WORD(types.INT_MAX), WORD(types.INT_MAX), lambda k: (failure, _ONE), code)
+        return code.plus(failures, 1)
+    rate = code.fneg(maths("log1p", [code.fneg(success)], code))
+    waited = code.fdiv(Sampler(code, node.span).exponential(), rate)
+    code.require(code.compare(waited, "<", DOUBLE(2.0**63)), node.span, faults.overflow(node))
+    return code.plus(code.fptosi(waited, WORD), 1)
 
 
 def _binomial(node: ir.Draw, trials: Value, p: Value, q: Value, code: Emitter) -> Value:

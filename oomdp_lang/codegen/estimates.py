@@ -203,4 +203,7 @@ def _holds_reals(type_: ll.Type) -> bool:
 
 
 def _holds_computed(constant: types.Constant) -> bool:
-    return any(map(_holds_computed, constant)) if isinstance(constant, tuple) else type(constant) is rounding.Computed
+    if not isinstance(constant, tuple):
+        return type(constant) is rounding.Computed
+    kinds = set(map(type, constant))
+    return any(map(_holds_computed, constant)) if tuple in kinds else rounding.Computed in kinds

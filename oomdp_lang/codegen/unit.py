@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir as ll
 
 from oomdp_lang import limits
@@ -17,6 +18,7 @@ T = TypeVar("T")
 BIT, BYTE, WORD, DOUBLE = ll.IntType(1), ll.IntType(8), ll.IntType(64), ll.DoubleType()
 WORDS = WORD.as_pointer()
 SIGNATURE = ll.FunctionType(WORD, [WORDS, WORDS, WORD, WORDS])
+_SMALL_TABLE = 256
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Unit:
         self.module = ll.Module(context=ll.Context())
         self.sites: list[Site] = []
         self.context_words = abi.HEADER_WORDS
+        self.data: list[np.ndarray] = []
+        """Large constants, which the code reads by address."""
         self._made: dict[tuple[int, object], tuple[object, Any]] = {}
 
     def reserve(self, words: int) -> int:
@@ -60,9 +64,28 @@ class Unit:
         return self.once(value, type_, lambda: ll.Constant(llvm_type(type_), self._fields(value, type_)))
 
     def _fields(self, value: Any, type_: types.Type) -> list[int | ll.Constant]:
+        if isinstance(type_, types.List) and _is_large(type_):
+            return [WORD(self._stored(value, type_)).inttoptr(llvm_type(type_.item).as_pointer()), len(value)]
         if isinstance(type_, types.List):
             return [self.table(llvm_type(type_.item), [self.constant(v, type_.item) for v in value]), len(value)]
         return [self.table(WORD, [ord(char) for row in value.rows for char in row]), value.width, value.height]
+
+    def _stored(self, items: Any, type_: types.List) -> int:
+        """The address of a list's items, laid out as LLVM would. As code they would take long to compile."""
+
+        def store() -> int:
+            inner = type_.item
+            if isinstance(inner, types.List):
+                return self.hold(np.array([(self._stored(item, inner), len(item)) for item in items], np.int64))
+            kinds = ["?" if t == types.BOOL else "f8" if types.is_real(t) else "i8" for t in types.scalars(inner)]
+            return self.hold(np.array(list(items), np.dtype(",".join(kinds), align=True)))
+
+        return self.once(items, ("stored", type_), store)
+
+    def hold(self, array: np.ndarray) -> int:
+        """The address of an array that lives as long as the code."""
+        self.data.append(array)
+        return array.ctypes.data
 
     def once(self, value: object, purpose: object, make: Callable[[], T]) -> T:
         """What is made of a large constant, however often the program mentions it."""
@@ -85,6 +108,14 @@ class Unit:
             function.attributes.add("readnone")
             function.attributes.add("nounwind")
         return self.module.globals[name]
+
+
+def _is_large(type_: types.Type) -> bool:
+    """Whether a list may have many scalars, and no grids."""
+    most = 1
+    while isinstance(type_, types.List):
+        most, type_ = most * type_.longest, type_.item
+    return most > _SMALL_TABLE and type_ != types.GRID
 
 
 def llvm_type(type_: types.Type) -> ll.Type:

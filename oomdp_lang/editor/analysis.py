@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from oomdp_lang.check import Meanings, check_program, meanings_of
-from oomdp_lang.editor.names import GLOBALS, space_of, uses, walk
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir, types
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 from oomdp_lang.syntax.lexemes import CLOSERS, NAME, SOFT_KEYWORDS, lexemes
+from oomdp_lang.syntax.names import GLOBALS, space_of, uses, walk
 from oomdp_lang.syntax.program import Program, load_program
 from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS, KEYWORDS, RESERVED
 from oomdp_lang.syntax.source import Source, Span

@@ -72,6 +72,7 @@ class Compiled:
         self._functions: dict[str, Callable[..., int]] = {}
         self._own = local()
         self._model = model
+        self._data = unit.data  # The code holds the addresses of these arrays.
         self._context_words = unit.context_words
         self.sites = unit.sites
 

@@ -62,6 +62,8 @@ def _convert(value: object, type_: types.Type, model: TaskModel) -> Any:
         case types.Ref():
             id_ = None if isinstance(value, Integral) else model.population.ids.get(str(value))
             return id_ if id_ is not None and id_ in model.population.extents[type_.cls.name] else None
+        case types.CHAR if isinstance(value, str) and len(value) == 1:
+            return ord(value)
         case types.BOOL if is_bool:
             return bool(value)
     return None
@@ -91,6 +93,12 @@ def _row(cells: object) -> str:
     return row
 
 
+def _are_plain_numbers(items: list[object]) -> bool:
+    """Whether Python prints them as the language does. Large tables then need no call for each item."""
+    kinds = set(map(type, items))
+    return kinds == {float} or (kinds == {int} and max(map(int.bit_length, items)) <= 64)  # type: ignore[arg-type]
+
+
 def to_text(value: object) -> str:
     """A Python value as an expression. A string is taken to be one already."""
     if isinstance(value, np.generic | np.ndarray):
@@ -108,6 +116,8 @@ def to_text(value: object) -> str:
             return repr(float(value))
         case tuple():
             return f"({', '.join(map(to_text, value))})"
+        case list() if _are_plain_numbers(value):
+            return repr(list(value))
         case list():
             return f"[{', '.join(map(to_text, value))}]"
         case None:

@@ -1,6 +1,6 @@
 """Turns Lark's parse tree into the syntax tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lark import Token, Tree
@@ -11,13 +11,15 @@ from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.syntax.source import Source, Span
 
 
-def build(parsed: Tree[Token], source: Source, depth: int = 0) -> object:
+def build(parsed: Tree[Token], source: Source, tables: Mapping[int, tree.Table], depth: int = 0) -> object:
     """The node for a parse tree; for a file, the tuple of its declarations."""
     meta = parsed.meta
     span = Span(source, 0, 0) if meta.empty else Span(source, meta.start_pos, meta.end_pos)
     if depth > limits.NESTING:
         raise CheckError([Diagnostic(span, f"this is nested more than {limits.NESTING} levels deep; split it up")])
-    children = [build(child, source, depth + 1) if isinstance(child, Tree) else child for child in parsed.children]
+    if parsed.data == "list" and span.start in tables:
+        return tables[span.start]
+    children = [build(part, source, tables, depth + 1) if isinstance(part, Tree) else part for part in parsed.children]
     return _RULES[parsed.data](span, *children)
 
 

@@ -22,6 +22,7 @@ ADVICE = {
     **dict.fromkeys(("inf", "Inf", "INF", "infinity", "Infinity", "infty", "oo"), _FINITE),
     **dict.fromkeys(("nan", "NaN", "NAN"), "every number is finite; write 0 or another number for a missing one"),
     "grid": GRID,
+    "new": "an object is made by `new Class(x = 1)`, as a statement or on the right of `=`",
 }
 """Names that parse, and have no equal here."""
 
@@ -43,6 +44,7 @@ WORDS = {
     **{word: f"write `requires` before the action's block, not `{word}`" for word in ("precondition", "when")},
     "return": "there is no `return`; write `def f(x: int) = expression`",
     "pass": "there is no `pass`; an empty block is `{}`",
+    **{word: f"write `delete`, not `{word}`" for word in ("del", "destroy")},
     "struct": "write `class`, not `struct`",
     "is": "write `==` or `!=`, not `is`",
     "mod": "write `%`, not `mod`",
@@ -95,11 +97,17 @@ LINES = [
             r"^\s*(if|else|for|class|action|effect|enum|task|init|after)\b(?!.*\b(forall|exists)\b)[^{]*:\s*$",
             "a block stands in braces, not after a colon: `{ … }`",
         ),
-        (r"^\s*(goal|terminal|reward|discount|horizon)\s*[=:]", "a setting takes no `=` or `:`: `discount 0.9`"),
+        (
+            r"^\s*(goal|terminal|reward|discount|horizon|objective)\s*[=:]",
+            "a setting takes no `=` or `:`: `discount 0.9`",
+        ),
         (r"^\s*(let|const)\s+\w+\s*:", "the type is inferred: write `name = value`"),
         (r"(^|[{;,(])\s*(int|real|bool|float|double)\s+\w+\s*[;=,)}]", "write `name: type`, or `let name = value`"),
         (r"\bobject\s+\w+\s*=", "write `object name: Class(x = 1)`"),
-        (r"\[[^\[\]()]*\bfor\b", "a list cannot be built by `for`; range over the domain, as in `sum(… for x in D)`"),
+        (r"[(\[][^()\[\]]*\bfor\b[^()\[\]]*\bfor\b", "several binders share one `for`: `for a in A, b in B`"),
+        (r"\bnew\s+\w+\s*\((?!\s*(\)|\w+\s*=))", "`new` takes its values by name: `new Class(x = 1)`"),
+        (r"[(,]\s*new\s+\w", "`new` is a statement, or the whole right side of a `let` or an assignment"),
+        (r"^\s*capacity\b(?!\s+\w+\s*=)", "write `capacity Class = 10`"),
         (r"\s\?\s.*\s:\s", "write `if condition then a else b`, not `? :`"),
         (r"=\s*(?!if\b)[\w.]+\s+if\b(?!.*\bthen\b)[^{]*\belse\b", "write `if condition then a else b`"),
         (

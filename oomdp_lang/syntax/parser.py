@@ -4,8 +4,9 @@ import io
 import re
 import sys
 from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import cast
 
@@ -20,6 +21,7 @@ from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 from oomdp_lang.syntax.explain import explain
 from oomdp_lang.syntax.lexemes import DECLARATION_KEYWORDS, NAME, SOFT_KEYWORDS
 from oomdp_lang.syntax.source import Source
+from oomdp_lang.syntax.tables import without_tables
 
 _MOST_SYNTAX_ERRORS = 20
 _MOST_REREAD = 1_000_000
@@ -56,10 +58,11 @@ def parse_file(source: Source) -> ParsedFile:
     raise CheckError(errors)
 
 
-def parse_formula(source: Source) -> tree.Expr:
-    """Parses one expression, or raises its error."""
+@lru_cache(maxsize=8)  # Each formula and policy of a task needs its overrides again, which may be large tables.
+def parse_formula(source: Source, reads_tables: bool = True) -> tree.Expr:
+    """Parses one expression, or raises its error. Without tables, every item of every list is a node."""
     try:
-        return cast(tree.Expr, _parse(source.text, source, "formula"))
+        return cast(tree.Expr, _parse(source.text, source, "formula", reads_tables))
     except UnexpectedInput as error:
         raise CheckError([explain(error, source.text, source, _parser())[0]]) from None
 
@@ -69,10 +72,14 @@ def parse_tokens(source: Source) -> lark.Tree[lark.Token]:
     return _parser(keeps_signs=True).parse(source.text, start="file")
 
 
-def _parse(text: str, source: Source, start: str) -> object:
+def _parse(text: str, source: Source, start: str, reads_tables: bool = True) -> object:
     # Every later pass recurses over the tree, which `build` keeps within the nesting limit.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.NESTING * _FRAMES_PER_LEVEL))
-    return build(_parser().parse(text, start=start), source)
+    blanked, tables = without_tables(text, source) if reads_tables else (text, {})
+    if tables:
+        with suppress(UnexpectedInput):  # An error is explained by the text as it is, and an index is no table.
+            return build(_parser().parse(blanked, start=start), source, tables)
+    return build(_parser().parse(text, start=start), source, {})
 
 
 def _declaration_around(text: str, position: int) -> tuple[int, int]:

@@ -8,6 +8,7 @@ KEYWORDS = frozenset(
 )
 SETTINGS = ("goal", "terminal", "reward", "discount", "horizon", "objective")
 OBJECTIVES = ("discounted", "finite", "average", "goal_chance", "goal_cost")
+DEFAULT_HORIZON = 1000
 REAL_FUNCTIONS = {"sqrt": 1, "exp": 1, "log": 1, "sin": 1, "cos": 1, "tan": 1, "hypot": 2, "atan2": 2}
 INT_FUNCTIONS = ("sign", "floor", "ceil", "round", "int")
 DRAWS = {
@@ -17,6 +18,16 @@ DRAWS = {
     "uniform": ("a", "b"),
     "normal": ("mean", "sd"),
 }
+FREE_DRAWS = {
+    "categorical": ("row",),
+    "geometric": ("p",),
+    "exponential": ("scale",),
+    "gamma": ("shape", "scale"),
+    "beta": ("a", "b"),
+    "weibull": ("a",),
+}
+FREE_FUNCTIONS = (*FREE_DRAWS, "index")
+"""Built in, but not reserved: a program's own name hides them, as it does `steps` and `char`."""
 AGGREGATES = ("sum", "product", "min", "max", "distinct", "count", "the", "choose")
 BUILT_IN_FUNCTIONS = frozenset(
     (*REAL_FUNCTIONS, *INT_FUNCTIONS, *DRAWS, *AGGREGATES, "abs", "clamp", "len", "cells", "old")

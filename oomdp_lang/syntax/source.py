@@ -44,7 +44,7 @@ class Span:
     @property
     def quoted(self) -> str:
         """The text as a message cites it: on one line, and short."""
-        text = " ".join(self.text.split())
+        text = " ".join(self.text.split(maxsplit=60)[:60])
         return f"`{text if len(text) <= 60 else text[:57] + '...'}`"
 
     def contains(self, other: "Span") -> bool:

@@ -64,6 +64,15 @@ class ListOf(Expr):
     items: tuple[Expr, ...]
 
 
+class Table(Expr):
+    """A large list, perhaps of lists, of plain numbers or bools. Its items have no nodes."""
+
+    value: tuple[object, ...]
+    item_type: type
+    lengths: tuple[tuple[int, int], ...]
+    """The least and the greatest at each depth."""
+
+
 class Member(Expr):
     """`owner.name`."""
 

@@ -58,7 +58,7 @@ HABITS = [
     ("def f(v: int):\n  return v", ":", "one expression"),
     ("def f(v: int) -> int = v", "->", "no result type"),
     ("discount = 0.9", "=", "takes no `=`"),
-    ("const L = [v for v in 0..1]", "for", "cannot be built"),
+    ("const L = [v for v in 0..1 for w in 0..1]", "for", "share one `for`"),
     ("goal x > 1", "x", "`o.x`"),
     ("(:action move :parameters (?c - C))", ":", "PDDL"),
     ("action a(?c - C) {}", "?", "no `?`"),

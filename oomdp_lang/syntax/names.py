@@ -114,4 +114,6 @@ def _with(names: Sequence[tree.Name], visible: Locals) -> Locals:
 
 
 def _parts(node: Any) -> Sequence[Any]:
+    if isinstance(node, tree.Table):
+        return ()
     return node if isinstance(node, tuple) else list(vars(node).values()) if isinstance(node, tree.Node) else ()
