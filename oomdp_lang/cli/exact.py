@@ -26,6 +26,7 @@ from oomdp_lang.cli.console import (
 )
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.files import refuse_early
+from oomdp_lang.model.objectives import DISCOUNTING
 from oomdp_lang.syntax.diagnostics import LocatedError
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def solve(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Find the reachable states and the optimal value."""
+    """Find the reachable states and the optimal value under the task's objective."""
     chosen = load_task(file, task, overrides)
     if save:
         refuse_early(save, overwrite)
@@ -73,6 +74,7 @@ def evaluate(
     from oomdp_lang.api import load
     from oomdp_lang.experiment.scoring import evaluate as score_of
     from oomdp_lang.planning import solution
+    from oomdp_lang.planning.objectives import horizon_of
     from oomdp_lang.runtime.domain import Domain
     from oomdp_lang.task_mapping.adapting import adapted
     from oomdp_lang.values.storage import find_policy
@@ -91,6 +93,7 @@ def evaluate(
             domain = domain or Domain(target.model.program)
             kept = {} if task else target.model.overrides
             target = domain.task(task or (target.name if target.name in domain.tasks else None), **{**kept, **replaced})
+        horizon = horizon or horizon_of(policy, target)
         if episodes or target.model.features or policy.kind == "generalized":
             sample = score_of(
                 policy,
@@ -125,12 +128,18 @@ def evaluate(
 def _facts(result: "Evaluation", within: "Callable[[int], Evaluation]") -> dict[str, Any]:
     """Beside figures of whole episodes comes the value within the file's horizon, if that differs."""
     task = result.graph.task
-    facts = {"task": task.label, "states": result.states, "value": result.value, "error_bound": result.error_bound}
-    for name in ("goal_chance", "expected_steps"):
+    facts: dict[str, Any] = {"task": task.label, "objective": result.objective, "states": result.states}
+    facts |= {"value": result.value, "error_bound": result.error_bound}
+    has_bias = result.objective == "average" and not result.horizon
+    for name in (*["bias"] * has_bias, "goal_chance", "expected_steps"):
         if _add(facts, name, partial(getattr, result, name)):
             facts[f"{name}_bound"] = getattr(result, f"{name}_bound")
     facts |= {"discount": result.discount, "horizon": result.horizon, "counts": result.counts, "note": result.note}
-    if result.horizon is None and "horizon" in task.model.settings:
+    if (
+        result.horizon is None
+        and "horizon" in task.model.settings
+        and result.objective in ("discounted", "goal_chance")
+    ):
         limited = cache(partial(within, task.horizon))
         if _add(facts, "horizon_value", lambda: limited().value):
             if abs(limited().value - result.value) > limited().error_bound + result.error_bound:
@@ -156,6 +165,8 @@ def _show_facts(facts: dict[str, Any], as_json: bool) -> None:
         return
     fields: dict[str, object] = {}
     for name, value in facts.items():
+        if (name, value) == ("objective", "discounted") or name == "discount" and facts["objective"] not in DISCOUNTING:
+            continue
         if name == "error_bound":
             fields["error bound"] = f"{1.05 * value:.1e}"  # Rounding must not lower a bound.
         elif name == "refused":
@@ -199,7 +210,12 @@ def export(
         raise OomdpError(f"`{out}` must end in one of {', '.join(writers)}")
     refuse_early(out, overwrite)
     with status() as progress:
-        graph = explore(chosen, max_states, progress=progress)
+        graph = explore(
+            chosen,
+            max_states,
+            horizon=chosen.horizon if chosen.model.objective == "finite" else None,
+            progress=progress,
+        )
         writers[out.suffix](graph, out, overwrite)
     show(f"wrote {len(graph):,} states to {out}")
 

@@ -8,14 +8,17 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.arguments import A_TASK, expect, expect_function, whole
 from oomdp_lang.errors import OomdpError, counted
+from oomdp_lang.learning.objectives import episode_values
 from oomdp_lang.learning.rollouts import play
+from oomdp_lang.model.objectives import DISCOUNTING
 from oomdp_lang.planning import solution
 from oomdp_lang.planning.graph import StateGraph, checked_horizon
 from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.planning.objectives import horizon_of
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.statistics import estimate
+from oomdp_lang.statistics import Estimate, estimate
 from oomdp_lang.task_mapping.adapting import adapted, bound
 from oomdp_lang.values.policy import Policy, TaskPolicy
 
@@ -25,9 +28,10 @@ class Sample:
     """A policy's score over sampled episodes. A margin is half a 95% interval; one episode has none."""
 
     task: Task
+    objective: str
     episodes: int
     value: float
-    """The mean discounted return."""
+    """Under the objective: by default the mean discounted return."""
     value_margin: float | None
     mean_return: float
     """The mean return without discount."""
@@ -68,6 +72,7 @@ def evaluate(
     horizon: int | None = None,
     *,
     discount: float | None = None,
+    objective: str | None = None,
     max_states: int = ...,
     progress: Progress = ...,
 ) -> solution.Evaluation: ...
@@ -81,6 +86,7 @@ def evaluate(
     episodes: int | None = None,
     seed: int | None = 0,
     discount: float | None = None,
+    objective: str | None = None,
     max_states: int = limits.STATES,
     progress: Progress = show_progress,
 ) -> solution.Evaluation | Sample:
@@ -95,14 +101,20 @@ def evaluate(
     target = task.task if isinstance(task, StateGraph) else expect(task, Task, A_TASK)
     assert target and task
     native = adapted(bound(policy, target, seed_sequence(seed, 2)), target)
+    horizon = horizon_of(policy, target) if horizon is None else horizon
     if episodes is None:
         exact = native if isinstance(policy, TaskPolicy) else policy
-        return solution.evaluate(exact, task, horizon, discount=discount, max_states=max_states, progress=progress)
-    if discount is not None:
-        raise OomdpError("a sampled score has the task's discount; set another with `domain.task(discount=…)`")
+        return solution.evaluate(
+            exact, task, horizon, discount=discount, objective=objective, max_states=max_states, progress=progress
+        )
+    for name in (name for name, given in (("discount", discount), ("objective", objective)) if given is not None):
+        raise OomdpError(f"a sampled score has the task's {name}; set another with `domain.task({name}=…)`")
     episodes, progress = whole(episodes, "episodes", 1, limits.EPISODES), expect_function(progress, "progress")
-    horizon = native.horizon or target.horizon if horizon is None else checked_horizon(horizon)
+    horizon = target.horizon if horizon is None else checked_horizon(horizon)
     log = play(native, episodes, horizon, seed, lambda done: progress(f"episode {done:,} of {episodes:,}"))
     means = float(log["reached_goal"].mean()), float(log["steps"].mean())
-    scores = *estimate(log["discounted"]), *estimate(log["return"])
-    return Sample(target, episodes, *scores, *means, target.discount, horizon, log["return"].copy())
+    objective, values = target.model.objective, episode_values(target, log, horizon)
+    value = estimate(values) if np.isfinite(values).all() else Estimate(-np.inf, None)
+    scores = *value, *estimate(log["return"])
+    discount = target.discount if objective in DISCOUNTING else 1.0
+    return Sample(target, objective, episodes, *scores, *means, discount, horizon, log["return"].copy())

@@ -9,6 +9,7 @@ import numpy as np
 from oomdp_lang.files import writing
 from oomdp_lang.native import abi
 from oomdp_lang.planning.graph import StateGraph
+from oomdp_lang.planning.objectives import criterion_of
 
 
 class SparseModel(NamedTuple):
@@ -22,6 +23,10 @@ class SparseModel(NamedTuple):
     discount: float
     states: list[str]
     actions: list[str]
+    objective: str
+    horizon: int
+    goal: np.ndarray
+    """Marks the states in which the goal holds."""
 
 
 def to_scipy(graph: StateGraph) -> SparseModel:
@@ -39,7 +44,9 @@ def to_scipy(graph: StateGraph) -> SparseModel:
     rewards = np.repeat(np.where(is_terminal, 0.0, -np.inf)[:, None], task.action_count, axis=1)
     rewards[owners, graph.actions] = mdp.rewards
     labels = [str(graph.state(row)) for row in range(count)]
-    return SparseModel(transitions, rewards, graph.start, task.discount, labels, list(map(str, task.ground_actions)))
+    names, criterion = list(map(str, task.ground_actions)), criterion_of(task, None, None, None)
+    settings = criterion.objective, task.horizon, graph.status == abi.GOAL
+    return SparseModel(transitions, rewards, graph.start, criterion.discount, labels, names, *settings)
 
 
 def choices_of(graph: StateGraph, row: int) -> Iterator[tuple[str, float, list[tuple[int, float]]]]:
@@ -54,7 +61,8 @@ def to_networkx(graph: StateGraph) -> Any:
     """A MultiDiGraph over the states' numbers. An edge's key is its action, and its reward that action's mean."""
     from networkx import MultiDiGraph
 
-    result = MultiDiGraph(discount=graph.task.discount)
+    objective, _, discount = criterion_of(graph.task, None, None, None)
+    result = MultiDiGraph(objective=objective, discount=discount, horizon=graph.task.horizon)
     for row, status in enumerate(graph.status.tolist()):
         flags = {"terminal": status != abi.RUNNING, "goal": status == abi.GOAL}
         result.add_node(row, label=str(graph.state(row)), start=float(graph.start[row]), **flags)

@@ -68,6 +68,6 @@ class Start(NamedTuple):
         with np.errstate(all="ignore"):
             value = float(self.probabilities @ own) + 0.0
             if np.isinf(own).any():
-                return Figure(value, float(errors[np.isinf(own)].min()))
+                return Figure(float(own[np.isinf(own)].sum()), float(errors[np.isinf(own)].min()))
             rounding = 2 * self.rounding + ROUNDOFF * (len(own) - 1)
             return Figure(value, float(self.probabilities @ (errors + rounding * np.abs(own))) * (1 + rounding))

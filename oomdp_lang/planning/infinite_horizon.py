@@ -7,7 +7,7 @@ import numpy as np
 from oomdp_lang.planning.bellman import choice_values
 from oomdp_lang.planning.figures import Decision, Figure, Start
 from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.planning.optimum import optimise
+from oomdp_lang.planning.optimum import Optimum, optimise
 from oomdp_lang.planning.reachability import best_chance
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 from oomdp_lang.planning.ties import TieBreak, break_ties, step_cost
@@ -16,10 +16,20 @@ _LONG_EPISODE = 1e4
 
 
 class InfiniteHorizon:
-    def __init__(self, mdp: SparseMdp, discount: float, at_goal: np.ndarray, start: Start, progress: Progress) -> None:
+    """For the discounted total. Other objectives bring their own optimum, and break ties in their own way."""
+
+    def __init__(
+        self,
+        mdp: SparseMdp,
+        discount: float,
+        at_goal: np.ndarray,
+        start: Start,
+        progress: Progress,
+        optimum: Optimum | None = None,
+    ) -> None:
         self._mdp, self._discount, self._at_goal = mdp, discount, at_goal
         self._start, self._progress = start, progress
-        self._optimum = optimise(mdp, discount, start, progress)
+        self._optimum = optimum or optimise(mdp, discount, start, progress)
         self.values, self.errors = self._optimum.values, self._optimum.errors
 
     @cached_property
@@ -53,6 +63,9 @@ class InfiniteHorizon:
         if cost := step_cost(self._mdp, self._discount, self._tie_break.is_tied):
             value, error = self._start.figure(self.values, self.policy_errors)
             return Figure(abs(value) / cost, error / cost + (ROUNDOFF * abs(value) / cost if value > -np.inf else 0.0))
+        return self._steps_of_policy()
+
+    def _steps_of_policy(self) -> Figure:
         policy, estimate = self._tie_break.policy, self._tie_break.steps
         costs = self._mdp.chain(policy).paying(-1.0)
         steps = optimise(costs, 1.0, self._start, self._progress, None if estimate is None else -estimate)

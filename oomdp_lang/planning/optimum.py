@@ -16,7 +16,7 @@ from oomdp_lang.planning.figures import Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
 from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
 from oomdp_lang.planning.precise import Work, refinements
-from oomdp_lang.planning.quotient import quotient_of
+from oomdp_lang.planning.quotient import Quotient, quotient_of
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, carried_back
 from oomdp_lang.planning.structure import attract, surely_reaching
 
@@ -34,14 +34,22 @@ class Optimum(NamedTuple):
 
 
 def optimise(
-    mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: np.ndarray | None = None
+    mdp: SparseMdp,
+    discount: float,
+    start: Start,
+    progress: Progress,
+    guess: np.ndarray | None = None,
+    may_stay: bool = True,
 ) -> Optimum:
-    """It may raise EndlessReward, and TooMuchWork in looking for that. The errors are as small as it could get them."""
+    """It may raise EndlessReward, and TooMuchWork in looking for that. The errors are as small as it could get them.
+
+    Unless a policy may stay for ever where that is free, only those that surely end count at discount 1.
+    """
     if discount < 1:
         return _certified(mdp, discount, start, progress, guess)
-    if not (quotient := quotient_of(mdp)):
+    if not (quotient := quotient_of(mdp, may_stay)):
         return _total(mdp, start, progress, guess)
-    labels, origins, merged_guess = quotient.labels, quotient.origins, None
+    labels, merged_guess = quotient.labels, None
     if guess is not None:
         merged_guess = np.zeros(quotient.mdp.state_count)
         merged_guess[labels] = guess
@@ -49,7 +57,12 @@ def optimise(
         merged = _total(quotient.mdp, start._replace(states=labels[start.states]), progress, merged_guess)
     except EndlessReward as endless:
         raise EndlessReward(int(np.argmax(labels == endless.state)), endless.gains) from None
-    shortfalls = np.zeros(len(mdp.rewards), np.float32)
+    return unmerged(merged, quotient)
+
+
+def unmerged(merged: Optimum, quotient: Quotient) -> Optimum:
+    """An optimum of a quotient, as one of its original."""
+    labels, origins, shortfalls = quotient.labels, quotient.origins, np.zeros(len(quotient.is_inner), np.float32)
     shortfalls[origins[origins != NO_CHOICE]] = merged.shortfalls[origins != NO_CHOICE]
     return Optimum(merged.values[labels], merged.errors[labels], quotient.policy(merged.policy), shortfalls)
 

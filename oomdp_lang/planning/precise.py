@@ -67,7 +67,7 @@ def as_decimals(mdp: SparseMdp, work: Work) -> Any:
 class PolicyIteration:
     """It starts from a policy that is discounted or surely ends, and raises NeverEnds if it comes to another."""
 
-    def __init__(self, mdp: Any, roundoff: Decimal, policy: np.ndarray, discount: float, work: Work) -> None:
+    def __init__(self, mdp: Any, roundoff: Decimal, policy: np.ndarray, discount: float | Decimal, work: Work) -> None:
         self._mdp, self._roundoff, self._discount, self._work = mdp, roundoff, Decimal(discount), work
         self.policy: list[int] = policy.tolist()
         self._factors: Elimination | None = None

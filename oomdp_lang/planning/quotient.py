@@ -10,7 +10,7 @@ from oomdp_lang.planning.structure import attract, end_components
 
 
 class Quotient:
-    def __init__(self, original: SparseMdp, labels: np.ndarray, inner: np.ndarray) -> None:
+    def __init__(self, original: SparseMdp, labels: np.ndarray, inner: np.ndarray, may_stay: bool = True) -> None:
         firsts = np.unique(labels, return_index=True)[1]
         self.labels = np.argsort(np.argsort(firsts)).astype(np.int32)[labels]  # Sweeps do best in the states' order.
         """The quotient's state for each of the original's."""
@@ -19,7 +19,8 @@ class Quotient:
         owners, outer = self.labels[original.owners()], np.flatnonzero(~self.is_inner)
         outer = outer[np.argsort(owners[outer], kind="stable")]
         merged = original.of_choices(outer, np.bincount(owners[outer], minlength=len(firsts)))
-        self.mdp, origins = merged._replace(targets=self.labels[merged.targets]).with_stops(np.unique(owners[inner]))
+        stopping = np.unique(owners[inner]) if may_stay else np.zeros(0, np.int32)
+        self.mdp, origins = merged._replace(targets=self.labels[merged.targets]).with_stops(stopping)
         self.origins = carried_back(origins, outer)
         """The original of each choice, or NO_CHOICE for a stop."""
 
@@ -34,10 +35,10 @@ class Quotient:
         return np.where(policy != NO_CHOICE, policy, np.where(via != NO_CHOICE, via, staying))
 
 
-def quotient_of(mdp: SparseMdp) -> Quotient | None:
-    """None where no policy can stay for free."""
+def quotient_of(mdp: SparseMdp, may_stay: bool = True) -> Quotient | None:
+    """None where no policy can stay for free. Unless it may stay, a component has no stop."""
     is_free = mdp.rewards == 0
     if not is_free.any():
         return None
     labels, inner = end_components(mdp, is_free)
-    return Quotient(mdp, labels, inner) if len(inner) else None
+    return Quotient(mdp, labels, inner, may_stay) if len(inner) else None

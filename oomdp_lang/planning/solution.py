@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from numbers import Real
 from typing import TypeVar
 
 import numpy as np
 
 from oomdp_lang import limits
-from oomdp_lang.arguments import expect_function, shown
+from oomdp_lang.arguments import expect_function
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.native import abi
+from oomdp_lang.planning.average import Average
 from oomdp_lang.planning.figures import Figure, Start, unit_of
 from oomdp_lang.planning.finite_horizon import FiniteHorizon, Stages
 from oomdp_lang.planning.following import stages_of
 from oomdp_lang.planning.gain import EndlessReward
 from oomdp_lang.planning.graph import Progress, StateGraph, TooManyStates, checked_horizon, explore
 from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
+from oomdp_lang.planning.objectives import Criterion, criterion_of, horizon_of, over_whole_episodes, within_horizon
 from oomdp_lang.planning.precise import TooMuchWork
 from oomdp_lang.planning.tabulation import scheduled_values, table_values
 from oomdp_lang.progress import show_progress
@@ -39,24 +40,31 @@ class NotCertified(LocatedError):
 class Evaluation:
     """The exact worth of a policy. Each figure is within a millionth of its size, or raises an error."""
 
-    def __init__(
-        self, graph: StateGraph, stages: Stages, horizon: int | None, discount: float, progress: Progress
-    ) -> None:
-        self.graph, self.horizon, self.discount = graph, horizon, discount
+    _UNSURE = "the policy may miss the goal, so its cost is not finite"
+
+    def __init__(self, graph: StateGraph, stages: Stages, criterion: Criterion, progress: Progress) -> None:
+        self.graph, (self.objective, self.horizon, self.discount) = graph, criterion
+        horizon = self.horizon
         self.note: str | None = None
-        """Why the file's horizon counts although none was asked for, if it does."""
+        """Why the file's horizon counts although none was asked for, or why there is no finite value."""
         self._stages, self._progress = stages, progress
         starts = np.flatnonzero(graph.start)
         self._start = Start(starts, graph.start[starts], graph.start_rounding)
         mdp = stages.mdp_at(horizon or 1)
         self._result = self._unlimited() if horizon is None else self._limited(horizon)
+        if horizon and self.objective == "goal_chance":
+            self._result.values += graph.status == abi.GOAL  # No step pays for a goal that holds already.
         is_known = (graph.status != abi.RUNNING) | (~mdp.is_terminal() & (graph.reach >= (horizon or 0)))
         self.V = np.where(is_known, self._result.values, np.nan)
         """By the graph's number of the state. It is NaN where the policy or the search did not go far enough."""
-        self._unit = unit_of(mdp)
+        self._unit = 0.0 if self.objective == "goal_chance" else unit_of(mdp)
         self._raw = self._start.figure(self._result.values, self._result.errors)
         self.value = self._certified("the value", self._raw, self._unit).value
-        """The expected discounted return from the start."""
+        """From the start, under the objective: by default the expected discounted return."""
+        if self.objective == "goal_chance":
+            self.value = min(1.0, self.value)
+        if self.objective == "goal_cost" and self.value == -np.inf:
+            self.note = self._UNSURE
 
     @property
     def states(self) -> int:
@@ -66,7 +74,9 @@ class Evaluation:
     @property
     def counts(self) -> str:
         """Which steps the figures count, in words."""
-        return f"the first {counted(self.horizon, 'step')}" if self.horizon else "whole episodes, without a horizon"
+        if self.horizon:
+            return f"the first {counted(self.horizon, 'step')}"
+        return "the long run, a step" if self.objective == "average" else "whole episodes, without a horizon"
 
     @cached_property
     def error_bound(self) -> float:
@@ -94,8 +104,34 @@ class Evaluation:
         """How far the expected steps may be from the true ones."""
         return self._certified("the expected steps", self._result.expected_steps).error
 
+    @property
+    def bias(self) -> float:
+        """Under `average`: what the policy earns from the start in all, beyond the value for each step."""
+        return self._certified("the bias", self._start.figure(*self._biases), self._unit).value
+
+    @property
+    def bias_bound(self) -> float:
+        """How far the bias may be from the true one."""
+        return self._certified("the bias", self._start.figure(*self._biases), self._unit).error
+
+    def bias_of(self, state: State) -> float:
+        """The bias from a state."""
+        row = self._row_with_value(state)
+        return self._certified("its bias", Figure(*(float(part[row]) for part in self._biases)), self._unit).value
+
     def value_of(self, state: State) -> float:
-        """The expected discounted return from a state, with all of any horizon left."""
+        """The value from a state, with all of any horizon left."""
+        row = self._row_with_value(state)
+        figure = Figure(float(self.V[row]), float(self._result.errors[row]))
+        return self._certified("its value", figure, self._unit).value
+
+    @property
+    def _biases(self) -> tuple[np.ndarray, np.ndarray]:
+        if not isinstance(self._result, Average):
+            raise OomdpError("there is a bias only under `objective average`, and without a horizon")
+        return self._result.bias
+
+    def _row_with_value(self, state: State) -> int:
         row, notes = self.graph.number(state), self.graph.task.notes(state)
         if np.isnan(self.V[row]):
             reason = (
@@ -104,27 +140,28 @@ class Evaluation:
                 else "the policy never comes here from the start"
             )
             raise OomdpError(f"this state has no value, because {reason}\n  {notes[0]}")
-        figure = Figure(float(self.V[row]), float(self._result.errors[row]))
-        return self._certified("its value", figure, self._unit).value
+        return row
 
     def _unlimited(self) -> InfiniteHorizon:
         graph = self.graph
         try:
-            return InfiniteHorizon(
-                self._stages.mdp_at(1), self.discount, graph.status == abi.GOAL, self._start, self._progress
-            )
+            mdp, at_goal = self._stages.mdp_at(1), graph.status == abi.GOAL
+            return over_whole_episodes(self.objective, mdp, self.discount, at_goal, self._start, self._progress)
         except EndlessReward as endless:
             cycle = "earn without bound"
             if not endless.gains:
                 cycle = "collect rewards that cancel out, so their total never settles"
-            raise _no_finite_value(graph, endless.state, f"a policy can go round for ever and {cycle}") from None
+            length = "as long as it likes" if self.objective == "goal_cost" else "for ever"
+            reason = f"a policy can go round {length} and {cycle}"
+            raise _no_finite_value(graph, self.objective, endless.state, reason) from None
         except TooMuchWork:
             message = "telling whether a policy can earn without bound passes the limit on work"
             raise NotCertified([Diagnostic(graph.task.model.origin, message, (_ADVICE,))]) from None
 
     def _limited(self, horizon: int) -> FiniteHorizon:
         graph, at_goal = self.graph, self.graph.status == abi.GOAL
-        return FiniteHorizon(self._stages, self.discount, horizon, graph.reach, at_goal, self._start, self._progress)
+        stages = within_horizon(self.objective, self._stages, horizon, at_goal)
+        return FiniteHorizon(stages, self.discount, horizon, graph.reach, at_goal, self._start, self._progress)
 
     def _certified(self, name: str, figure: Figure, unit: float = 0.0) -> Figure:
         if certified := figure.certified(unit):
@@ -150,6 +187,8 @@ _ADVICE = "a lower discount, a horizon or a smaller task can help"
 class Solution(Evaluation):
     """The optimal values, and a policy that earns them. The goal chance and the steps are that policy's."""
 
+    _UNSURE = "no policy surely reaches the goal; this one has the best chance of it"
+
     @cached_property
     def policy(self) -> GreedyPolicy:
         """Of the best policies, one with the best chance of the goal. With a horizon it goes by the steps left."""
@@ -164,19 +203,21 @@ class Solution(Evaluation):
         if 8 * self.states * self.graph.task.action_count > limits.TABLE_BYTES:
             raise OomdpError("a table of all states by all ground actions would pass the limit on a table's memory")
         if not self.graph.horizon:
-            return self.policy.values.q_rows(slice(None))
+            q = self.policy.values.q_rows(slice(None))
+            return np.where(np.isfinite(self.V)[:, None], q, -np.inf) if self.objective == "goal_cost" else q
         q = np.full((self.states, self.graph.task.action_count), np.nan)
         q[~self.graph.frontier] = self.policy.values.q_rows(slice(None))
         return np.where(np.isnan(self.V)[:, None], np.nan, q)
 
     def q(self, state: State) -> dict[Action, float]:
-        """The optimal value of each legal action."""
-        self.value_of(state)
-        return self.policy.q(state)
+        """The optimal value of each legal action. Under `average` it is relative, as a bias is."""
+        is_lost = self.value_of(state) == -np.inf
+        return dict.fromkeys(self.policy.q(state), -np.inf) if is_lost else self.policy.q(state)
 
     def policy_at(self, steps_left: int) -> GreedyPolicy:
         """The best policy for a step after which at most `steps_left - 1` more follow."""
-        _check_horizon(checked_horizon(steps_left), self.graph)
+        criterion_of(self.graph.task, checked_horizon(steps_left), None, self.objective)
+        _check_horizon(steps_left, self.graph)
         return self._policy(table_values(self.graph, self._limited(steps_left).decision))
 
     def _policy(self, values: Values) -> GreedyPolicy:
@@ -186,10 +227,14 @@ class Solution(Evaluation):
         )
 
 
-def _no_finite_value(graph: StateGraph, row: int, reason: str) -> NoFiniteValue:
+def _no_finite_value(graph: StateGraph, objective: str, row: int, reason: str) -> NoFiniteValue:
     task = graph.task
-    setting = task.model.settings.get("discount")
-    message = f"at discount 1 there is no finite value: {reason}. Use a discount below 1, or a horizon"
+    setting = task.model.settings.get("objective" if objective == "goal_cost" else "discount")
+    message = (
+        f"at discount 1 there is no finite value: {reason}. Use a discount below 1, a horizon, or `objective average`"
+    )
+    if objective == "goal_cost":
+        message = f"under `goal_cost` there is no finite value: {reason} before it reaches the goal"
     span = setting.span if setting else task.model.origin
     return NoFiniteValue([Diagnostic(span, message, tuple(task.notes(graph.state(row))))])
 
@@ -199,24 +244,29 @@ def solve(
     horizon: int | None = None,
     *,
     discount: float | None = None,
+    objective: str | None = None,
     max_states: int = limits.STATES,
     progress: Progress = show_progress,
 ) -> Solution:
-    """The optimal values and policy: over whole episodes, or over at most so many steps.
+    """The optimal values and policy under the task's objective: over whole episodes, or over at most so many steps.
 
-    Where whole episodes have no value but the file sets a `horizon`, it solves for that.
+    Where whole episodes have no discounted total but the file sets a `horizon`, it solves for that.
     """
 
-    def solved(graph: StateGraph, horizon: int | None, discount: float) -> Solution:
-        solution = Solution(graph, Stages([1], lambda _: graph.mdp), horizon, discount, progress)
-        if solution.value == -np.inf:
+    def solved(graph: StateGraph, criterion: Criterion) -> Solution:
+        solution = Solution(graph, Stages([1], lambda _: graph.mdp), criterion, progress)
+        if solution.value == -np.inf and criterion.objective != "goal_cost":
             row = int(np.argmax((graph.start > 0) & np.isinf(solution.V)))
             raise _no_finite_value(
-                graph, row, "from this start, every policy may go on for ever and lose without bound"
+                graph,
+                criterion.objective,
+                row,
+                "from this start, every policy may go on for ever and lose without bound",
             )
         return solution
 
-    return _within_horizon(solved, task, horizon, discount, max_states, progress)
+    own = task.task if isinstance(task, StateGraph) else task
+    return _worked_out(solved, task, criterion_of(own, horizon, discount, objective), max_states, progress)
 
 
 def evaluate(
@@ -225,40 +275,37 @@ def evaluate(
     horizon: int | None = None,
     *,
     discount: float | None = None,
+    objective: str | None = None,
     max_states: int = limits.STATES,
     progress: Progress = show_progress,
 ) -> Evaluation:
     """The exact worth of a policy for this task, or of a function."""
-    if horizon is None and isinstance(policy, TaskPolicy):
-        horizon = policy.horizon
     own = task.task if isinstance(task, StateGraph) else task
+    horizon = horizon_of(policy, own) if horizon is None else horizon
     if isinstance(policy, TaskPolicy) and policy.task == own and (finer := policy.for_exact_work()) is not policy:
-        result = evaluate(finer, finer.task, horizon, discount=discount, max_states=max_states, progress=progress)
+        result = evaluate(
+            finer, finer.task, horizon, discount=discount, objective=objective, max_states=max_states, progress=progress
+        )
         result.note = "; ".join(filter(None, [result.note, "the states tell apart the objects that the policy names"]))
         return result
 
-    def scored(graph: StateGraph, horizon: int | None, discount: float) -> Evaluation:
-        return Evaluation(graph, stages_of(policy, graph, horizon), horizon, discount, progress)
+    def scored(graph: StateGraph, criterion: Criterion) -> Evaluation:
+        return Evaluation(graph, stages_of(policy, graph, criterion.horizon), criterion, progress)
 
-    return _within_horizon(scored, task, horizon, discount, max_states, progress)
+    return _worked_out(scored, task, criterion_of(own, horizon, discount, objective), max_states, progress)
 
 
 _Result = TypeVar("_Result", bound=Evaluation)
 
 
-def _within_horizon(
-    work_out: Callable[[StateGraph, int | None, float], _Result],
+def _worked_out(
+    work_out: Callable[[StateGraph, Criterion], _Result],
     task: Task | StateGraph,
-    horizon: int | None,
-    discount: float | None,
+    criterion: Criterion,
     max_states: int,
     progress: Progress,
 ) -> _Result:
     """Works on the graph for the horizon that was asked for, and failing whole episodes, for the file's."""
-    if discount is not None and (
-        isinstance(discount, bool) or not isinstance(discount, Real) or not 0 <= discount <= 1
-    ):
-        raise OomdpError(f"a discount is a number from 0 to 1, not {shown(discount)}")
     expect_function(progress, "progress")
     graph = task if isinstance(task, StateGraph) else None
     own = task.task if isinstance(task, StateGraph) else task
@@ -268,12 +315,12 @@ def _within_horizon(
         if graph is None:
             graph = explore(own, max_states, horizon=horizon, progress=progress)
         _check_horizon(horizon, graph)
-        return work_out(graph, horizon, own.discount if discount is None else float(discount))
+        return work_out(graph, criterion._replace(horizon=horizon))
 
     try:
-        return attempt(horizon)
+        return attempt(criterion.horizon)
     except (NoFiniteValue, Fault, TooManyStates) as error:
-        if horizon is not None or "horizon" not in own.model.settings:
+        if criterion.horizon or criterion.objective != "discounted" or "horizon" not in own.model.settings:
             raise
         reason = error.diagnostics[0].message.partition(". Use")[0].partition("; narrow")[0]
     result = attempt(own.horizon)
@@ -282,7 +329,5 @@ def _within_horizon(
 
 
 def _check_horizon(horizon: int | None, graph: StateGraph) -> None:
-    if horizon is not None:
-        checked_horizon(horizon)
     if graph.horizon and (horizon is None or horizon > graph.horizon):
         raise OomdpError(f"the search stopped {counted(graph.horizon, 'step')} from the start, so no more can count")

@@ -10,6 +10,7 @@ from oomdp_lang.native import abi
 from oomdp_lang.planning.bellman import choice_values
 from oomdp_lang.planning.export import choices_of
 from oomdp_lang.planning.graph import StateGraph
+from oomdp_lang.planning.objectives import criterion_of
 from oomdp_lang.planning.solution import solve
 from oomdp_lang.planning.structure import end_components
 
@@ -18,22 +19,23 @@ _LABELS = {abi.RUNNING: "", abi.TERMINAL: "end", abi.GOAL: "end goal"}
 
 
 def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
-    """Two states follow the task's own: the initial one, which draws a start, and an end.
+    """Three states follow the task's own: the initial one, which draws a start, an end, and one that Storm needs.
 
-    Each step leads there with probability 1 - discount. Storm counts a policy that never ends as infinitely costly, so
-    at discount 1 a state in which a policy can stay for free has the action `forever`, which ends for nothing.
+    Each step leads to the end with probability 1 - discount. Storm counts a policy that never ends as infinitely
+    costly, so for the total at discount 1 a state in which a policy can stay for free has the action `forever`, which
+    ends for nothing.
     """
-    mdp, count, discount = graph.mdp, len(graph), graph.task.discount
-    stays = np.zeros(count, np.bool_)
-    if discount == 1:
+    mdp, count, stays = graph.mdp, len(graph), np.zeros(len(graph), np.bool_)
+    objective, _, discount = criterion_of(graph.task, None, None, None)
+    if discount == 1 and objective == "discounted":
         stays[mdp.owners()[end_components(mdp, mdp.rewards == 0)[1]]] = True
     headline, potential = _query(graph)
     costs = potential[mdp.owners()] - choice_values(mdp, potential, discount)
     if potential.any():
         costs = np.maximum(costs, 0.0)  # Only rounding makes one negative.
-    choice_count = len(graph.actions) + mdp.is_terminal().sum() + stays.sum() + 2
+    choice_count = len(graph.actions) + mdp.is_terminal().sum() + stays.sum() + 3
     header = [f"// {headline}", "@type: MDP", "@parameters", "", "@reward_models", "reward cost"]
-    header += ["@nr_states", str(count + 2), "@nr_choices", str(choice_count), "@model", ""]
+    header += ["@nr_states", str(count + 3), "@nr_choices", str(choice_count), "@model", ""]
 
     def choice(action: str, reward: float, cost: float, pairs: list[tuple[int, float]]) -> str:
         entries = "".join(f"\t\t{target} : {chance!r}\n" for target, chance in pairs if chance)
@@ -57,8 +59,9 @@ def write_drn(graph: StateGraph, path: Path, overwrite: bool) -> None:
             file.write(state(row, _LABELS[status], choices))
         start = choice("start", 0.0, -(graph.start @ potential), list(enumerate(graph.start.tolist())))
         file.write(state(count, "init", [start]))
-        # Storm rejects a reward model that is all 0. This cost comes after the end, so it never counts.
-        file.write(state(count + 1, "end", [choice("stay", 0.0, float(not costs.any()), [(count + 1, 1.0)])]))
+        file.write(state(count + 1, "end", [choice("stay", 0.0, 0.0, [(count + 1, 1.0)])]))
+        # Storm rejects a reward model that is all 0, and a label that no state has. Nothing leads here.
+        file.write(state(count + 2, "end goal", [choice("stay", 1.0, 1.0, [(count + 1, 1.0)])]))
 
 
 def _query(graph: StateGraph) -> tuple[str, np.ndarray]:
@@ -67,10 +70,18 @@ def _query(graph: StateGraph) -> tuple[str, np.ndarray]:
     Storm's default solver goes wrong where rewards have both signs. Shaping by a potential changes no policy's total
     (Ng, Harada and Russell, 1999), and shaping by the optimal values leaves no cost negative after the start.
     """
-    rewards, flat, least_cost = (graph.mdp.rewards, np.zeros(len(graph)), 'The value is minus R{"cost"}min=? [F "end"]')
+    rewards, flat, objective = graph.mdp.rewards, np.zeros(len(graph)), graph.task.model.objective
+    queries = {
+        "finite": f'R{{"reward"}}max=? [C<={graph.task.horizon + 1}]',  # The first step draws the start.
+        "average": 'R{"reward"}max=? [LRA]',
+        "goal_chance": 'Pmax=? [F "goal"]',
+    }
+    if objective in queries:
+        return f"The value is {queries[objective]}", flat
+    least_cost = f'The value is minus R{{"cost"}}min=? [F "{"goal" if objective == "goal_cost" else "end"}"]'
     if (rewards <= 0).all():
         return least_cost, flat
-    if (rewards >= 0).all():
+    if (rewards >= 0).all() and objective == "discounted":
         return 'The value is R{"reward"}max=? [C]', flat
     try:
         solution = solve(graph)

@@ -16,7 +16,7 @@ from oomdp_lang.planning.reachability import best_chance
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back
 from oomdp_lang.planning.structure import surely_reaching
 
-_NARROWINGS = (1e-3, 1e-9, 1e-24)
+NARROWINGS = (1e-3, 1e-9, 1e-24)
 _HARMLESS = PRECISION / 100
 
 
@@ -32,26 +32,32 @@ class TieBreak(NamedTuple):
 def break_ties(
     mdp: SparseMdp, discount: float, best: Optimum, at_goal: np.ndarray, start: Start, progress: Progress
 ) -> TieBreak:
-    is_chosen = np.zeros(len(mdp.rewards), np.bool_)
-    is_chosen[best.policy[best.policy != NO_CHOICE]] = True
+    is_chosen = marks_of(mdp, best.policy)
     widths, is_tied = np.ones(mdp.state_count, np.float32), is_chosen | (best.shortfalls <= 1)
     if (at_goal == mdp.is_terminal()).all() and np.isfinite(best.values).all() and step_cost(mdp, discount, is_tied):
         return TieBreak(best.policy, best.errors, is_tied)  # All best policies surely succeed, and equally soon.
     trace = trace_of(mdp)
-    for narrowing in _NARROWINGS:
+    for narrowing in NARROWINGS:
         if (is_tied == is_chosen).all():
             break
         for policy, steps in _candidates(mdp, is_tied, best.policy, at_goal, start, progress):
             if (policy == best.policy).all():
                 return TieBreak(policy, best.errors, is_tied, steps)
             own = optimise(mdp.chain(policy), discount, start, progress, best.values)
-            errors, falls_short = _compared(best, own, trace)
+            errors, falls_short = compared(best, own, trace)
             before, after = start.figure(best.values, best.errors), start.figure(best.values, errors)
             if (after.is_tight or not before.is_tight or after.value == 0) and not falls_short.any():
                 return TieBreak(policy, errors, is_tied, steps)
         widths[falls_short if falls_short.any() else slice(None)] *= narrowing
         is_tied = is_chosen | (best.shortfalls <= widths[mdp.owners()])
     return TieBreak(best.policy, best.errors, is_tied)
+
+
+def marks_of(mdp: SparseMdp, policy: np.ndarray) -> np.ndarray:
+    """Which choices a policy takes."""
+    is_chosen = np.zeros(len(mdp.rewards), np.bool_)
+    is_chosen[policy[policy != NO_CHOICE]] = True
+    return is_chosen
 
 
 def step_cost(mdp: SparseMdp, discount: float, is_taken: np.ndarray) -> float | None:
@@ -61,7 +67,7 @@ def step_cost(mdp: SparseMdp, discount: float, is_taken: np.ndarray) -> float | 
     return cost if discount == 1 and is_even and cost > 0 else None
 
 
-def _compared(best: Optimum, own: Optimum, trace: float = NEGLIGIBLE) -> tuple[np.ndarray, np.ndarray]:
+def compared(best: Optimum, own: Optimum, trace: float = NEGLIGIBLE) -> tuple[np.ndarray, np.ndarray]:
     """Errors that also cover a policy's own values, and where those are too large."""
     with np.errstate(invalid="ignore"):
         errors = np.fmax(best.errors, np.abs(own.values - best.values) + own.errors)
@@ -77,20 +83,19 @@ def _candidates(
     """
     part, origins = mdp.only(is_tied), np.flatnonzero(is_tied).astype(np.int32)
     likeliest = best_chance(part, at_goal, start, progress)
-    is_kept = likeliest.shortfalls <= 1
-    is_kept[likeliest.policy[likeliest.policy != NO_CHOICE]] = True
-    quick, steps = _quickest(part.only(is_kept), likeliest.policy == NO_CHOICE, progress)
+    is_kept = marks_of(part, likeliest.policy) | (likeliest.shortfalls <= 1)
+    quick, steps = quickest(part.only(is_kept), likeliest.policy == NO_CHOICE, progress)
     quick = np.where(quick == NO_CHOICE, plain, carried_back(quick, origins[is_kept]))
     del part
     if (
         not likeliest.errors.any()
-        or not _compared(likeliest, best_chance(mdp.chain(quick), at_goal, start, progress, likeliest.values))[1].any()
+        or not compared(likeliest, best_chance(mdp.chain(quick), at_goal, start, progress, likeliest.values))[1].any()
     ):
         yield quick, steps
     yield np.where(likeliest.policy == NO_CHOICE, plain, carried_back(likeliest.policy, origins)), None
 
 
-def _quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+def quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     """A policy with the fewest expected steps. It has no choice where no goal is in reach and no end is sure."""
     costs, origins = mdp.paying(-1.0), np.arange(len(mdp.rewards), dtype=np.int32)
     ending, is_safe = surely_reaching(costs, costs.is_terminal())
