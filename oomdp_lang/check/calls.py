@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oomdp_lang.check.ranges import check_binder, check_domain, list_domain, named_domain
+from oomdp_lang.check.ranges import check_binders, check_domain, list_domain, named_domain
 from oomdp_lang.check.scope import Abandon, Reach, Scope, check_expression
 from oomdp_lang.check.usage import Use
 from oomdp_lang.errors import counted, suggestion
@@ -164,8 +164,7 @@ def _length(node: tree.Call, scope: Scope) -> ir.Expr:
 @check_expression.register
 def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
     name = node.function.text
-    (binder,) = node.binders
-    local, domain, inner = check_binder(binder, scope)
+    binders, inner = check_binders(node.binders, scope)
     condition = inner.condition(node.condition) if node.condition else None
     inner = inner.where(condition)
     weight = inner.real(node.weight, "a weight") if node.weight else None
@@ -177,17 +176,35 @@ def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
             scope.fail(weight.span, "only `choose` takes weights")
         message = f"a weight cannot be negative, but {weight.span.quoted} is {ir.VALUE}"
         weight = inner.narrow(_settled(weight, inner), _POSITIVE, message)
-    if name == "count" and not _is_bound_variable(node.element, binder):
-        pattern = binder.span.text.partition(" in")[0]
-        example = f"count({pattern} for {binder.span.text} if {node.element.span.text})"
+    if name == "count" and not _is_bound_variable(node.element, node.binders):
+        names = [name.text for binder in node.binders for name in binder.names]
+        pattern = f"({', '.join(names)})" if names[1:] else names[0]
+        example = f"count({pattern} for {', '.join(b.span.text for b in node.binders)} if {node.element.span.text})"
         scope.fail(element.span, f"`count` counts its bound variable, and a condition goes last: `{example}`")
-    return _aggregate(ir.Fold(node.span, types.NEVER, name, local, domain, condition, element, weight), scope)
+    return _over(binders, ir.Fold(node.span, types.NEVER, name, *binders[-1], condition, element, weight), scope)
 
 
-def _is_bound_variable(element: tree.Expr, binder: tree.Binder) -> bool:
+def _is_bound_variable(element: tree.Expr, binders: Sequence[tree.Binder]) -> bool:
+    """Whether it is the variables of all binders, or those of one."""
     element = bare(element)
-    items = element.items if isinstance(element, tree.TupleOf) else (element,)
-    return [item.span.text for item in items] == [name.text for name in binder.names]
+    items = [item.span.text for item in (element.items if isinstance(element, tree.TupleOf) else (element,))]
+    names = [[name.text for name in binder.names] for binder in binders]
+    return items in (*names, sum(names, []))
+
+
+def _over(binders: Sequence[tuple[ir.Local, ir.Domain]], fold: ir.Fold, scope: Scope) -> ir.Expr:
+    """The fold over the last binder, extended to all. Counts and sums of ints are sums of folds."""
+    if fold.kind == "count" or (fold.kind == "sum" and types.unbounded(fold.element.type) == types.INT):
+        total = _aggregate(fold, scope)
+        for local, domain in reversed(binders[:-1]):
+            total = ir.Fold(fold.span, types.INT, "sum", local, domain, None, total)
+        return total
+    domain = fold.domain
+    for local, outer in reversed(binders[:-1]):
+        if fold.kind in ("the", "choose") and ir.draws(domain):
+            scope.fail(domain.span, f"only the first domain of `{fold.kind}` can draw; draw in a `let` before it")
+        domain = ir.Nested(outer.span, domain.item_type, local, outer, domain)
+    return _aggregate(replace(fold, domain=domain), scope)
 
 
 def _aggregate(fold: ir.Fold, scope: Scope) -> ir.Expr:

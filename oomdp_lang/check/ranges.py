@@ -65,6 +65,20 @@ def check_binder(binder: tree.Binder, scope: Scope) -> tuple[ir.Local, ir.Domain
     return local, domain, scope.reached(reach).binding(binder.names, values)
 
 
+def check_binders(binders: Sequence[tree.Binder], scope: Scope) -> tuple[list[tuple[ir.Local, ir.Domain]], Scope]:
+    """Each variable with its domain, which may use the earlier ones, and the scope of one pass."""
+    scope.reaches_depth(scope.symbols.depth + len(binders) - 1, binders[0].span)
+    found, earlier = [], set[str]()
+    for binder in binders:
+        for name in binder.names:
+            if name.text in earlier:
+                scope.symbols.report(name.span, f"`{name.text}` is declared twice")
+        earlier |= {name.text for name in binder.names} - {"_"}
+        local, domain, scope = check_binder(binder, scope)
+        found.append((local, domain))
+    return found, scope
+
+
 def unpack(value: ir.Expr, count: int, scope: Scope) -> Sequence[ir.Expr]:
     """The items of a variable or constant that is a tuple of that many."""
     if count == 1:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from oomdp_lang.check.calls import check_arguments, check_probability
 from oomdp_lang.check.expressions import check_member
 from oomdp_lang.check.homonyms import as_meant
-from oomdp_lang.check.ranges import check_binder, unpack
+from oomdp_lang.check.ranges import check_binders, unpack
 from oomdp_lang.check.scope import FROM_EMPTY_LIST, Abandon, Reach, Scope
 from oomdp_lang.check.usage import Use, Write
 from oomdp_lang.errors import counted
@@ -17,7 +17,6 @@ from oomdp_lang.model.ir import PROBABILITY_SLACK, is_over_objects, variable_of
 from oomdp_lang.syntax import habits, tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS
-from oomdp_lang.syntax.source import Span
 
 
 def check_block(block: tree.Block, scope: Scope) -> ir.Block:
@@ -104,7 +103,7 @@ def _assign(node: tree.Assign, scope: Scope, out: list[ir.Statement]) -> None:
         ]
         values = [_adjusted(node, *pair, scope) for pair in zip(places, values, strict=True)]
     stored = (scope.coerce(v, place.type, place.span.quoted) for place, v in zip(places, values, strict=True))
-    out.append(ir.Assign(node.span, tuple(places), tuple(stored)))
+    out.append(ir.Assign(node.span, tuple(places), tuple(stored), operator=node.operator))
 
 
 def _place(target: tree.Expr, scope: Scope) -> ir.Place:
@@ -170,26 +169,18 @@ def _run(node: tree.Call, scope: Scope) -> ir.Statement:
 
 
 def _for(node: tree.For, scope: Scope) -> ir.Statement:
-    (binder,) = node.binders
-    local, domain, inner = check_binder(binder, scope)
+    """Several binders are loops inside each other."""
+    binders, inner = check_binders(node.binders, scope)
     condition = inner.condition(node.condition) if node.condition else None
     earlier = len(scope.usage.writes)
     body = check_block(node.body, inner.where(condition))
-    for write in scope.usage.writes[earlier:] if is_over_objects(domain) else ():
-        if variable_of(write.owner) is local:
-            refuse_fixed(write, ir.constant_range(domain) or range(0), scope)
-        elif write.owner.type != types.NEVER:
-            _refuse_foreign_write(write, local, domain.span, scope)
-    return ir.For(node.span, local, domain, (ir.If(node.span, condition, body),) if condition else body)
-
-
-def _refuse_foreign_write(write: Write, local: ir.Local, domain: Span, scope: Scope) -> None:
-    scope.symbols.report(
-        write.span,
-        f"objects have no order, so a loop over {domain.quoted} may assign only to `{local.name}`, "
-        f"not to `{write.attribute.name}` of {write.owner.span.quoted}",
-        "to gather a total, use `sum(…)` or `count(…)` outside the loop",
-    )
+    body = (ir.If(node.span, condition, body),) if condition else body
+    for local, domain in reversed(binders):
+        for write in scope.usage.writes[earlier:] if is_over_objects(domain) else ():
+            if variable_of(write.owner) is local:
+                refuse_fixed(write, ir.constant_range(domain) or range(0), scope)
+        body = (ir.For(node.span, local, domain, body),)
+    return body[0]
 
 
 def _random(node: tree.Random, scope: Scope) -> ir.Statement:

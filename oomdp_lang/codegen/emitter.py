@@ -16,6 +16,7 @@ from oomdp_lang.syntax.source import Span
 
 if TYPE_CHECKING:
     from oomdp_lang.codegen.chance import Chance
+    from oomdp_lang.codegen.write_logs import WriteLog
 
 _UNCOUNTED_PASSES = 100_000
 
@@ -51,6 +52,8 @@ class Emitter(Code):
         """Calls without arguments whose value is at hand, by function and the id of the state's pointer."""
         self.live: list[Callable[[], Sequence[tuple[Value, types.Type]]]] = []
         """What the code still to run depends on besides the state."""
+        self.logs: dict[ir.Attribute, list[WriteLog]] = {}
+        """Those of the loops whose passes are running, the innermost last."""
         self.estimates = Estimates(self)
         self.reward = self.cell(DOUBLE(0.0))
         self.fuel = self.cell(limits.LOOP_PASSES)
@@ -139,8 +142,20 @@ class Emitter(Code):
             offset = self.add(offset, self.mul(index, word(factor)))
         return owner, offset
 
-    def read(self, place: ir.Place) -> Value:
-        """The value at a place. While an episode starts, one that is unset is a fault."""
+    def defers_bounds(self, attribute: ir.Attribute) -> bool:
+        """Whether passes are adding to the attribute, so that for now it may lie outside its type."""
+        return any(log.defers_bounds for log in self.logs.get(attribute, ()))
+
+    def require_bounds(self, value: Value, type_: types.Type, place: ir.Place, when: str) -> None:
+        """Faults unless a number at a place lies within its type."""
+        if isinstance(type_, types.Number) and type_.bounds:
+            inside = self.between(value, *(self.unit.constant(end, type_) for end in type_.bounds))
+            what = "an item of " * isinstance(place.type, types.Tuple) + place.span.quoted
+            self.require(inside, place.span, f"{what} must be {type_}, but is {ir.VALUE} {when}", value, type_)
+
+    def read(self, place: ir.Place, is_changed: bool = False) -> Value:
+        """The value at a place, which is a fault if it is unset. Unless it is only to be changed, it is in its type."""
+        is_partial = self.defers_bounds(place.attribute)
         _, offset = self.locate(place)
         parts = []
         for position, type_ in enumerate(types.scalars(place.type)):
@@ -149,7 +164,9 @@ class Emitter(Code):
             if self.is_starting and place.attribute in self.model.unset:
                 message = f"{place.span.quoted} is read before it is given a value"
                 self.fault_if(self.compare(loaded, "==", UNSET), place.span, message)
-            elif high < types.INT_MAX:
+            elif high < types.INT_MAX and not is_partial:
                 loaded.set_metadata("range", self.module.add_metadata([WORD(low), WORD(high + 1)]))
+            if is_partial and not is_changed:
+                self.require_bounds(self.from_word(loaded, type_), type_, place, "when it is read")
             parts.append(self.from_word(loaded, type_))
         return self.struct(parts) if isinstance(place.type, types.Tuple) else parts[0]

@@ -1,7 +1,7 @@
 """Emits quantifiers, aggregates and choices. None of them lets a program see the order of objects."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from llvmlite import ir as ll
 
@@ -19,16 +19,37 @@ _WIDE = ll.IntType(128)
 
 @emit.register
 def _fold(node: ir.Fold, code: Emitter) -> Value:
-    return _KINDS[node.kind](node, code.members(node.domain), code)
+    return _KINDS[node.kind](node, code.members(ir.binders(node.local, node.domain)[0][1]), code)
 
 
 @contextmanager
 def _matches(node: ir.Fold, members: Members, code: Emitter) -> Iterator[tuple[Value, Callable[[Value], None]]]:
-    with (
-        code.each(node.local, members, node.span) as this_pass,
-        code.if_then(code.value(node.condition) if node.condition else BIT(1)),
-    ):
-        yield this_pass
+    """A loop over the passes that meet the condition. The members are those of the first binder.
+
+    It gives the position of each binder as one struct, and the function that leaves the innermost loop.
+    """
+    with ExitStack() as loops:
+        positions: list[Value] = []
+        for local, domain in ir.binders(node.local, node.domain):
+            position, leave_if = loops.enter_context(
+                code.each(local, code.members(domain) if positions else members, node.span)
+            )
+            positions.append(position)
+        with code.if_then(code.value(node.condition) if node.condition else BIT(1)):
+            yield code.struct(positions), leave_if
+
+
+def _positions(node: ir.Fold) -> ll.Type:
+    return ll.LiteralStructType([WORD] * len(ir.binders(node.local, node.domain)))
+
+
+def _most(node: ir.Fold, members: Members) -> int | None:
+    """The most passes that there can be, if the text says."""
+    most = members.most
+    for _, domain in ir.binders(node.local, node.domain)[1:]:
+        known = ir.constant_range(domain)
+        most = None if most is None or known is None else most * max(0, known.stop - known.start)
+    return most
 
 
 class _List:
@@ -36,8 +57,9 @@ class _List:
 
     def __init__(self, item_type: ll.Type, node: ir.Fold, members: Members, code: Emitter) -> None:
         self._node, self._code = node, code
-        self._is_bounded = members.most is not None and members.most <= limits.CANDIDATES
-        self.capacity = (members.most or 1) if self._is_bounded else limits.CANDIDATES
+        most = _most(node, members)
+        self._is_bounded = most is not None and most <= limits.CANDIDATES
+        self.capacity = (most or 1) if self._is_bounded else limits.CANDIDATES
         self.items, self._length = code.buffer(item_type, self.capacity), code.cell(0)
 
     def length(self) -> Value:
@@ -58,7 +80,7 @@ def _quantify(node: ir.Fold, members: Members, code: Emitter) -> Value:
         holds = code.value(node.element)
         code.store(code.or_(code.load(found), holds if node.kind == "exists" else code.not_(holds)), found)
         # Over objects every pass runs, unless skipping some cannot show and would save much.
-        is_harmless = not code.is_starting and not _can_fault(node.element)
+        is_harmless = not code.is_starting and not any(code.logs.values()) and not _can_fault(node.element)
         if not is_over_objects(node.domain) or (is_harmless and (members.most or 0) > 8):
             leave_if(code.load(found))
     return code.load(found) if node.kind == "exists" else code.not_(code.load(found))
@@ -153,14 +175,14 @@ def _distinct(node: ir.Fold, members: Members, code: Emitter) -> Value:
     with _matches(node, members, code):
         value = code.value(node.element)
         with code.if_then(code.not_(code.load(repeated))):
-            with code.count(seen.length()) as position, code.metered(members.most, node.span):
+            with code.count(seen.length()) as position, code.metered(_most(node, members), node.span):
                 code.store(code.or_(code.load(repeated), code.equal(value, code.get(seen.items, position))), repeated)
             seen.append(value)
     return code.not_(code.load(repeated))
 
 
 def _the(node: ir.Fold, members: Members, code: Emitter) -> Value:
-    match, count = code.cell(0), code.cell(0)
+    match, count = code.cell(_positions(node)(None)), code.cell(0)
     with _matches(node, members, code) as (position, _):
         code.store(position, match)
         code.increase(count)
@@ -169,10 +191,10 @@ def _the(node: ir.Fold, members: Members, code: Emitter) -> Value:
 
 
 def _choose(node: ir.Fold, members: Members, code: Emitter) -> Value:
-    if node.condition is None and node.weight is None:
+    if node.condition is None and node.weight is None and not isinstance(node.domain, ir.Nested):
         size = _size(node, members, code)
         return _element_at(node, members, size, lambda: code.add(members.low, code.chance.below(size, node.span)), code)
-    candidates = _List(WORD, node, members, code)
+    candidates = _List(_positions(node), node, members, code)
     weights = Weights.reserve(candidates.capacity if node.weight else 0, code)
     with _matches(node, members, code) as (position, _):
         weight = code.value(node.weight) if node.weight else None
@@ -193,9 +215,11 @@ def _choose(node: ir.Fold, members: Members, code: Emitter) -> Value:
 
 def _element_at(node: ir.Fold, members: Members, count: Value, position: Callable[[], Value], code: Emitter) -> Value:
     """The element for the member at a position, if there were any to pick from."""
+    binders = ir.binders(node.local, node.domain)
 
     def element() -> Value:
-        code.locals[node.local] = members.at(position())
+        for depth, ((local, domain), at) in enumerate(zip(binders, code.parts(position()), strict=True)):
+            code.locals[local] = (code.members(domain) if depth else members).at(at)
         return code.value(node.element)
 
     if isinstance(node.type, types.Ref):

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-from oomdp_lang.codegen.code import Value, word
+from oomdp_lang.codegen.arithmetic import combine
+from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.distributions import probability, remainder
 from oomdp_lang.codegen.emitter import Emitter, emit
+from oomdp_lang.codegen.isolation import WORDS_A_PASS, Isolation
 from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD
+from oomdp_lang.codegen.write_logs import write
 from oomdp_lang.model import faults, ir, types
 from oomdp_lang.model.faults import fixed_message
-from oomdp_lang.model.ir import PROBABILITY_SLACK, is_over_objects, variable_of
-
-_WORDS_A_PASS = 16
+from oomdp_lang.model.ir import PROBABILITY_SLACK
 
 
 def emit_block(block: ir.Block, code: Emitter, parameters: Sequence[ir.Local] = ()) -> None:
@@ -36,8 +37,7 @@ def emit_block(block: ir.Block, code: Emitter, parameters: Sequence[ir.Local] = 
 
 def _draws(statement: ir.Statement) -> bool:
     """Whether the statement's own expressions, apart from its blocks, can draw."""
-    own = tuple(child for child in ir.children(statement) if isinstance(child, ir.Expr | ir.Domain))
-    return any(isinstance(n, ir.Draw) or (isinstance(n, ir.Fold) and n.kind == "choose") for n in ir.walk(own))
+    return ir.draws(tuple(child for child in ir.children(statement) if isinstance(child, ir.Expr | ir.Domain)))
 
 
 @emit.register
@@ -48,15 +48,41 @@ def _let(node: ir.Let, code: Emitter) -> None:
 @emit.register
 def _assign(node: ir.Assign, code: Emitter) -> None:
     located = [code.locate(place) for place in node.places]
-    values = [code.value(value) for value in node.values]
+    values, changes = zip(*(_stored(node, value, code) for value in node.values), strict=True)
     _refuse_conflicts(node, located, values, code)
-    for place, (owner, offset), value in zip(node.places, located, values, strict=True):
+    changed: list[Value] = []
+    for place, (owner, offset), value, change in zip(node.places, located, values, changes, strict=True):
         if not node.is_initial:
             _refuse_task_objects(place, owner, code)
         parts = [code.to_word(part) for part in code.parts(value)]
         with _cells(place, offset, len(parts), code) as first:
             for position, part in enumerate(parts):
-                code.put(code.state, code.plus(first, position), part)
+                at, real_change = code.plus(first, position), None
+                if change and change[position].type == DOUBLE:
+                    is_repeated = reduce(code.or_, (code.compare(at, "==", other) for other in changed), BIT(0))
+                    real_change = code.select(is_repeated, DOUBLE(0.0), change[position])
+                    changed.append(at)
+                write(place.attribute, at, part, code, BIT(node.operator == "="), real_change)
+
+
+def _stored(node: ir.Assign, value: ir.Expr, code: Emitter) -> tuple[Value, list[Value]]:
+    """The value to write. Where a loop's log must know it, also what is added to each of its items."""
+    match value:
+        case (
+            ir.Op(arguments=(ir.Place() as place, change))
+            | ir.Narrow(value=ir.Op(arguments=(ir.Place() as place, change)))
+        ) if node.operator != "=" and code.logs.get(place.attribute):
+            before, changes = code.parts(code.read(place, is_changed=True)), code.parts(code.value(change))
+        case _:
+            return code.value(value), []
+    sign = node.operator[0]
+    after = [combine(sign, *pair, value, code) for pair in zip(before, changes, strict=True)]
+    for item, type_ in (
+        () if code.defers_bounds(place.attribute) else zip(after, types.scalars(place.type), strict=True)
+    ):
+        code.require_bounds(item, type_, place, "after this change")
+    changes = [code.fneg(item) if sign == "-" and item.type == DOUBLE else item for item in changes]
+    return code.struct(after) if isinstance(place.type, types.Tuple) else after[0], changes
 
 
 def _refuse_conflicts(
@@ -81,7 +107,7 @@ def _cells(place: ir.Place, offset: Value, width: int, code: Emitter) -> Iterato
     if place.indexes or not place.attribute.axes:
         yield offset
         return
-    code.charge(place.attribute.cell_count // _WORDS_A_PASS, place.span)
+    code.charge(place.attribute.cell_count // WORDS_A_PASS, place.span)
     with code.count(place.attribute.cell_count) as cell:
         yield code.add(offset, code.mul(cell, WORD(width)))
 
@@ -109,34 +135,14 @@ def _if(node: ir.If, code: Emitter) -> None:
 @emit.register
 def _for(node: ir.For, code: Emitter) -> None:
     members = code.members(node.domain)
-    # Each pass over objects works in place, then trades its writes for the old values in a copy.
-    copies = {}
-    for attribute in _read_across_passes(node) if is_over_objects(node.domain) else ():
-        words = code.layout.words(attribute)
-        copies[attribute] = code.buffer(WORD, len(words)), code.at(code.state, words.start), len(words)
-        code.charge(len(words) // _WORDS_A_PASS, node.span)
-        code.copy(*copies[attribute])
-    pending = [(code.struct([copy, word(size)]), types.List(types.INT, 0, 0)) for copy, _, size in copies.values()]
-    with code.each(node.local, members, node.span) as (position, _):
-        with code.keeping(lambda: [(position, types.INT), *members.live, *pending]):
-            emit_block(node.body, code)
-        for attribute, (copy, original, _) in copies.items():
-            first = code.mul(code.plus(position, -code.model.owners(attribute).start), WORD(attribute.width))
-            with code.count(attribute.width) as cell:
-                offset = code.add(first, cell)
-                old, new = code.get(copy, offset), code.get(original, offset)
-                code.put(original, offset, old)
-                code.put(copy, offset, new)
-    for copy, original, size in copies.values():
-        code.copy(original, copy, size)
-
-
-def _read_across_passes(node: ir.For) -> list[ir.Attribute]:
-    """The attributes that one pass writes and another might read."""
-    nodes = list(ir.walk(node.body))
-    targets = [place for part in nodes if isinstance(part, ir.Assign) for place in part.places]
-    read = {p.attribute for p in nodes if isinstance(p, ir.Place) and variable_of(p.owner) is not node.local}
-    return [attribute for attribute in dict.fromkeys(place.attribute for place in targets) if attribute in read]
+    isolation = Isolation(node, members.most or 0, code)
+    with (
+        code.each(node.local, members, node.span) as (position, _),
+        code.keeping(lambda: [(position, types.INT), *members.live]),
+        isolation.one_pass(position),
+    ):
+        emit_block(node.body, code)
+    isolation.commit()
 
 
 @emit.register

@@ -86,8 +86,15 @@ class Evaluator:
         if self.steps > limits.CONSTANT_STEPS:
             raise ConstantFault(node, f"this constant takes more than {limits.CONSTANT_STEPS:,} steps to evaluate")
 
+    def passes(self, local: ir.Local, domain: ir.Domain, bindings: Bindings) -> Iterator[Bindings]:
+        """The bindings in each pass of a fold, which may have several binders."""
+        if not isinstance(domain, ir.Nested):
+            return ({**bindings, local: member} for member in self.members(domain, bindings))
+        outers = self.passes(domain.local, domain.outer, bindings)
+        return (inner for outer in outers for inner in self.passes(local, domain.inner, outer))
+
     def _fold(self, node: ir.Fold, bindings: Bindings) -> Any:
-        passes = ({**bindings, node.local: member} for member in self.members(node.domain, bindings))
+        passes = self.passes(node.local, node.domain, bindings)
         kept = (inner for inner in passes if node.condition is None or self.value(node.condition, inner))
         lazily = (self.value(node.element, inner) for inner in kept)
         if node.kind in ("forall", "exists"):

@@ -152,6 +152,14 @@ class Items(Domain):
     items: Expr
 
 
+class Nested(Domain):
+    """Two binders of one fold: the inner domain's members, for each member of the outer one, which the local holds."""
+
+    local: Local
+    outer: Domain
+    inner: Domain
+
+
 class Fold(Expr):
     """A quantifier, aggregate or choice over the members of a domain that meet a condition."""
 
@@ -193,11 +201,15 @@ class Let(Statement):
 
 
 class Assign(Statement):
-    """Works out all places and values, and then writes. Only an initial one may write to a task object."""
+    """Works out all places and values, and then writes. Only an initial one may write to a task object.
+
+    With `+=` or `-=`, each value is the sum or difference of its place and the change, perhaps narrowed.
+    """
 
     places: tuple[Place, ...]
     values: tuple[Expr, ...]
     is_initial: bool = False
+    operator: str = "="
 
 
 class If(Statement):
@@ -298,6 +310,11 @@ def walk(root: Piece) -> Iterator[Node]:
         pending += fresh
 
 
+def draws(root: Piece) -> bool:
+    """Whether an expression in it can draw."""
+    return any(isinstance(n, Draw) or (isinstance(n, Fold) and n.kind == "choose") for n in walk(root))
+
+
 def overlaps(places: Sequence[Place]) -> list[tuple[int, int]]:
     """The positions of each two places that the text does not show to be apart."""
     return [(i, j) for (i, one), (j, other) in combinations(enumerate(places), 2) if _may_overlap(one, other)]
@@ -327,8 +344,19 @@ def interval(span: Span, item_type: Type, values: range) -> Interval:
 
 
 def is_over_objects(domain: Domain) -> bool:
-    """Whether it is a class or a group, whose members have no order."""
+    """Whether it is a class or a group, whose members have no order. Of several binders, one is enough."""
+    if isinstance(domain, Nested):
+        return is_over_objects(domain.outer) or is_over_objects(domain.inner)
     return isinstance(domain, Interval) and isinstance(domain.item_type, Ref)
+
+
+def binders(local: Local, domain: Domain) -> list[tuple[Local, Domain]]:
+    """Each variable of a fold with its own domain, the outermost first."""
+    return (
+        [(domain.local, domain.outer), *binders(local, domain.inner)]
+        if isinstance(domain, Nested)
+        else [(local, domain)]
+    )
 
 
 def variable_of(value: Expr) -> Local | None:

@@ -58,9 +58,12 @@ def _number(model: TaskModel, numbers: dict[Any, int]) -> int:
                 arguments = zip(part.function.parameters, map(inner, part.arguments), strict=True)
                 return number(part.function.body, dict(arguments), depth)
             case ir.Fold():
-                within = {**bound, part.local: inner(("variable", depth))}
-                rest = number((part.condition, part.element, part.weight), within, depth + 1)
-                form = part.kind, inner(part.domain), rest
+                within, domains = dict(bound), list[int]()
+                for local, domain in ir.binders(part.local, part.domain):
+                    domains.append(number(domain, within, depth + len(domains)))
+                    within[local] = inner(("variable", depth + len(domains)))
+                rest = number((part.condition, part.element, part.weight), within, depth + len(domains))
+                form = part.kind, *domains, rest
             case ir.Interval(item_type=types.Ref(cls)) if ir.constant_range(part) == model.population.extents[cls.name]:
                 form = "every", cls.name
             case ir.Const():

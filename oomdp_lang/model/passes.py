@@ -1,0 +1,102 @@
+"""Dependence analysis of a loop over objects: which attributes its passes write, and whether two passes can meet.
+
+A place has coordinates: its object, then its indexes. Two passes write different places if every write to the attribute
+has the loop's variable as one and the same coordinate.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from oomdp_lang.model import ir
+from oomdp_lang.model.ir import variable_of
+
+
+class Access(NamedTuple):
+    """A read or write in the body of a loop."""
+
+    place: ir.Place
+    coordinates: frozenset[int]
+    """Those that are the loop's variable."""
+    operator: str | None
+    """That of the assignment; None for a read."""
+    repeats: bool
+    """It stands in an inner loop that runs in order."""
+
+
+@dataclass
+class Dependence:
+    """What the passes of one loop do to one attribute."""
+
+    writes: list[Access] = field(default_factory=list)
+    reads: list[Access] = field(default_factory=list)
+
+    @property
+    def coordinates(self) -> frozenset[int]:
+        """Those that are the loop's variable in every write. With any, passes write different places."""
+        return frozenset.intersection(*(write.coordinates for write in self.writes))
+
+    @property
+    def is_own(self) -> bool:
+        """Whether each pass writes only to its own object."""
+        return 0 in self.coordinates
+
+    @property
+    def is_read_across_passes(self) -> bool:
+        """Whether a pass might read what another writes."""
+        coordinates = self.coordinates
+        return any(coordinates.isdisjoint(read.coordinates) for read in self.reads)
+
+    @property
+    def additions(self) -> list[Access]:
+        """The writes by `+=` and `-=`."""
+        return [write for write in self.writes if write.operator != "="]
+
+    @property
+    def is_written_once(self) -> bool:
+        """Whether a pass cannot change one place twice in a row."""
+        return len(self.writes) == 1 and not self.writes[0].repeats
+
+
+def dependences(loop: ir.For) -> dict[ir.Attribute, Dependence]:
+    """One for each attribute that the loop writes."""
+    found = defaultdict[ir.Attribute, Dependence](Dependence)
+    for access in _accesses(loop):
+        dependence = found[access.place.attribute]
+        (dependence.writes if access.operator else dependence.reads).append(access)
+    return {attribute: dependence for attribute, dependence in found.items() if dependence.writes}
+
+
+def _accesses(loop: ir.For) -> Iterator[Access]:
+    """Follows the loop's variable through `let` and into calls. What `old` reads, no pass can change."""
+    pending: list[tuple[ir.Node, set[ir.Local], bool]] = []
+
+    def visit(piece: ir.Piece, aliases: set[ir.Local], repeats: bool) -> None:
+        pending.extend((child, aliases, repeats) for child in reversed(list(ir.children(piece))))
+
+    def access(place: ir.Place, operator: str | None) -> Access:
+        parts = enumerate((place.owner, *place.indexes))
+        return Access(place, frozenset(n for n, part in parts if variable_of(part) in aliases), operator, repeats)
+
+    visit(loop.body, {loop.local}, False)
+    while pending:
+        node, aliases, repeats = pending.pop()
+        match node:
+            case ir.Old():
+                continue
+            case ir.Call(function=ir.Function() as callee) | ir.Run(effect=ir.Effect() as callee):
+                passed = zip(callee.parameters, node.arguments, strict=True)
+                visit((callee.body,), {local for local, value in passed if variable_of(value) in aliases}, repeats)
+                visit(node.arguments, aliases, repeats)
+                continue
+            case ir.Assign():
+                yield from (access(place, node.operator) for place in node.places)
+                visit((*((place.owner, place.indexes) for place in node.places), node.values), aliases, repeats)
+                continue
+            case ir.Place():
+                yield access(node, None)
+            case ir.Let() | ir.Bind() if variable_of(node.value) in aliases:
+                aliases.add(node.local)
+        is_in_order = isinstance(node, ir.While) or (isinstance(node, ir.For) and not ir.is_over_objects(node.domain))
+        visit(node, aliases, repeats or is_in_order)
