@@ -47,7 +47,7 @@ class ActionInput(ABC):
 
     @abstractmethod
     def read(self, rows: Rows) -> Value:
-        """The action that was given, as `step` takes it."""
+        """The action that was given, as `step` takes it. Lanes read it where nothing was checked, too."""
 
     @abstractmethod
     def is_legal(self, action: Value, rows: Rows) -> Value:
@@ -75,7 +75,7 @@ class Numbers(ActionInput):
         return rows.code.icmp_unsigned(">=", rows.get("actions"), WORD(self.count))
 
     def read(self, rows: Rows) -> Value:
-        return rows.get("actions")
+        return rows.code.select(self.is_malformed(rows), WORD(0), rows.get("actions"))
 
     def is_legal(self, action: Value, rows: Rows) -> Value:
         return rows.code.compare(rows.code.get(rows.row("masks"), action), "!=", BYTE(0)) if self.has_guards else BIT(1)

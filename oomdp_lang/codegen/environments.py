@@ -8,9 +8,10 @@ from oomdp_lang.codegen.chance import Generator
 from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.functions import emit_reset
+from oomdp_lang.codegen.lanes import FAILED, OwnTrigonometry, Speculation, fits_lanes
 from oomdp_lang.codegen.layout import Layout
 from oomdp_lang.codegen.observations import NUMBER_TYPES, Observation
-from oomdp_lang.codegen.unit import WORD, WORDS, Unit
+from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS, Unit
 from oomdp_lang.native import abi
 
 STEP, RESET, REFRESH, LOOK = range(4)
@@ -36,6 +37,12 @@ class BatchPlan:
     raises: bool
     """Whether an illegal action is refused, and not replaced."""
     most_steps: int
+    is_vector: bool
+
+    @cached_property
+    def has_lanes(self) -> bool:
+        """Whether all environments first step speculatively, in the lanes of vector registers."""
+        return self.is_vector and fits_lanes(self.layout.model)
 
     @cached_property
     def buffers(self) -> dict[str, tuple[str, int | None]]:
@@ -47,6 +54,11 @@ class BatchPlan:
             **dict.fromkeys(("generators", "elapsed", "commands", "status"), ("i8", None)),
             **dict.fromkeys(("terminated", "truncated", "succeeded", "replaced", "clipped"), ("?", None)),
             **self.actions.buffers,
+            **(
+                {"ahead": ("i8", self.layout.size), "ahead_rewards": ("i8", None), "ahead_status": ("i8", None)}
+                if self.has_lanes
+                else {}
+            ),
         }
 
 
@@ -55,7 +67,10 @@ def environments_unit(plan: BatchPlan) -> Unit:
     unit = Unit()
     unit.reserve(ADDRESSES + len(plan.buffers) - unit.context_words)
     for name, emit in {"reset": emit_reset, "observe": plan.observation.emit, **plan.actions.functions}.items():
-        emit(Emitter(unit, name, plan.layout, Generator, is_private=True))
+        kind = OwnTrigonometry if name == "step" and fits_lanes(plan.layout.model) else Emitter
+        emit(kind(unit, name, plan.layout, Generator, is_private=True))
+    if plan.has_lanes:
+        plan.actions.functions["step"](Speculation(unit, "speculate", plan.layout))
     plan.observation.emit_fixed(Emitter(unit, "observe_fixed", plan.layout, Generator))
     _Batch(Emitter(unit, "advance", plan.layout, Generator), plan).emit()
     return unit
@@ -78,6 +93,9 @@ class _Batch:
             self._check()
         with code.if_then(code.compare(mode, "==", ONLY_CHECK)):
             code.ret(WORD(0))
+        if self.plan.has_lanes:
+            with code.if_then(steps), code.span(first, last) as (self.environment, _):
+                self._speculate()
         with code.span(first, last) as (self.environment, _), code.if_then(code.or_(steps, self._is(RESET))):
             self._advance()
         code.ret(WORD(0))
@@ -121,11 +139,19 @@ class _Batch:
                 action = actions.read(self)
                 self._return_if(code.not_(actions.is_legal(action, self)), WORD(ILLEGAL), action)
 
+    def _speculate(self) -> None:
+        code, size = self.code, self.code.layout.size
+        context, following = code.buffer(WORD, abi.REWARD + 1), code.buffer(WORD, size)
+        arguments = context, self.row("states"), self.plan.actions.read(self), following
+        self.set("ahead_status", code.call(code.module.globals["speculate"], arguments))
+        self.set("ahead_rewards", code.get(context, abi.REWARD))
+        code.copy(self.row("ahead"), following, size)
+
     def _advance(self) -> None:
         code = self.code
         with code.if_then(code.not_(self._is(LOOK)), likely=True):
             code.put(code.context, abi.RANDOM, self.get("generators"))
-            code.store(NUMBER_TYPES["f8"](0.0), self.row("rewards"))
+            code.store(DOUBLE(0.0), self.row("rewards"))
             for name in ("replaced", "clipped"):
                 self.set(name, WORD(0))
             self._finish(code.either(self._is(STEP), self._step, self._start))
@@ -147,14 +173,24 @@ class _Batch:
 
     def _act(self) -> Value:
         code, actions = self.code, self.plan.actions
-        action = actions.read(self)
-        if not self.plan.raises:
-            is_legal, given = actions.is_legal(action, self), action
-            self.set("replaced", code.not_(is_legal))
-            action = code.either(is_legal, lambda: given, lambda: actions.draw(self))
-        status = self.call("step", action, self.following)
-        code.copy(self.row("states"), self.following, code.layout.size)
-        code.store(code.bitcast(code.get(code.context, abi.REWARD), NUMBER_TYPES["f8"]), self.row("rewards"))
+        given = actions.read(self)
+        is_legal = BIT(1) if self.plan.raises else actions.is_legal(given, self)
+        self.set("replaced", code.not_(is_legal))
+
+        def step() -> Value:
+            status = self.call("step", code.either(is_legal, lambda: given, lambda: actions.draw(self)), self.following)
+            return self._arrive(self.following, code.get(code.context, abi.REWARD), status)
+
+        if not self.plan.has_lanes:
+            return step()
+        ahead = self.row("ahead"), self.get("ahead_rewards"), self.get("ahead_status")
+        return code.either(
+            code.and_(is_legal, code.compare(ahead[2], "!=", FAILED)), lambda: self._arrive(*ahead), step
+        )
+
+    def _arrive(self, state: Value, reward: Value, status: Value) -> Value:
+        self.code.copy(self.row("states"), state, self.code.layout.size)
+        self.code.store(self.code.bitcast(reward, DOUBLE), self.row("rewards"))
         return status
 
     def _finish(self, status: Value) -> None:

@@ -43,12 +43,14 @@ class Caller(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def _compile(task: Task, settings: Settings, autoresets: bool) -> tuple[Observer, Actions, BatchPlan, Compiled]:
+def _compile(
+    task: Task, settings: Settings, autoresets: bool, is_vector: bool
+) -> tuple[Observer, Actions, BatchPlan, Compiled]:
     actions, observer = actions_of(task), OBSERVERS[settings.observation](task)
     most_steps = _MOST_STEPS if settings.max_episode_steps == NO_LIMIT else settings.max_episode_steps
     assert most_steps
     layout, raises = observer.observation.layout, settings.illegal == "raise"
-    plan = BatchPlan(layout, observer.observation, actions.input, autoresets, raises, most_steps)
+    plan = BatchPlan(layout, observer.observation, actions.input, autoresets, raises, most_steps, is_vector)
     return observer, actions, plan, Compiled(environments.environments_unit(plan), task.model)
 
 
@@ -71,7 +73,7 @@ class Batch:
 
     def __init__(self, task: Task, count: int, settings: Settings, autoresets: bool) -> None:
         self.task, self.count, self.settings, self._autoresets = task, count, _checked(settings, task), autoresets
-        self.observer, self.actions, plan, self._compiled = _compile(task, self.settings, autoresets)
+        self.observer, self.actions, plan, self._compiled = _compile(task, self.settings, autoresets, count != 1)
         size = sum(np.dtype(kind).itemsize * (width or 1) for kind, width in plan.buffers.values())
         if not isinstance(count, int | np.integer) or not 0 < int(count) * size <= limits.TABLE_BYTES:
             raise OomdpError(
