@@ -51,7 +51,7 @@ def _compile(
     assert most_steps
     layout, raises = observer.observation.layout, settings.illegal == "raise"
     plan = BatchPlan(layout, observer.observation, actions.input, autoresets, raises, most_steps, is_vector)
-    return observer, actions, plan, Compiled(environments.environments_unit(plan), task.model)
+    return observer, actions, plan, Compiled(environments.environments_unit(plan), task.model, vectorises=True)
 
 
 def _checked(settings: Settings, task: Task) -> Settings:

@@ -20,7 +20,7 @@ _LOCK = Lock()
 class Engine:
     """One compiled module. Its functions' addresses are valid as long as this object lives."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, vectorises: bool = False) -> None:
         with _LOCK:
             _initialise()
             # An engine takes its machine with it when it is freed, so none can be shared.
@@ -32,7 +32,7 @@ class Engine:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
             tuning = binding.create_pipeline_tuning_options(speed_level=2)
-            tuning.loop_vectorization = tuning.slp_vectorization = False
+            tuning.loop_vectorization, tuning.slp_vectorization = vectorises, False
             passes = binding.create_pass_builder(machine, tuning)
             manager = passes.getModulePassManager()
             manager.run(module, passes)

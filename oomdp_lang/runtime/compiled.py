@@ -67,8 +67,8 @@ def compiled_once(make: Callable[[Owner], T]) -> "cached_property[T]":
 class Compiled:
     """The machine code of a unit. It lives as long as this object."""
 
-    def __init__(self, unit: Unit, model: TaskModel) -> None:
-        self._engine = Engine(str(unit.module))
+    def __init__(self, unit: Unit, model: TaskModel, vectorises: bool = False) -> None:
+        self._engine = Engine(str(unit.module), vectorises)
         self._functions: dict[str, Callable[..., int]] = {}
         self._own = local()
         self._model = model
