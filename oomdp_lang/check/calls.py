@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from oomdp_lang.check import draws
 from oomdp_lang.check.ranges import check_binders, check_domain, list_domain, named_domain
 from oomdp_lang.check.scope import Abandon, Reach, Scope, check_expression
 from oomdp_lang.check.usage import Use
@@ -11,20 +12,14 @@ from oomdp_lang.model import ir, types
 from oomdp_lang.model.ir import interval, is_over_objects
 from oomdp_lang.syntax import habits, tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
-from oomdp_lang.syntax.reserved import AGGREGATES, BUILT_IN_FUNCTIONS, DRAWS, INT_FUNCTIONS, REAL_FUNCTIONS
+from oomdp_lang.syntax.reserved import AGGREGATES, BUILT_IN_FUNCTIONS, FREE_FUNCTIONS, INT_FUNCTIONS, REAL_FUNCTIONS
 from oomdp_lang.syntax.tree import bare
-
-_PROBABILITY = types.Number(True, (-1e-9, 1 + 1e-9))
-_NATURAL = types.Number(False, (0, types.INT_MAX))
-_POSITIVE = types.Number(True, (0.0, float("inf")))
-_DRAW_PARAMETERS = {"p": _PROBABILITY, "n": _NATURAL, "cap": _NATURAL, "rate": _POSITIVE, "sd": _POSITIVE}
-_DRAW_RESULTS = {"bernoulli": types.BOOL, "binomial": types.INT, "poisson": types.INT}
 
 
 @check_expression.register
 def _call(node: tree.Call, scope: Scope) -> ir.Expr:
     name, symbols = node.function.text, scope.symbols
-    if name in BUILT_IN_FUNCTIONS:
+    if name in BUILT_IN_FUNCTIONS or (name in FREE_FUNCTIONS and name not in symbols.declared):
         return _built_in(node, name, scope)
     given = [scope.expr(argument) for argument in node.arguments]
     match symbols.declared.get(name):
@@ -36,8 +31,9 @@ def _call(node: tree.Call, scope: Scope) -> ir.Expr:
         case tree.Effect():
             scope.fail(node.span, f"`{name}` is an effect and gives no value; run it as a statement")
         case tree.Declaration():
-            scope.fail(node.function.span, f"`{name}` is not a function")
-    symbols.unknown(node.function, "function", [*symbols.names_of(tree.Function), *BUILT_IN_FUNCTIONS])
+            hides = [f"it hides the built-in `{name}`; give it another name to use that"] * (name in FREE_FUNCTIONS)
+            scope.fail(node.function.span, f"`{name}` is not a function", *hides)
+    symbols.unknown(node.function, "function", [*symbols.names_of(tree.Function), *BUILT_IN_FUNCTIONS, *FREE_FUNCTIONS])
 
 
 def check_arguments(
@@ -51,22 +47,6 @@ def check_arguments(
     )
 
 
-def check_probability(node: tree.Expr, scope: Scope) -> ir.Expr:
-    """A real that faults outside 0..1."""
-    message = f"a probability must lie in 0..1, but {node.span.quoted} is {ir.VALUE}"
-    return scope.narrow(scope.real(node, "a probability"), _PROBABILITY, message)
-
-
-def _settled(value: ir.Expr, scope: Scope) -> ir.Expr:
-    """The real without what rounding left over, which may be negative."""
-    match value:
-        case ir.Op(name="index", arguments=(ir.Op(name="list") as listed, index)):
-            # Constants then settle here, and the list needs no estimates.
-            items = tuple(_settled(item, scope) for item in listed.arguments)
-            return replace(value, arguments=(replace(listed, arguments=items), index))
-    return scope.op(value.span, types.REAL, "settled", value)
-
-
 def _expect_arguments(node: tree.Call, count: int, scope: Scope) -> None:
     if len(node.arguments) != count:
         message = f"`{node.function.text}` takes {counted(count, 'argument')}, not {len(node.arguments)}"
@@ -74,8 +54,10 @@ def _expect_arguments(node: tree.Call, count: int, scope: Scope) -> None:
 
 
 def _built_in(node: tree.Call, name: str, scope: Scope) -> ir.Expr:
-    if name in DRAWS:
-        return _draw(node, name, scope)
+    if name in draws.PARAMETERS:
+        node = draws.with_defaults(node)
+        _expect_arguments(node, len(draws.PARAMETERS[name]), scope)
+        return draws.check_draw(node, scope)
     if name == "cells":
         return _cells(node, scope)
     if name in ("min", "max") and len(node.arguments) > 1:
@@ -85,6 +67,8 @@ def _built_in(node: tree.Call, name: str, scope: Scope) -> ir.Expr:
         scope.use(Use.OLD, node.span)
         value = scope.operand(node.arguments[0])
         return ir.Old(node.span, value.type, value)
+    if name == "index":
+        return _place_in_enum(node, scope)
     if name == "len":
         return _length(node, scope)
     if name not in AGGREGATES:
@@ -103,20 +87,11 @@ def _numeric(node: tree.Call, name: str, scope: Scope) -> ir.Expr:
     return scope.op(node.span, result, name, *arguments)
 
 
-def _draw(node: tree.Call, name: str, scope: Scope) -> ir.Expr:
-    _expect_arguments(node, len(DRAWS[name]), scope)
-    scope.use(Use.CHANCE, node.span)
-    arguments = []
-    for parameter, argument in zip(DRAWS[name], node.arguments, strict=True):
-        what, wanted = f"`{parameter}` of `{name}`", _DRAW_PARAMETERS.get(parameter, types.REAL)
-        if parameter == "p":
-            arguments.append(check_probability(argument, scope))
-            continue
-        value = scope.coerce(scope.expr(argument), types.unbounded(wanted), what)
-        message = f"{what} cannot be negative, but is {ir.VALUE}"
-        value = _settled(value, scope) if wanted == _POSITIVE else value
-        arguments.append(scope.narrow(value, wanted, message) if wanted.bounds else value)
-    return ir.Draw(node.span, _DRAW_RESULTS.get(name, types.REAL), name, tuple(arguments))
+def _place_in_enum(node: tree.Call, scope: Scope) -> ir.Expr:
+    member = scope.operand(node.arguments[0])
+    if not isinstance(member.type, types.Enum):
+        scope.fail(member.span, f"`index` needs a member of an enum, but {member.span.quoted} is {member.type}")
+    return scope.op(node.span, types.INT, "widen", member)
 
 
 def _cells(node: tree.Call, scope: Scope) -> ir.Expr:
@@ -175,7 +150,7 @@ def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
         if name != "choose":
             scope.fail(weight.span, "only `choose` takes weights")
         message = f"a weight cannot be negative, but {weight.span.quoted} is {ir.VALUE}"
-        weight = inner.narrow(_settled(weight, inner), _POSITIVE, message)
+        weight = inner.narrow(draws.settled(weight, inner), draws.NOT_NEGATIVE, message)
     if name == "count" and not _is_bound_variable(node.element, node.binders):
         names = [name.text for binder in node.binders for name in binder.names]
         pattern = f"({', '.join(names)})" if names[1:] else names[0]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from oomdp_lang.check.calls import check_arguments, check_probability
+from oomdp_lang.check.calls import check_arguments
+from oomdp_lang.check.draws import check_probability
 from oomdp_lang.check.expressions import check_member
 from oomdp_lang.check.homonyms import as_meant
 from oomdp_lang.check.ranges import check_binders, unpack

@@ -69,6 +69,8 @@ def counting(symbols: "SymbolTable") -> ir.Block:
     span = counter.span
     place = check_steps(counter.name, Scope(symbols))
     assert isinstance(place.type, types.Number) and place.type.bounds
+    for write in (write for rule in symbols.rules for write in rule.writes if write.attribute is place.attribute):
+        symbols.report(write.span, "`steps` counts by itself, and cannot be assigned")
     following = ir.Op(span, types.INT, "+", (place, ir.Const(span, types.INT, 1)))
     capped = ir.Op(span, place.type, "min", (following, ir.Const(span, types.INT, place.type.bounds[1])))
     return (ir.Assign(span, (place,), (capped,)),)

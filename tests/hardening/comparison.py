@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 
 import pytest
 from hardening.programs import Program
-from hardening.reference import FAULT, TooMany, legal_actions, outcomes
+from hardening.reference import FAULT, HORIZON, STEPS, TooMany, legal_actions, outcomes
 
 import oomdp_lang as oomdp
 from oomdp_lang.codegen.chance import Generator
@@ -41,7 +41,8 @@ def built(task, state):
 
 
 def some_state(program, chance):
-    return {
+    counted = {STEPS: chance.randint(0, HORIZON)} if "steps" in program.text else {}
+    return counted | {
         (thing, attribute.name, cell): attribute.default.parts[0]
         if cls == "T"
         else program.some_value(attribute, chance)

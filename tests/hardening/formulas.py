@@ -149,10 +149,16 @@ class Formulas:
             parts[2] = constant(None) if type_ == "A" and self.odds(3) else parts[2]
             return Node("if", tuple(parts), "if {} then {} else {}".format(*(part.text for part in parts)), OPEN)
 
+        def local():
+            name, value = self.fresh("l"), inner(self.pick(*TYPES))
+            body = self.expr(type_, where._replace(names={**where.names, name: value.type}), depth)
+            return Node("let", (name, value, body), f"let {name} = {value.text}: {body.text}", OPEN)
+
         special = getattr(self, f"_{type_.lower()}", None)
         return self.one_of(
             *[special and (lambda: special(inner, where, depth))] * 8,
             conditional,
+            local,
             lambda: self.function(type_, where, depth),
             lambda: self.fold("choose" if where.chance and not self.odds(5) else "the", type_, where, depth),
             type_ != "B" and (lambda: self.attribute(type_, where, depth)),
@@ -161,7 +167,22 @@ class Formulas:
         )._replace(type=type_)
 
     def _int(self, inner, where, depth):
+        def categorical():
+            first = self.probability(where)
+            return call("categorical", gathered("list", first, constant(0), binary(constant(1), "-", first)))
+
+        def built():
+            name, last = self.fresh("v"), self.pick(0, 1, 2)
+            reads = binary(variable(name), "+", self.leaf("int", where, True))
+            item = self.pick(binary(variable(name), "*", variable(name)), reads)
+            items = Node("built", (name, last, item), f"[{item.text} for {name} in -1..{last} if {name} != 0]")
+            return indexed(items, self.below(last + 1, where, 0))
+
         return self.one_of(
+            built,
+            lambda: call("index", inner("Color"))._replace(kind="position"),
+            where.chance and categorical,
+            where.old and (lambda: Node("steps", (), "steps")),
             lambda: binary(inner(), self.pick("+", "-", "*"), inner()),
             lambda: binary(inner(), self.pick("//", "%"), self.pick(constant(-2), self.leaf("int", where, True))),
             lambda: binary(inner(), "**", self.pick(constant(2), self.leaf("int", where, True))),
@@ -197,6 +218,9 @@ class Formulas:
             by_color,
             *[lambda: self.fold(self.pick("sum", "product", "min", "max"), "real", where, depth)] * 3,
         )
+
+    def _color(self, inner, where, depth):
+        return self.one_of(inner, lambda: indexed(constant(COLORS, "Color"), self.below(3, where, depth)))
 
     def _pair(self, inner, where, depth):
         return self.one_of(

@@ -4,6 +4,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from hardening.formulas import ATOM, COLORS, TYPES, Formulas, Node, Where, binary, call, constant, gathered, variable
+from hardening.reference import HORIZON
 
 
 class Attribute(NamedTuple):
@@ -97,7 +98,7 @@ class Program(Formulas):
         lines += [f"{word} {braced(getattr(self, word))}" for word in ("after", "init") if getattr(self, word)]
         settings = {word: getattr(self, word).text for word in ("goal", "terminal", "reward")}
         lines += [f"{word} {text}" for word, text in settings.items() if text not in ("false", "0")]
-        return "\n".join([*lines, *self.lines.values(), "enum Color { red, green, blue }"])
+        return "\n".join([*lines, *self.lines.values(), "enum Color { red, green, blue }", f"horizon {HORIZON}"])
 
     def members(self, name):
         if name == "bs":

@@ -10,6 +10,8 @@ from itertools import product
 MOST_PATHS = 200
 SLACK = 1e-9
 FAULT = "fault"
+STEPS = ("episode", "steps", ())
+HORIZON = 2
 OPERATIONS = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
     **{"//": operator.floordiv, "%": operator.mod, "negate": operator.neg, "not": operator.not_, "widen": float},
@@ -133,6 +135,14 @@ class Run:
             case "chain", [first, one, second, other, third]:
                 left, middle = self.value(first, names), self.value(second, names)
                 return apply(one, [left, middle]) and apply(other, [middle, self.value(third, names)])
+            case "let", [name, value, body]:
+                return self.value(body, {**names, name: self.value(value, names)})
+            case "built", [name, last, item]:
+                return [self.value(item, {**names, name: k}) for k in range(-1, last + 1) if k != 0]
+            case "steps", []:
+                return self.state[STEPS]
+            case "categorical", [row]:
+                return self.draw(enumerate(map(probability, self.value(row, names))))
             case "old", [inner]:
                 now, self.state = self.state, self.before
                 value = self.value(inner, names)
@@ -271,6 +281,8 @@ class Run:
     def step(self, action, arguments):
         self.block(action.body, arguments)
         self.block(self.program.after, {})
+        if STEPS in self.state:
+            self.state[STEPS] = min(self.state[STEPS] + 1, HORIZON)
         self.is_terminal()
         self.reward += self.value(self.program.reward, {})
 
@@ -282,6 +294,7 @@ class Run:
                 wanted += cells
                 if attribute.default:
                     self.state.update(dict.fromkeys(cells, within(self.value(attribute.default, {}), attribute.bounds)))
+        self.state.update({STEPS: 0} if "steps" in program.text else {})
         self.block(program.init, {})
         need(all(cell in self.state for cell in wanted))
         self.is_terminal()
