@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from oomdp_lang.experiment.scoring import evaluate as evaluate
     from oomdp_lang.experiment.user_method import MethodTrial as MethodTrial
     from oomdp_lang.generalization.generalize import generalize as generalize
+    from oomdp_lang.importers.entry import import_model as import_model
     from oomdp_lang.learning.run import Run as Run
     from oomdp_lang.library import Library as Library
     from oomdp_lang.methods.auto.settings import AutoSettings as AutoSettings
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "api": ("load", "compile"),
+    "importers.entry": ("import_model",),
     "methods.learn": ("learn",),
     "task_mapping.mappings": ("mappings", "mapping", "Mapping"),
     "planning.solution": ("solve", "Solution", "Evaluation"),

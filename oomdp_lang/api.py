@@ -5,16 +5,15 @@ from pathlib import Path
 from oomdp_lang.arguments import as_path, expect
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.runtime.domain import Domain
-from oomdp_lang.syntax.program import load_program, locate, read_source
+from oomdp_lang.syntax.program import load_program, open_program
 from oomdp_lang.syntax.source import Source
 
 
-def load(name: str | Path) -> Domain:
-    """The domain in a file, or else the bundled domain of that name."""
+def load(name: str | Path, *instances: str | Path) -> Domain:
+    """The domain in a file, or else the bundled domain of that name. RDDL and PPDDL are read as by `import_model`."""
     if isinstance(name, str) and "\n" in name:
         raise OomdpError("`load` takes a path or the name of a bundled domain; give a domain's text to `compile`")
-    path = locate(name if isinstance(name, str) else as_path(name))
-    return Domain(load_program(read_source(path), path))
+    return Domain(open_program(name if isinstance(name, str) else as_path(name), *map(as_path, instances)))
 
 
 def compile(text: str, name: str = "<text>") -> Domain:

@@ -10,6 +10,7 @@ from typing import Any
 
 ENTRY_POINTS = {
     "environment": "oomdp_lang.gym:make",
+    "imported_source": "oomdp_lang.importers.entry:imported_source",
     "vocabulary": "oomdp_lang.methods.registry:vocabulary",
     "rule_policy": "oomdp_lang.values.rule_policy:RulePolicy",
     "generalize": "oomdp_lang.generalization.generalize:generalize",

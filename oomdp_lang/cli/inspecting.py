@@ -22,7 +22,7 @@ from oomdp_lang.cli.console import (
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.syntax.diagnostics import LocatedError
-from oomdp_lang.syntax.program import load_program, locate, read_source
+from oomdp_lang.syntax.program import open_program
 
 _LISTED_ACTIONS = 40
 
@@ -38,8 +38,7 @@ def check(
     replaced, is_sound = pairs(overrides, "--set"), True
     for file in files:
         try:
-            path = locate(file)
-            program = load_program(read_source(path), path)
+            program = open_program(file)
             models = check_program(program)[0]
             if task or replaced:
                 models = {name: check_task(program, name, replaced) for name in ([task] if task else models)}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from oomdp_lang.cli import comparing, editing, exact, generalizing, inspecting, learning, viewing
+from oomdp_lang.cli import comparing, editing, exact, generalizing, importing, inspecting, learning, viewing
 from oomdp_lang.cli.console import ON_INTERRUPT, show
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model.types import INT_MAX
@@ -25,7 +25,7 @@ _SETTINGS: dict[str, Any] = {
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
 
-_GROUPS = (learning, generalizing, inspecting, exact, comparing, viewing, editing)
+_GROUPS = (learning, generalizing, inspecting, exact, comparing, viewing, importing, editing)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -59,7 +59,7 @@ def execute(arguments: Sequence[str], only_run: bool = False) -> int:
     for command in (learning.run,) if only_run else (command for group in _GROUPS for command in group.COMMANDS):
         app.command(context_settings=_SETTINGS["context_settings"])(_within_64_bits(command))
     try:
-        app(list(arguments), prog_name="oomdp-run" if only_run else "oomdp")
+        app(importing.joining_foreign_files(arguments), prog_name="oomdp-run" if only_run else "oomdp")
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except OomdpError as error:

@@ -24,7 +24,8 @@ class Diagnostic:
         object.__setattr__(self, "notes", tuple(map(shortened, self.notes)))
 
     def __str__(self) -> str:
-        notes = [f"  {note}" for note in self.notes]
+        notes = [f"  imported from {origin}"] if (origin := self.span.origin) else []
+        notes += [f"  {note}" for note in self.notes]
         return "\n".join(
             map(printable, [f"{self.span}: {self.severity}: {self.message}", *_excerpt(self.span), *notes])
         )

@@ -72,9 +72,13 @@ def parse_tokens(source: Source) -> lark.Tree[lark.Token]:
     return _parser(keeps_signs=True).parse(source.text, start="file")
 
 
-def _parse(text: str, source: Source, start: str, reads_tables: bool = True) -> object:
-    # Every later pass recurses over the tree, which `build` keeps within the nesting limit.
+def allow_nesting() -> None:
+    """Makes room for the passes that recurse over a tree within the nesting limit."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.NESTING * _FRAMES_PER_LEVEL))
+
+
+def _parse(text: str, source: Source, start: str, reads_tables: bool = True) -> object:
+    allow_nesting()
     blanked, tables = without_tables(text, source) if reads_tables else (text, {})
     if tables:
         with suppress(UnexpectedInput):  # An error is explained by the text as it is, and an index is no table.
@@ -91,14 +95,19 @@ def _declaration_around(text: str, position: int) -> tuple[int, int]:
     return starts[after - 1], starts[after]
 
 
-@cache
 def _parser(keeps_signs: bool = False) -> Lark:
-    grammar = files("oomdp_lang.grammar").joinpath("oomdp.lark").read_text(encoding="utf-8")
+    return cached_parser("oomdp", ("file", "formula"), keeps_signs)
+
+
+@cache
+def cached_parser(name: str, starts: tuple[str, ...], keeps_signs: bool = False) -> Lark:
+    """The parser of a grammar in `grammar/`. Its tables are kept on disk."""
+    grammar = files("oomdp_lang.grammar").joinpath(f"{name}.lark").read_text(encoding="utf-8")
     folder, key = cache_folder("parser"), f"{lark.__version__} {sys.version} {keeps_signs} {grammar}"
     if tables := recall(folder, key):
         return Lark.load(io.BytesIO(tables))
-    starts, saved = ["file", "formula"], io.BytesIO()
-    parser = Lark(grammar, parser="lalr", start=starts, propagate_positions=True, keep_all_tokens=keeps_signs)
+    saved = io.BytesIO()
+    parser = Lark(grammar, parser="lalr", start=list(starts), propagate_positions=True, keep_all_tokens=keeps_signs)
     parser.save(saved)
     keep(folder, key, saved.getvalue())
     return parser

@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from oomdp_lang import limits
+from oomdp_lang.arguments import as_path
+from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, suggestion
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.ambiguities import ambiguities
@@ -17,6 +19,7 @@ from oomdp_lang.syntax.parser import ParsedFile, parse_file
 from oomdp_lang.syntax.source import Source, Span
 
 SUFFIX = ".oomdp"
+FOREIGN_SUFFIXES = (".rddl",)
 DEFAULT_TASK = "main"
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 """A byte that did not decode, or one of the zeros that UTF-16 is full of."""
@@ -83,6 +86,22 @@ def locate(name: str | Path) -> Path:
     return path
 
 
+def is_foreign(name: str | Path) -> bool:
+    """Whether a path is that of a model in a language that can be imported."""
+    return str(name).lower().endswith(FOREIGN_SUFFIXES)
+
+
+def open_program(name: str | Path, *instances: Path) -> Program:
+    """The program of a file or a bundled domain, or that of foreign files, which one name may list as PATH does."""
+    if is_foreign(name):
+        listed = [str(name)] if _is_file(Path(name)) else re.split(rf"(?i)(?<=ddl){os.pathsep}", str(name))
+        return load_program(entry_point("imported_source")([*map(as_path, listed), *instances]))
+    if instances:
+        raise OomdpError(f"only a {' or '.join(FOREIGN_SUFFIXES)} file takes further files, and `{name}` is not one")
+    path = locate(name)
+    return load_program(read_source(path), path)
+
+
 def _is_file(path: Path) -> bool:
     try:
         return path.is_file()
@@ -90,8 +109,8 @@ def _is_file(path: Path) -> bool:
         return False
 
 
-def read_source(path: Path) -> Source:
-    """The text of a UTF-8 file within the limit on size."""
+def read_bytes(path: Path) -> bytes:
+    """The contents of a file within the limit on size."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.FILE_BYTES + 1)
@@ -99,7 +118,12 @@ def read_source(path: Path) -> Source:
         raise OomdpError(f"cannot read `{path}`: {error.strerror}") from None
     if len(data) > limits.FILE_BYTES:
         raise OomdpError(f"`{path}` is larger than the limit of {limits.FILE_BYTES:,} bytes")
-    source = Source.of(str(path), data.decode("utf-8", "surrogateescape"))
+    return data
+
+
+def read_source(path: Path) -> Source:
+    """The text of a UTF-8 file within the limit on size."""
+    source = Source.of(str(path), read_bytes(path).decode("utf-8", "surrogateescape"))
     if stray := _NOT_TEXT.search(source.text):
         raise CheckError([Diagnostic(Span(source, *stray.span()), "this is not UTF-8; save the file as UTF-8")])
     return source

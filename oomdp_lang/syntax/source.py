@@ -1,7 +1,11 @@
 """Texts, and places in them."""
 
+import re
 import unicodedata
 from dataclasses import dataclass, field
+
+IMPORTED, ORIGIN = "Imported from ", "from "
+"""How the comment that heads an imported text starts, and those that give the foreign line of what follows them."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,14 @@ class Span:
         """The text as a message cites it: on one line, and short."""
         text = " ".join(self.text.split(maxsplit=60)[:60])
         return f"`{text if len(text) <= 60 else text[:57] + '...'}`"
+
+    @property
+    def origin(self) -> str | None:
+        """In an imported text, the foreign file and line that this was made from, where a comment above gives them."""
+        if not self.source.text.startswith(f"# {IMPORTED}"):
+            return None
+        paragraph = self.source.text[: self.start].rpartition("\n\n")[2]
+        return next(reversed(re.findall(rf"^ *# {ORIGIN}(.+:\d+)$", paragraph, re.MULTILINE)), None)
 
     def contains(self, other: "Span") -> bool:
         """Whether the other span lies within this one, in the same text."""

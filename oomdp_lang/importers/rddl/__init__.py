@@ -1,0 +1,1 @@
+"""RDDL (Sanner, 2010), with the meaning that pyRDDLGym 2.7 gives it."""
