@@ -1,5 +1,6 @@
 """What an environment shows of a state: a row of numbers."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -102,7 +103,9 @@ class OfAttributes(Observation):
         elif (values := self.one_hot(type_)) is not None:
             yield from ((f"{name} == {self.model.show(value, type_)}", 0, 1) for value in values)
         else:
-            low, high = (type_.bounds or (-np.inf, np.inf)) if isinstance(type_, types.Number) else (0, 1)
+            low, high = 0, sys.maxunicode if type_ == types.CHAR else 1
+            if isinstance(type_, types.Number):
+                low, high = type_.bounds or (-np.inf, np.inf)
             most = LARGEST_FLOAT if types.is_real(type_) else EXACT_IN_DOUBLE
             yield name, min(max(low, -most), most), min(max(high, -most), most)
 

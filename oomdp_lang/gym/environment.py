@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
+from oomdp_lang.codegen.environments import RESET
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.gym.batch import NO_LIMIT, Batch, Settings
 from oomdp_lang.gym.observers import Index, Vector
@@ -153,12 +154,16 @@ class Environment(OfTask, gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"state": state}` starts from that state."""
-        (state,) = reset_options(options, "state")
-        super().reset(seed=seed)
+        (state,) = reset_options(options, "state") if options else (None,)
+        if seed is not None:
+            super().reset(seed=seed)
         arrays = self._batch.arrays
         if self._seeded_from is not self.np_random:
             arrays["generators"][0], self._seeded_from = seed_word(self.np_random), self.np_random
-        self._batch.prepare_reset(0, {} if state is None else {0: state})
+        if state is None:
+            arrays["commands"][0] = RESET
+        else:
+            self._batch.prepare_reset(0, {0: state})
         self._restart()
         *_, observe, mask = self._links
         return observe(), {"action_mask": mask(), "action_replaced": False, "is_success": False}

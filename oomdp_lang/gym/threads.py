@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from time import thread_time
+from time import perf_counter
 
 from oomdp_lang.codegen.environments import FIRST, ONLY_CHECK, STOP
 from oomdp_lang.gym.batch import Batch, Caller
@@ -37,9 +37,9 @@ class Shares:
         return self._timed(batch.caller, 1), batch.caller
 
     def _timed(self, caller: Caller, share_count: int) -> int:
-        started = thread_time()
+        started = perf_counter()
         result = caller.advance()
-        self._seconds = share_count * (thread_time() - started)
+        self._seconds = share_count * (perf_counter() - started)
         return result
 
     def _in_threads(self, count: int) -> tuple[int, Caller]:
