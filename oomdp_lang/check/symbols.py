@@ -133,7 +133,8 @@ class SymbolTable:
             constants = dict(self.each(lambda name: (name.text, self.constant(name)), names))
             population, known = self.population(self.origin), self.classes()
             attributes = tuple(dict.fromkeys(attribute for cls in known for attribute in self.attributes(cls)))
-            return Schema(self.origin, constants, {cls.name: cls for cls in known}, attributes, population)
+            classes, counts_steps = {cls.name: cls for cls in known}, self.declarations.counter is not None
+            return Schema(self.origin, constants, classes, attributes, population, counts_steps)
 
         return self._once(tree.Name(self.origin, "the schema"), gather)
 

@@ -12,6 +12,8 @@ from oomdp_lang.errors import counted
 from oomdp_lang.experiment.jobs import Arm
 from oomdp_lang.experiment.methods import USER, policy_of
 from oomdp_lang.experiment.trial import SERIES, Outcome
+from oomdp_lang.learning.driver import EPISODE
+from oomdp_lang.learning.objectives import Scoring
 from oomdp_lang.learning.run import SourceUse
 from oomdp_lang.statistics import Estimate, estimate, moving_mean
 
@@ -26,9 +28,11 @@ class Reference(NamedTuple):
     """What is known of a task without learning it."""
 
     optimum: float | None
-    """The best expected undiscounted return within the horizon."""
+    """The best expected score within the horizon."""
     why_unsolved: str
     has_goal: bool
+    scoring: Scoring = Scoring()
+    """What stands for an episode's return in curves and measures."""
 
 
 def share_of(count: int, share: float) -> int:
@@ -62,12 +66,21 @@ class MethodResults:
 
     @property
     def optimum(self) -> float | None:
-        """The best expected undiscounted return within the horizon, where the task could be solved."""
+        """The best expected score within the horizon, where the task could be solved."""
         return self.reference.optimum
 
+    def by_trial(self, name: str) -> list[np.ndarray]:
+        """A series of each trial. `scores` are the returns as the task's objective counts them."""
+        if name != "scores":
+            return [outcome.series[name] for outcome in self.outcomes]
+        logs = (
+            {key: o.series[own] for key, own in zip(EPISODE.names or (), SERIES, strict=True)} for o in self.outcomes
+        )
+        return list(map(self.reference.scoring.of, logs))
+
     def series(self, name: str) -> np.ndarray:
-        """One of `returns`, `discounted_returns`, `steps` and `reached_goal`."""
-        rows = [outcome.series[name] for outcome in self.outcomes]
+        """One of `returns`, `discounted_returns`, `steps`, `reached_goal` and `scores`."""
+        rows = self.by_trial(name)
         if not self.arm.job.steps:
             return np.array(rows)
         padded = np.ma.masked_all((len(rows), max(map(len, rows))), rows[0].dtype)
@@ -123,12 +136,13 @@ class MethodResults:
         """A series by trial and by point of the budget: an episode, or a stretch of steps."""
         if not self.arm.job.steps:
             return self.series(name)
-        return np.array([binned_by_steps(o.series[name], o.series["steps"], self.spent) for o in self.outcomes])
+        pairs = zip(self.by_trial(name), self.by_trial("steps"), strict=True)
+        return np.array([binned_by_steps(values, steps, self.spent) for values, steps in pairs])
 
     @cached_property
     def curve(self) -> np.ndarray:
         """The learning curve: the return by trial and by point of the budget."""
-        return self.along_budget("returns") if self.arm.job.steps else self.returns
+        return self.along_budget("scores")
 
     @property
     def early(self) -> np.ndarray:
@@ -162,7 +176,7 @@ class MethodResults:
     def measures(self) -> dict[str, Estimate]:
         """By name, those that apply."""
         job, times, mean = self.arm.job, self.times_to_threshold, self.curve.mean(axis=1)
-        total = np.asarray(self.returns.sum(axis=1))
+        total = np.asarray(self.series("scores").sum(axis=1))
         found = {"total": estimate(total), "mean_return": estimate(mean), "final": estimate(self.late)}
         found["time_to_threshold"] = NEVER if np.isinf(times).all() else estimate(np.minimum(times, job.budget))
         if self.optimum is not None:

@@ -20,8 +20,9 @@ from oomdp_lang.experiment.results import Results
 from oomdp_lang.experiment.trial import task_of
 from oomdp_lang.experiment.user_code import Function
 from oomdp_lang.experiment.workers import local_trials
+from oomdp_lang.learning.objectives import scoring_of
+from oomdp_lang.methods.optima import best_score
 from oomdp_lang.planning.graph import TooManyStates, explore
-from oomdp_lang.planning.solution import solve
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
@@ -112,12 +113,13 @@ def _references(plan: Plan, progress: Callable[[str], None]) -> dict[str, Refere
     found = {}
     for job in jobs:
         optimum, goal = optima.get(task_of(plan, job), ""), has_goal(task_of(plan, job).model)
-        found[job.key] = Reference(None, optimum, goal) if isinstance(optimum, str) else Reference(optimum, "", goal)
+        best, why_unsolved = (None, optimum) if isinstance(optimum, str) else (optimum, "")
+        found[job.key] = Reference(best, why_unsolved, goal, scoring_of(task_of(plan, job)))
     return found
 
 
 def _optimum(task: Task, progress: Callable[[str], None]) -> float | str:
-    """The best expected undiscounted return of an episode, or why it is not known."""
+    """The best expected score of an episode, or why it is not known."""
     deadline = 0.0
 
     def tell(text: str) -> None:
@@ -129,8 +131,9 @@ def _optimum(task: Task, progress: Callable[[str], None]) -> float | str:
 
     if task.model.features:
         return "it is learned on features"
+    horizon = task.horizon if task.model.objective == "finite" else None
     try:
-        return solve(explore(task, _SOLVED_STATES, progress=tell), task.horizon, discount=1, progress=tell).value
+        return best_score(explore(task, _SOLVED_STATES, horizon=horizon, progress=tell), tell)
     except TooManyStates:
         return "it has too many states"
     except OomdpError as error:

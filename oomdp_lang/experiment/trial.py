@@ -17,6 +17,7 @@ from oomdp_lang.experiment.jobs import Job, Plan, read_saved
 from oomdp_lang.experiment.methods import SOLVE, USER, policy_of, share_of
 from oomdp_lang.experiment.scoring import evaluate
 from oomdp_lang.learning.driver import EPISODE
+from oomdp_lang.learning.objectives import episode_scores
 from oomdp_lang.learning.rollouts import play
 from oomdp_lang.learning.run import Run, SourceUse
 from oomdp_lang.methods.learn import learn
@@ -231,7 +232,8 @@ class _Runner:
         task, episodes = task_of(self._plan, job), episodes_of_test(job)
         horizon = min(task.horizon, TEST_HORIZON)
         sample = evaluate(policy, task, horizon, episodes=episodes, seed=seed, progress=lambda _: None)
-        return Score(sample.mean_return, sample.goal_chance)
+        means = {"return": sample.mean_return, "discounted": sample.value, "reached_goal": sample.goal_chance}
+        return Score(float(episode_scores(task, means, horizon)), sample.goal_chance)
 
     def _load(self, job: Job) -> Any:
         return _saved(self._plan.saved[str(job.saved)], job.name, job.method)

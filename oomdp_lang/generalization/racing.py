@@ -6,6 +6,7 @@ import numpy as np
 
 from oomdp_lang.generalization.advice import Advisor
 from oomdp_lang.generalization.policy import GeneralizedPolicy, Term
+from oomdp_lang.learning.objectives import episode_scores
 from oomdp_lang.learning.rollouts import play
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.runtime.task import Task
@@ -15,6 +16,9 @@ _LEAST_COST = 150_000
 _MOST_EPISODES = 512
 _HANDICAP = 0.1
 """The share of its return that a policy without a shield gives up, for risks that a race is too short to show."""
+
+_HASTE = 0.1
+"""Under `goal_chance`, what a success gives up by taking the whole horizon. Of equal chances the quickest then wins."""
 
 
 class _Runner:
@@ -91,7 +95,9 @@ class Race:
         number, horizon = len(runner.returns), runner.policy.task.horizon
         limit = min(horizon, 2 * shortest.get(number, horizon) + 10)
         (episode,) = play(runner.policy, 1, limit, seeds[number], q_function=runner.q_function)
-        total, steps = float(episode["return"]), int(episode["steps"])
+        total, steps = float(episode_scores(self.task, episode)), int(episode["steps"])
+        if self.task.model.objective == "goal_chance":
+            total *= 1 - _HASTE * steps / horizon
         if episode["reached_goal"]:
             shortest[number] = min(steps, shortest.get(number, steps))
         elif steps == limit:

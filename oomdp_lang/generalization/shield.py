@@ -29,7 +29,7 @@ def safe_solution(best: Solution, progress: Progress) -> tuple[Solution, float] 
         return None
     penalty = PENALTY * (np.abs(best.V[np.isfinite(best.V)]).max(initial=0.0) or 1.0)
     graph.mdp = mdp._replace(rewards=mdp.rewards - penalty * is_unsafe)
-    safe = solve(graph, best.horizon, progress=progress)
+    safe = solve(graph, best.horizon, discount=best.discount, objective=best.objective, progress=progress)
     return (safe, penalty) if best.value - safe.value <= _PRICE_OF_SAFETY * abs(best.value) else None
 
 

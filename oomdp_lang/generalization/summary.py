@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.generalization.policy import GeneralizedPolicy
+from oomdp_lang.learning.objectives import episode_scores, scoring_of
 from oomdp_lang.learning.rollouts import play
+from oomdp_lang.methods.optima import best_score
 from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.planning.solution import solve
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.statistics import Estimate, estimate
 from oomdp_lang.tables import aligned
@@ -17,7 +18,7 @@ _BUDGET, _FEWEST_EPISODES, _MOST_EPISODES = 2e9, 3, 1000
 
 
 class Row(NamedTuple):
-    """Mean returns without discount, within the task's horizon, on episodes that played no part in the choice."""
+    """Mean returns as the objective scores them, on episodes that played no part in the choice."""
 
     task: str
     origin: str
@@ -52,12 +53,10 @@ class Summary:
             episodes = int(min(max(_BUDGET / policy.cost / max(1, steps), _FEWEST_EPISODES), _MOST_EPISODES))
             logs.append(play(policy, episodes, None, self._seed))
         try:
-            optimum = (
-                solve(task, task.horizon, discount=1, progress=self._progress).value if origin == "solved" else None
-            )
+            optimum = best_score(task, self._progress) if origin == "solved" else None
         except OomdpError:
             optimum = None
-        own, chance = (estimate(log["return"]) for log in logs)
+        own, chance = (estimate(episode_scores(task, log)) for log in logs)
         return Row(task.label, origin, len(logs[0]), own, float(logs[0]["reached_goal"].mean()), chance, optimum)
 
     def to_json(self) -> dict[str, Any]:
@@ -82,4 +81,4 @@ class Summary:
         lines = ["An action on objects x, y, z scores:", str(self._policy)]
         lines += [f"The advice is that of `{advisor.policy.task.label}`."] if advisor else []
         lines += [f"Choosing this took {self.steps:,} steps of `{self._policy.task.label}`.", "", aligned(table)]
-        return "\n".join(lines)
+        return "\n".join([*lines, *filter(None, [scoring_of(self._policy.task).meaning])])

@@ -10,10 +10,10 @@ from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.generalization.advice import Advisor
 from oomdp_lang.generalization.shield import safe_solution
 from oomdp_lang.methods.learn import learn
+from oomdp_lang.methods.optima import graded_solution
 from oomdp_lang.planning.following import stages_of
 from oomdp_lang.planning.graph import StateGraph, explore
 from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.planning.solution import solve
 from oomdp_lang.planning.structure import links
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
@@ -76,7 +76,7 @@ def _taught(task: Task, seed: int, progress: Progress) -> Teacher:
         progress(f"`{task.label}`: {text}")
 
     try:
-        solution = solve(explore(task, _SOLVED_STATES, progress=tell), progress=tell)
+        solution = graded_solution(explore(task, _SOLVED_STATES, progress=tell), tell)
         safe, penalty = safe_solution(solution, tell) or (solution, np.inf)
         return Teacher(safe.policy, "solved", solution.graph, penalty)
     except OomdpError:

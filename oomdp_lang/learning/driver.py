@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from oomdp_lang.errors import OomdpError
+from oomdp_lang.learning.objectives import Proxy
 from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import as_real, call
 from oomdp_lang.native.kernel import helper, scalar_kernel
@@ -71,6 +72,8 @@ class Simulation(NamedTuple):
     most_episodes: int
     most_steps: int
     """0 unless the budget is in steps. The episode in which they run out is cut short."""
+    proxy: Proxy = Proxy()
+    """The rewards that the agent sees. The log has the task's own."""
 
 
 def new_simulation(task: Task, episodes: int, seed: int, steps: int = 0) -> Simulation:
@@ -171,6 +174,7 @@ def _run(simulation: Simulation, agent: Agent[Seen], store: Seen, budget: int) -
     episode, steps, handle, action, side = cursor.episode, cursor.steps, cursor.handle, cursor.action, cursor.side
     total, discounted, weight = cursor.total, cursor.discounted, cursor.weight
     all_steps, last_episode, last_step = cursor.all_steps, cursor.last_episode, cursor.last_step
+    proxy, last_with_value = simulation.proxy, simulation.horizon if simulation.proxy.ends_at_horizon else -1
     for _ in range(budget):
         if not store.has_room():
             result = abi.NEEDS_ROOM
@@ -184,7 +188,8 @@ def _run(simulation: Simulation, agent: Agent[Seen], store: Seen, budget: int) -
             result, action = status, 0 if handle == NO_HANDLE else store.ground(action)
             break
         side, reward = 1 - side, as_real(context[abi.REWARD])
-        next_handle = store.observe(following) if status == abi.RUNNING else NO_HANDLE
+        has_ended = status != abi.RUNNING or (handle != NO_HANDLE and steps + 1 == last_with_value)
+        next_handle = NO_HANDLE if has_ended else store.observe(following)
         if next_handle < NO_HANDLE:
             result, action = next_handle + 1, _WHILE_OBSERVING
             break
@@ -195,7 +200,10 @@ def _run(simulation: Simulation, agent: Agent[Seen], store: Seen, budget: int) -
         else:
             all_steps += 1
             is_last |= steps + 1 == simulation.horizon or all_steps == simulation.most_steps
-            action = agent.advance(store, Step(handle, action, reward, next_handle, is_last, episode, steps))
+            seen = proxy.weight * reward
+            if status != abi.RUNNING:
+                seen += proxy.at_goal if status == abi.GOAL else proxy.at_failure
+            action = agent.advance(store, Step(handle, action, seen, next_handle, is_last, episode, steps))
             steps, total, discounted = steps + 1, total + reward, discounted + weight * reward
             # Arithmetic on numbers that are nearly too small for a double is very slow.
             weight = weight * simulation.discount if weight > 1e-200 else 0.0

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from oomdp_lang.learning.objectives import proxy_of
 from oomdp_lang.runtime.task import Task
 
 Parameters = dict[str, float]
@@ -47,7 +48,7 @@ def aimless_rewards(task: Task) -> np.ndarray:
 
 def _semi_pessimistic_value(task: Task) -> float:
     """A little more than wandering for ever earns: untried actions beat aimless ones, and lose to any that pay."""
-    good = _good_reward(aimless_rewards(task))
+    good = proxy_of(task).weight * _good_reward(aimless_rewards(task))
     return (good + _OPTIMISM * abs(good)) * _lifetime(task)
 
 
@@ -69,4 +70,5 @@ def _good_reward(rewards: np.ndarray) -> float:
 
 def _lifetime(task: Task) -> float:
     """What a reward of 1 at every step adds up to."""
-    return 1 / (1 - task.discount) if task.discount < 1 else float(task.horizon)
+    discount = proxy_of(task).discount
+    return 1 / (1 - discount) if discount < 1 and task.model.objective != "goal_cost" else float(task.horizon)

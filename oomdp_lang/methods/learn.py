@@ -10,6 +10,7 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.driver import drive, new_simulation
+from oomdp_lang.learning.objectives import episode_scores, proxy_of
 from oomdp_lang.learning.run import Run
 from oomdp_lang.methods.auto.large import Budget, can_start_from, search_policies
 from oomdp_lang.methods.auto.settings import AutoSettings
@@ -60,7 +61,7 @@ def learn(
     `settings` are those of `auto`.
     """
     _check_task(task)
-    streams = seed_sequence(seed)
+    proxy, streams = proxy_of(task), seed_sequence(seed)
     listed = _listed(sources, Policy, "a source is a policy, such as `learn(task).policy`, or a function of a state")
     policies = [bound(source, task, seed_sequence(streams, 2, number)).learned for number, source in enumerate(listed)]
     mappings = _listed(mappings, Mapping, "a mapping comes from `mapping` or `mappings`")
@@ -88,12 +89,12 @@ def learn(
         run = search_policies(task, policies, budget, settings or AutoSettings(), seed_sequence(streams, 4))
         return replace(run, extra_steps=run.extra_steps + size.steps)
 
-    simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)), steps)
+    simulation = new_simulation(task, episodes, seed_word(seed_sequence(streams, 0)), steps)._replace(proxy=proxy)
     generator = np.array([seed_word(seed_sequence(streams, 1))])
     built: Learner = entry.build(Setup(task, policies, mappings, learner, given, settings, simulation, generator))
 
     def show_policy() -> None:
-        at_checkpoint(policy_with(built.advice(), task, built.values(), Experience(task.horizon)))
+        at_checkpoint(policy_with(built.advice(), task, built.planned(built.values()), Experience(task.horizon)))
 
     def between_slices(spent: int) -> None:
         for source in policies:
@@ -108,8 +109,8 @@ def learn(
     frequencies = store.frequencies_after(late)
     spread = (float(frequencies.mean()), float(frequencies.std())) if len(frequencies) else ()
     experience = Experience(float(log["steps"][late:].mean()), *spread)
-    policy = policy_with(built.advice(), task, store.frozen(), experience)
-    policy, checked = validated(policy, log["return"][late:], seed_word(seed_sequence(streams, 5)) % 2**62)
+    policy = policy_with(built.advice(), task, built.planned(store.frozen()), experience)
+    policy, checked = validated(policy, episode_scores(task, log[late:]), seed_word(seed_sequence(streams, 5)) % 2**62)
     returns, discounted, lengths, reached_goal = (log[name].copy() for name in log.dtype.names or ())
     uses = source_uses(mapped, task, use.steps[: -(-len(log) // use.period)])
     used = {name: value for name, value in used.items() if name in entry.parameters_on(task.model, learner)}

@@ -67,6 +67,8 @@ class Learner:
     """How it acts so far in states where it has learned too little."""
     at_pause: Callable[[], int] = lambda: NEVER
     """Work outside the kernel. It returns the steps until it is called again."""
+    planned: Callable[[Values], Values] = lambda values: values
+    """The values so far, with a schedule if the method plans by the steps left."""
 
 
 @dataclass(frozen=True)
@@ -98,11 +100,11 @@ class Setup:
     def rule(self, parameters: Parameters, options: TransferOptions | None = None) -> Rule:
         """The step size and the ε-greedy choice among the actions, and among these options."""
         choices = self.task.action_count + (len(options.native.objects) if options else 0)
-        return new_rule(parameters, self.task.discount, choices, self.generator)
+        return new_rule(parameters, self.simulation.proxy.discount, choices, self.generator)
 
     def traces(self, parameters: Parameters) -> Traces:
         """Eligibility traces, with λ = 0 unless the learner is SARSA(λ)."""
-        return new_traces(parameters.get("trace_decay", 0.0), self.task.discount, self.task.horizon)
+        return new_traces(parameters.get("trace_decay", 0.0), self.simulation.proxy.discount, self.task.horizon)
 
     def td_agent(self, parameters: Parameters) -> Agent[Store]:
         """Q-learning, SARSA or SARSA(λ) over the primitive actions, whichever is the learner."""

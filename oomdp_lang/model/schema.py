@@ -18,6 +18,8 @@ class Schema:
     classes: Mapping[str, types.Class]
     attributes: tuple[ir.Attribute, ...]
     population: Population
+    counts_steps: bool
+    """Whether a rule reads `steps`, which is then part of the state."""
 
     def class_attributes(self, cls: types.Class) -> list[ir.Attribute]:
         """The attributes of a class, inherited ones first."""

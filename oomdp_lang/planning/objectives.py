@@ -67,7 +67,7 @@ def horizon_of(policy: Policy, task: Task) -> int | None:
 def within_horizon(objective: str, stages: Stages, horizon: int, at_goal: np.ndarray) -> Stages:
     """The stages with rewards whose total over the horizon is the objective's value."""
     weight, bonus = {"average": (1 / horizon, 0.0), "goal_chance": (0.0, 1.0)}.get(objective, (1.0, 0.0))
-    return stages._replace(mdp_at=lambda left: weighted(stages.mdp_at(left), at_goal, weight, bonus))
+    return stages._replace(mdp_at=lambda left: weighted(stages.mdp_at(left), weight, bonus * at_goal))
 
 
 def over_whole_episodes(
@@ -78,11 +78,13 @@ def over_whole_episodes(
     return InfiniteHorizon(mdp, discount, at_goal, start, progress)
 
 
-def weighted(mdp: SparseMdp, at_goal: np.ndarray, weight: float, bonus: float) -> SparseMdp:
-    """The MDP in which rewards count with a weight, and a step that reaches the goal pays a bonus too."""
-    if (weight, bonus) == (1, 0):
+def weighted(mdp: SparseMdp, weight: float, endings: np.ndarray) -> SparseMdp:
+    """The MDP whose rewards count with a weight, and whose steps add their next state's ending, all of one sign."""
+    if weight == 1 and not endings.any():
         return mdp
-    own, arrivals = weight * np.asarray(mdp.rewards), choice_values(mdp.paying(0.0), bonus * at_goal, 1.0)
-    errors = 2 * ROUNDOFF * np.abs(own) + (2 * mdp.rounding + ROUNDOFF * (np.diff(mdp.entry_starts) + 1)) * arrivals
+    own, arrivals = weight * np.asarray(mdp.rewards), choice_values(mdp.paying(0.0), endings, 1.0)
+    errors = 2 * ROUNDOFF * np.abs(own) + (2 * mdp.rounding + ROUNDOFF * (np.diff(mdp.entry_starts) + 2)) * np.abs(
+        arrivals
+    )
     errors += 2 * weight * mdp.reward_errors if len(mdp.reward_errors) else 0.0
     return mdp._replace(rewards=own + arrivals, reward_errors=errors)

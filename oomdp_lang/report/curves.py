@@ -33,7 +33,7 @@ class Curves:
     def __init__(self, results: Results) -> None:
         self._plan, self._bounds = results.plan, {}
         for point, methods in results.points.items():
-            seen = [outcome.series["returns"] for own in methods for outcome in own.outcomes]
+            seen = [scores for own in methods for scores in own.by_trial("scores")]
             seen += [own.greedy_returns.ravel() for own in methods if own.greedy_returns.size]
             best = max(map(np.max, seen)) if methods[0].optimum is None else methods[0].optimum
             self._bounds[point] = float(min(map(np.min, seen))), float(best)
@@ -65,7 +65,7 @@ class Curves:
     def cumulative_reward(self, own: MethodResults) -> Curve:
         """By episode, or by step."""
         if own.arm.job.steps:
-            return _by_steps(own, [outcome.series["returns"] for outcome in own.outcomes], -np.inf)
+            return _by_steps(own, own.by_trial("scores"), -np.inf)
         return _cumulative(own, own.curve, *self.bounds(own))
 
     def cumulative_episodes(self, own: MethodResults) -> Curve:

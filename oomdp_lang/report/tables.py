@@ -115,6 +115,7 @@ def played_for(results: Results) -> list[str]:
 def _curve_notes(results: Results) -> list[str]:
     plan, job, methods = results.plan, results.plan.arms[0].job, results.methods.values()
     found = [f"Jumpstart and final return are over the first {EARLY:.0%} and the last {LATE:.0%} of the {job.unit}s."]
+    found += filter(None, dict.fromkeys(own.reference.scoring.meaning for own in methods))
     if thresholds := list(dict.fromkeys(f"{own.threshold:,.6g}" for own in methods if own.threshold is not None)):
         listed = ", ".join(thresholds[:_LISTED_THRESHOLDS] + ["…"] * (len(thresholds) > _LISTED_THRESHOLDS))
         listed = f"{listed} by point" if thresholds[1:] else listed

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oomdp_lang.arguments import expect, shown
+from oomdp_lang.arguments import A_TASK, expect, shown
 from oomdp_lang.errors import OomdpError, counted, unknown
+from oomdp_lang.learning.objectives import unpursued
 from oomdp_lang.learning.parameters import Parameters
 from oomdp_lang.methods.registry import EXTENSIONS, checked_parameters
 from oomdp_lang.native import abi
@@ -54,6 +55,8 @@ def lspi(
     **parameters: float | None,
 ) -> BasisRun:
     """Samples a task by random walks, and runs LSPI on the sources' functions side by side, or else on its own."""
+    if expect(task, Task, A_TASK).model.objective != "discounted":
+        raise unpursued(task, "LSPI does not pursue")
     sources = list(sources) if np.iterable(sources) else [sources]
     if expect(extension, str, "the name of an extension") not in EXTENSIONS:
         raise OomdpError(unknown("extension", extension, EXTENSIONS))

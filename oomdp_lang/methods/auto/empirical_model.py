@@ -68,6 +68,12 @@ def with_room(model: EmpiricalModel, rows: Rows, cells: int) -> EmpiricalModel:
     return model._replace(rows=rows, states=states, pairs=lengthened(model.pairs, cells))
 
 
+def cells_of_outcomes(model: EmpiricalModel) -> np.ndarray:
+    """The state-action pair of each outcome."""
+    used = int(model.numbering.size[0])
+    return (model.numbering.keys[:used, 0] - model.outcomes["next_row"][:used]) >> 32
+
+
 @helper
 def add_state(model: EmpiricalModel, row: int, values: np.ndarray) -> None:
     """Adds the next state. The table's values say which actions are legal."""

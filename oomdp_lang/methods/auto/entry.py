@@ -5,10 +5,13 @@ import numpy as np
 from oomdp_lang.methods.auto.advice import arrays_of
 from oomdp_lang.methods.auto.build import new_auto
 from oomdp_lang.methods.auto.settings import AutoSettings
+from oomdp_lang.methods.auto.tabular import TableAuto
 from oomdp_lang.methods.fallback.advice import PRIOR, Advice
 from oomdp_lang.methods.opt.tops import OptionSettings
 from oomdp_lang.methods.setup import Learner, Setup
 from oomdp_lang.task_mapping.sources import map_sources
+from oomdp_lang.values.policy import Values
+from oomdp_lang.values.tabular.values import TableValues
 from oomdp_lang.values.weights import ValueStore
 
 
@@ -41,4 +44,12 @@ def build(setup: Setup) -> Learner:
         policies, maps = [source.policy for source in kept], [source.object_maps for source in kept]
         return Advice(PRIOR, policies, maps, option_settings.v, prior=arrays_of(auto.native.prior))
 
-    return Learner(auto.method, auto, options, auto.frozen, finish, advice, auto.refit)
+    def planned(values: Values) -> Values:
+        needs_schedule = task.model.objective == "finite" and not task.model.counts_steps
+        if needs_schedule and isinstance(auto, TableAuto) and isinstance(values, TableValues):
+            from oomdp_lang.methods.auto.backward_induction import scheduled  # Only this needs the solver.
+
+            return scheduled(values, auto.native.model, task)
+        return values
+
+    return Learner(auto.method, auto, options, auto.frozen, finish, advice, auto.refit, planned)

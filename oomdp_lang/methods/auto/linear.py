@@ -7,6 +7,7 @@ The steps are Q(λ), in q_lambda.py. Features never see a state twice, so there 
 
 import numpy as np
 
+from oomdp_lang.learning.objectives import proxy_of
 from oomdp_lang.learning.parameters import TINY, Parameters, wandering_value
 from oomdp_lang.learning.traces import VISIT
 from oomdp_lang.methods.auto.ensemble import MEAN_LOSS, new_z_values
@@ -47,7 +48,7 @@ class LinearAuto:
         samples = Samples(new_z_values(SAMPLES, members, actions), np.zeros((SAMPLES, actions)), np.zeros(REWARDS))
         z_values, pace = new_z_values(STRETCH + 1, members, actions), np.zeros(1, PACE)
         self.native = LinearLearner(store.native, prior, z_values, samples, pace, settings.as_record())
-        self.method = LinearSteps(task.discount, np.zeros(STRETCH, VISIT), generator)
+        self.method = LinearSteps(proxy_of(task).discount, np.zeros(STRETCH, VISIT), generator)
         pace["floor"], pace["optimism"] = given.get("q0", 0.0), ILLEGAL
         self._has_floor, self._has_varied, self._samples, self._endings = "q0" in given, False, 0, 0
         trust_order(prior, TINY, settings)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.learning.objectives import episode_scores
 from oomdp_lang.learning.rollouts import play
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.native.intrinsics import call, load
@@ -55,6 +56,9 @@ class PairedTrials:
     def _is_searching(self) -> bool:
         return not self._is_over and self.spent < self._settings.search_share * self.budget
 
+    def _score(self, episode: np.void) -> float:
+        return float(episode_scores(self.incumbent.task, episode))
+
     def _seed(self) -> int:
         return int(self._generator.integers(2**62))
 
@@ -71,7 +75,7 @@ class PairedTrials:
             guarded.handover[0] = guarded.task.horizon - allowed
             second = self._play(challenger, guarded, q_function, seed)
             yield
-            gains.append(float(second["return"] - first["return"]))
+            gains.append(self._score(second) - self._score(first))
             self._lost -= gains[-1]
             if self._is_over or second["steps"] > allowed or _is_behind(gains):
                 return
@@ -85,7 +89,7 @@ class PairedTrials:
         self.log.append(play(policy, 1, None, seed, steps=left, q_function=q_function))
         self.players.append(player)
         self.spent += int(self.log[-1]["steps"][0]) if self._steps else 1
-        self._earned += abs(float(self.log[-1]["return"][0]))
+        self._earned += abs(self._score(self.log[-1][0]))
         return self.log[-1][0]
 
 

@@ -15,6 +15,7 @@ from copy import deepcopy
 import numpy as np
 
 from oomdp_lang.learning.driver import LARGEST_VALUE
+from oomdp_lang.learning.objectives import proxy_of
 from oomdp_lang.learning.parameters import TINY, Parameters, wandering_value
 from oomdp_lang.learning.traces import trajectory_length
 from oomdp_lang.methods.auto.empirical_model import new_model, with_room
@@ -57,7 +58,8 @@ class TableAuto:
         generator: np.ndarray,
     ) -> None:
         self._task, self._store, self._schedule, self._given, self._settings = task, store, schedule, given, settings
-        self._discount, actions = min(task.discount, settings.planning_discount, _NEARLY_ONE), task.action_count
+        self._true_discount = proxy_of(task).discount
+        self._discount, actions = min(self._true_discount, settings.planning_discount, _NEARLY_ONE), task.action_count
         self._crowding = math.log(max(1.0, actions / settings.few_actions))
         self._fit, self._floor, self._known_rows = Fit(), TINY, 0
         self._recent_steps, self._recent_first_tries, self._tried = 0.0, 0.0, 0
@@ -225,7 +227,7 @@ class TableAuto:
         set_priors(self.native)
         known.rule["floor"] = min(self._floor, known.states["value"][:used].min(initial=0.0))
         self._sweep(known, self._settings.final_effort)
-        if self._task.discount > self._discount:
+        if self._true_discount > self._discount:
             known = self._at_true_discount(known)
         rows = self.native.model.rows
         q, pairs = known.q[: rows.starts[used]], self.native.model.pairs[: rows.starts[used]]
@@ -242,7 +244,7 @@ class TableAuto:
         A cycle that costs nothing ties with the way out of it, so only a clearly better action replaces the greedy one.
         """
         exact, used = deepcopy(known), self._store.row_count
-        exact.rule["discount"] = min(self._task.discount, _NEARLY_ONE)
+        exact.rule["discount"] = min(self._true_discount, _NEARLY_ONE)
         for margin in (LARGEST_VALUE, max(TINY, self._settings.switch_margin)):
             exact.rule["margin"] = margin
             self._sweep(exact, self._settings.final_effort)

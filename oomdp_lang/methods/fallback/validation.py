@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oomdp_lang.learning.objectives import episode_scores
 from oomdp_lang.learning.rollouts import play
 from oomdp_lang.methods.fallback.acting import AdvisedValues, policy_with
 from oomdp_lang.runtime.compiled import Fault
@@ -33,8 +34,9 @@ def validated(policy: GreedyPolicy, late_returns: np.ndarray, seed: int) -> tupl
             log = play(candidate, episodes, None, seed)
         except Fault:  # The run itself met no fault, and must not be lost to this check.
             break
-        earned[candidate], steps = float(log["return"].mean()), steps + int(log["steps"].sum())
-        noise = np.sqrt(late_returns.var() / len(late_returns) + log["return"].var() / episodes)
+        scores = episode_scores(policy.task, log)
+        earned[candidate], steps = float(scores.mean()), steps + int(log["steps"].sum())
+        noise = np.sqrt(late_returns.var() / len(late_returns) + scores.var() / episodes)
         if earned[candidate] >= shown - _SHORTFALL * abs(shown) - min(noise, abs(shown) / 2):
             break
     return max(earned, key=earned.__getitem__, default=policy), steps
