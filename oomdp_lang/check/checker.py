@@ -160,7 +160,6 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
     report_missing_values(start, init_writes, symbols)
 
     actions = symbols.each(lambda node: check_action(node, symbols), symbols.action_declarations.values())
-    _limit_total(symbols, "ground actions", limits.GROUND_ACTIONS, [(a.span, a.ground_count) for a in actions])
     after, reward = check_end_of_step(symbols)
     endings = symbols.each(lambda word: symbols.state_predicate(word, symbols.origin)[0], ("goal", "terminal"))
     numbers = symbols.each(lambda word: check_number(word, symbols), ("discount", "horizon"))

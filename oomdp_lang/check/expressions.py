@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oomdp_lang import limits
+from oomdp_lang.check.arrays import check_cell
 from oomdp_lang.check.grids import read_grid
 from oomdp_lang.check.ranges import check_binder, named_domain, tuple_item, unpack
 from oomdp_lang.check.scope import Abandon, Scope, check_expression
@@ -216,6 +217,9 @@ def _index(node: tree.Index, scope: Scope) -> ir.Expr:
         what = f"the index of `{owner.attribute.name}`"
         narrowed = (scope.coerce(index, axis.type, what) for index, axis in zip(indexes, axes, strict=True))
         return replace(owner, span=node.span, indexes=tuple(narrowed))
+    if isinstance(owner.type, types.Array):
+        _expect_indexes(node, len(owner.type.indexes), scope)
+        return check_cell(node, owner, indexes, scope)
     if owner.type == types.GRID:
         if len(indexes) == 1 and isinstance(indexes[0].type, types.Tuple):
             place = indexes[0]

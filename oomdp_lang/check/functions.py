@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from oomdp_lang.check.annotations import check_type
+from oomdp_lang.check.annotations import check_axis, check_type
+from oomdp_lang.check.arrays import array_type
 from oomdp_lang.check.scope import Scope
 from oomdp_lang.check.statements import check_block
 from oomdp_lang.check.usage import Usage, Use
@@ -38,10 +39,15 @@ def check_parameters(nodes: Sequence[tree.Parameter], scope: Scope) -> tuple[tup
     """The parameters, and the scope that knows them."""
     parameters = []
     for node in nodes:
-        known = scope.symbols.each(lambda syntax: check_type(syntax, scope.symbols), [node.type])
+        known = scope.symbols.each(lambda parameter: _parameter_type(parameter, scope), [node])
         parameters.append(ir.Local(node.name.text, known[0] if known else types.NEVER))
     values = [ir.Var(node.span, local.type, local) for node, local in zip(nodes, parameters, strict=True)]
     return tuple(parameters), scope.binding([node.name for node in nodes], values)
+
+
+def _parameter_type(node: tree.Parameter, scope: Scope) -> types.Type:
+    type_, axes = check_type(node.type, scope.symbols), [check_axis(axis, scope.symbols) for axis in node.dimensions]
+    return array_type(type_, axes, node.span, scope) if axes else type_
 
 
 def groundable_props(symbols: "SymbolTable") -> Iterator[tuple[ir.Function, tuple[ir.Axis, ...]]]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from oomdp_lang import limits
+from oomdp_lang.check.arrays import check_array, is_array, may_be_array
 from oomdp_lang.check.ranges import check_binder, unpack
 from oomdp_lang.check.scope import Abandon, Reach, Scope, check_expression
 from oomdp_lang.model import ir, types
@@ -27,13 +28,13 @@ class _ListEvaluator(Evaluator):
     def value(self, node: ir.Expr, bindings: Bindings) -> Any:
         if not isinstance(node, _Comprehension):
             return super().value(node, bindings)
-        return tuple(self.value(node.element, inner) for inner in self.passes(node, bindings))
+        return tuple(self.value(node.element, inner) for inner in self._kept(node, bindings))
 
-    def passes(self, node: _Comprehension, bindings: Bindings, bound: int = 0) -> Iterator[Bindings]:
+    def _kept(self, node: _Comprehension, bindings: Bindings, bound: int = 0) -> Iterator[Bindings]:
         if bound < len(node.binders):
             local, domain = node.binders[bound]
             for member in self.members(domain, bindings):
-                yield from self.passes(node, {**bindings, local: member}, bound + 1)
+                yield from self._kept(node, {**bindings, local: member}, bound + 1)
         elif node.condition is None or self.value(node.condition, bindings):
             yield bindings
 
@@ -48,6 +49,8 @@ def _table(node: tree.Table, scope: Scope) -> ir.Expr:
 
 @check_expression.register
 def _comprehension(node: tree.ListComprehension, scope: Scope) -> ir.Expr:
+    if is_array(node, scope):
+        return check_array(node, scope)
     size, errors = scope.usage.size, len(scope.symbols.diagnostics)
     pending = _unbuilt(node, replace(scope, is_in_list=True))
     if len(scope.symbols.diagnostics) > errors:
@@ -62,7 +65,7 @@ def _comprehension(node: tree.ListComprehension, scope: Scope) -> ir.Expr:
         scope.certain_fault(fault.diagnostic)
         return ir.Fail(fault.diagnostic.span, pending.type, fault.diagnostic.message)
     except NotConstant:
-        return _written_out(node, pending, scope)
+        return check_array(node, scope) if may_be_array(node, scope) else _written_out(node, pending, scope)
     finally:
         scope.symbols.spend(evaluator.steps, node.span)
 

@@ -1,13 +1,15 @@
 """Checks `policy` blocks. One that does not fit a task is an error only if it fits no other."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 
+from oomdp_lang.check.arrays import check_array_argument
 from oomdp_lang.check.calls import check_arguments
 from oomdp_lang.check.ranges import check_binder
 from oomdp_lang.check.scope import Scope
 from oomdp_lang.check.symbols import SymbolTable
 from oomdp_lang.check.usage import OF_ONE_STATE
-from oomdp_lang.model import types
+from oomdp_lang.model import ir, types
 from oomdp_lang.model.policies import DecisionList, Rule
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
@@ -44,7 +46,6 @@ def _check_rule(node: tree.Rule, scope: Scope) -> Rule:
         binders.append((local, domain))
     condition = scope.condition(node.condition) if node.condition else None
     scope = scope.where(condition)
-    given = [scope.expr(argument) for argument in node.arguments]
     if "best" in symbols.action_declarations and isinstance(node.score, tree.Paren | tree.TupleOf):
         advice = "put `;` before `best` for the action, or drop the parentheses for a score"
         scope.fail(node.score.span, "this could be a score or the arguments of the action `best`", advice)
@@ -53,8 +54,27 @@ def _check_rule(node: tree.Rule, scope: Scope) -> Rule:
         symbols.unknown(node.action, "action", symbols.action_declarations)
     action, usage = symbols.action_head(symbols.action_declarations[node.action.text], node.action.span)
     scope.calls(usage, node.action.span)
-    call = tree.Call(node.action.span, node.action, node.arguments)
-    arguments = check_arguments(call, given, action.parameters, scope)
+    arguments = _check_arguments(node, action, scope)
     if score and score.type == types.NEVER:
         score = scope.widen(score, types.INT)
     return Rule(node.span, action.name, arguments, tuple(binders), condition, score and scope.number(score, "`best`"))
+
+
+def _check_arguments(node: tree.Rule, action: ir.Action, scope: Scope) -> tuple[ir.Expr, ...]:
+    """Of an action with arrays or reals, the last arguments may be left out. They are then false or 0."""
+    span, given = node.action.span, list[ir.Expr]()
+    omitted = action.fields[len(node.arguments) :]
+    if len(node.arguments) > len(action.fields) or (action.is_plain and omitted):
+        given = [scope.expr(argument) for argument in node.arguments]
+        return check_arguments(tree.Call(span, node.action, node.arguments), given, action.parameters, scope)
+    for field, argument in zip_longest(action.fields, node.arguments):
+        what = f"`{field.local.name}` of `{action.name}`"
+        if field.axes:
+            given.append(check_array_argument(argument, field.local, span, scope))
+        elif argument:
+            given.append(scope.coerce(scope.expr(argument), field.type, what))
+        elif isinstance(field.type, types.Ref) or not types.contains(field.type, 0):
+            scope.fail(span, f"{what} cannot be left out, as {field.type} has no false or 0")
+        else:
+            given.append(ir.Const(span, field.type, 0.0 if types.is_real(field.type) else 0))
+    return tuple(given)

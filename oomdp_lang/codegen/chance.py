@@ -163,6 +163,8 @@ class Tape(Chance):
 
     def _absorb(self, value: Value, type_: types.Type, digest: tuple[Value, Value]) -> None:
         code = self.code
+        if isinstance(type_, types.Array):
+            value, type_ = code.struct([value, word(type_.size)]), types.List(types.INT, 0, 0)
         if isinstance(type_, types.List):
             items, length = code.parts(value)
             self._absorb(length, types.INT, digest)

@@ -35,6 +35,7 @@ class Code(ll.IRBuilder):
         super().__init__(function.append_basic_block())
         self._entry.position_before(self._entry.branch(self.block))
         self._stack_words = 0
+        self._handler: ll.Block | None = None
 
     def cell(self, initial: Value | int) -> Value:
         """A variable."""
@@ -194,10 +195,33 @@ class Code(ll.IRBuilder):
                     self.store(earlier, hole)
                 self.store(moving, item(self.load(hole)))
 
+    def jump(self, block: ll.Block) -> None:
+        """Goes to a block. What is emitted next is never reached."""
+        self.branch(block)
+        self.position_at_end(self.append_basic_block())
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Within the block, a fault is not reported, and skips the rest of the block."""
+        outer, self._handler = self._handler, self.append_basic_block()
+        yield
+        self.branch(self._handler)
+        self.position_at_end(self._handler)
+        self._handler = outer
+
+    @property
+    def is_catching(self) -> bool:
+        """Whether a fault here would be caught."""
+        return self._handler is not None
+
     def fault_if(
         self, condition: Value, span: Span, message: str, value: Value | None = None, type_: types.Type = types.INT
     ) -> None:
         """Returns a fault where the condition holds. The message may show a value of that type."""
+        if self._handler:
+            with self.if_then(condition, likely=False):
+                self.branch(self._handler)
+            return
         number = self.unit.site(span, message, None if value is None else type_)
         with self.if_then(condition, likely=False):
             for position, part in enumerate([] if value is None else self.parts(value)):

@@ -128,8 +128,7 @@ class Emitter(Code):
     def burn(self, passes: Value, span: Span) -> None:
         """Counts passes against the limit of one step, and faults past it."""
         self.store(self.sub(self.load(self.fuel), passes), self.fuel)
-        message = f"the loops of one step took more than the limit of {limits.LOOP_PASSES:,} passes"
-        self.fault_if(self.compare(self.load(self.fuel), "<", 0), span, message)
+        self.fault_if(self.compare(self.load(self.fuel), "<", 0), span, limits.TOO_MANY_PASSES)
 
     def locate(self, place: ir.Place) -> tuple[Value, Value]:
         """The place's object, and the offset of its first word in a state."""

@@ -1,43 +1,69 @@
 """Emits the functions of a task: `reset`, `step`, `status`, `legal`, and formulas."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from oomdp_lang import limits
 from oomdp_lang.codegen import expressions, folds  # noqa: F401 (they register their emitters)
+from oomdp_lang.codegen.arrays import fill
 from oomdp_lang.codegen.chance import Generator, Tape
 from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.features import emit_features
 from oomdp_lang.codegen.layout import UNSET, Layout
+from oomdp_lang.codegen.numbering import Numbering, emit_conversions, emit_numbered_legal, record_of
+from oomdp_lang.codegen.records import (
+    bind_arguments,
+    dead_end_if,
+    each_action,
+    fits_types,
+    meets_requires,
+    plain_number,
+)
+from oomdp_lang.codegen.search import legal_choices
 from oomdp_lang.codegen.statements import emit_block
-from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD, Unit
+from oomdp_lang.codegen.unit import BYTE, DOUBLE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.native import abi
 from oomdp_lang.syntax.source import Span
 
-DEAD_END = (
-    "the episode is stuck: this state is not terminal, but no action applies. "
-    "If dead ends are meant, write `terminal stuck` and price them in `reward`"
-)
+_TRIED_IN_TURN = 16
+"""With more choices than this, an action of several arguments is searched."""
 
 
-def simulator_unit(layout: Layout) -> Unit:
-    """`reset`, `step`, `legal`, `features` and `status`, which sample."""
+def simulator_unit(layout: Layout, numbering: Numbering | None = None) -> Unit:
+    """`reset`, `step`, `legal`, `features` and `status`, which sample. Actions that are not plain need a numbering."""
     unit = Unit()
     emit_reset(Emitter(unit, "reset", layout, Generator))
-    emit_step(Emitter(unit, "step", layout, Generator))
-    emit_legal(Emitter(unit, "legal", layout, Generator))
+    emit_step(Emitter(unit, "step", layout, Generator), numbering)
+    emit_legal(Emitter(unit, "legal", layout, Generator), numbering)
     emit_features(Emitter(unit, "features", layout, Generator))
-    code = Emitter(unit, "status", layout, Generator)
-    code.ret(_status(code))
+    _emit_status(Emitter(unit, "status", layout, Generator))
+    if numbering is not None:
+        emit_conversions(unit, layout, numbering)
     return unit
 
 
-def tape_unit(layout: Layout) -> Unit:
+def record_simulator_unit(layout: Layout) -> Unit:
+    """`reset`, `apply`, `allows` and `status`, which take actions as records."""
+    unit = Unit()
+    for name, emit in {"reset": emit_reset, "apply": emit_apply, "allows": emit_allows, "status": _emit_status}.items():
+        emit(Emitter(unit, name, layout, Generator))
+    return unit
+
+
+def tape_unit(layout: Layout, numbering: Numbering | None = None) -> Unit:
     """`reset` and `step` again, taking their choices from a tape."""
     unit = Unit()
     emit_reset(Emitter(unit, "reset", layout, Tape))
-    emit_step(Emitter(unit, "step", layout, Tape))
+    emit_step(Emitter(unit, "step", layout, Tape), numbering)
+    return unit
+
+
+def record_tape_unit(layout: Layout) -> Unit:
+    """`reset` and `apply` again, taking their choices from a tape."""
+    unit = Unit()
+    emit_reset(Emitter(unit, "reset", layout, Tape))
+    emit_apply(Emitter(unit, "apply", layout, Tape))
     return unit
 
 
@@ -48,6 +74,10 @@ def formula_unit(layout: Layout, formula: ir.Expr) -> Unit:
         code.put(code.output, position, code.to_word(part))
     code.ret(WORD(0))
     return code.unit
+
+
+def _emit_status(code: Emitter) -> None:
+    code.ret(_status(code))
 
 
 def _status(code: Emitter) -> Value:
@@ -100,11 +130,30 @@ def emit_reset(code: Emitter) -> None:
         code.branch(attempt)
 
 
-def emit_step(code: Emitter) -> None:
+def emit_step(code: Emitter, numbering: Numbering | None = None) -> None:
     """`step(context, state, action, next state)` gives the next state's status. The action must be legal."""
+    _emit_transition(
+        _by_number(code) if numbering is None else each_action(record_of(numbering, code.number, code), code), code
+    )
+
+
+def emit_apply(code: Emitter) -> None:
+    """`apply(context, state, address of a record, next state)` is `step` for a record."""
+    _emit_transition(each_action(code.inttoptr(code.number, WORDS), code), code)
+
+
+def emit_allows(code: Emitter) -> None:
+    """`allows(context, state, address of a record, _)` gives 1 if the words are a legal action, and else 0."""
+    record = code.inttoptr(code.number, WORDS)
+    for action in each_action(record, code):
+        with code.if_then(fits_types(action, record, code)):
+            code.ret(code.zext(meets_requires(action, code), WORD))
+    code.ret(WORD(0))
+
+
+def _by_number(code: Emitter) -> Iterator[ir.Action]:
+    """`each_action` for the number of a plain action."""
     model = code.model
-    code.copy(code.output, code.input, code.layout.size)
-    code.state = code.output
     others, after = code.append_basic_block(), code.append_basic_block()
     switch = code.switch(code.number, others)
     for action, start in zip(model.actions, model.action_starts, strict=False):
@@ -119,12 +168,19 @@ def emit_step(code: Emitter) -> None:
             code.cbranch(code.compare(code.number, "<", start + action.ground_count), body, others)
         code.position_at_end(body)
         bind_arguments(action.parameters, action.axes, code.plus(code.number, -start), code)
-        emit_block(action.body, code)
+        yield action
         code.branch(after)
     code.position_at_end(others)
     code.branch(after)
-
     code.position_at_end(after)
+
+
+def _emit_transition(actions: Iterator[ir.Action], code: Emitter) -> None:
+    model = code.model
+    code.copy(code.output, code.input, code.layout.size)
+    code.state = code.output
+    for action in actions:
+        emit_block(action.body, code)
     emit_block(model.after, code)
     status = _status(code)
     if model.subgoal:
@@ -134,35 +190,27 @@ def emit_step(code: Emitter) -> None:
     code.ret(status)
 
 
-def bind_arguments(parameters: Sequence[ir.Local], axes: Sequence[ir.Axis], number: Value, code: Emitter) -> None:
-    """Gives the parameters the arguments of that number. The last one varies fastest."""
-    for position, (local, axis) in reversed(list(enumerate(zip(parameters, axes, strict=True)))):
-        size = WORD(len(axis.values))
-        choice = code.urem(number, size) if position else number
-        number = code.udiv(number, size)
-        code.locals[local] = code.from_word(_chosen(code.model.choices(axis), choice, code), axis.type)
-
-
-def _chosen(values: Sequence[int], position: Value, code: Emitter) -> Value:
-    if all(value == values[0] + offset for offset, value in enumerate(values)):
-        return code.plus(position, values[0])
-    return code.get(code.unit.table(WORD, list(values)), position)
-
-
-def emit_legal(code: Emitter) -> None:
+def emit_legal(code: Emitter, numbering: Numbering | None = None) -> None:
     """`legal(context, state, _, mask)` writes a byte for each ground action, and gives how many are legal.
 
     The state must not be terminal.
     """
+    if numbering is not None:
+        return emit_numbered_legal(code, numbering)
     model, mask, count = code.model, code.bitcast(code.output, BYTE.as_pointer()), code.cell(0)
     for action, start in zip(model.actions, model.action_starts, strict=False):
         if not action.ground_count:
             continue
+        if action.requires and len(action.axes) > 1 and action.ground_count > _TRIED_IN_TURN:
+            fill(code.at(mask, start), action.ground_count, BYTE(0), code)
+            with legal_choices(action, code):
+                code.put(mask, plain_number(action, code), BYTE(1))
+                code.increase(count)
+            continue
         with code.count(action.ground_count) as number, code.metered(action.ground_count, action.span):
             bind_arguments(action.parameters, action.axes, number, code)
-            is_legal = code.value(action.requires) if action.requires else BIT(1)
+            is_legal = meets_requires(action, code)
             code.put(mask, code.plus(number, start), code.zext(is_legal, BYTE))
             code.increase(count, code.zext(is_legal, WORD))
-    guards = (action.requires.span for action in model.actions if action.requires)
-    code.fault_if(code.compare(code.load(count), "==", 0), next(guards, model.origin), DEAD_END)
+    dead_end_if(code.compare(code.load(count), "==", 0), code)
     code.ret(code.load(count))

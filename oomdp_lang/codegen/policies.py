@@ -1,13 +1,13 @@
 """Emits a `policy` block. Its work follows the bindings of its rules, not the number of ground actions."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 
 from oomdp_lang.codegen import expressions, folds  # noqa: F401 (they register their emitters)
 from oomdp_lang.codegen.chance import Generator
-from oomdp_lang.codegen.code import Value, word
+from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.layout import Layout
+from oomdp_lang.codegen.records import plain_number
 from oomdp_lang.codegen.unit import BIT, WORD, Unit, llvm_type
 from oomdp_lang.model import ir
 from oomdp_lang.model.policies import DecisionList, Rule
@@ -69,16 +69,4 @@ def _emit_rule(rule: Rule, action: ir.Action, start: int, choices: _Choices, cod
                 code.store(score, greatest)
                 choices.clear()
             inside.enter_context(code.if_then(code.compare(score, "==", code.load(greatest))))
-        number = WORD(0)
-        for local, axis in zip(action.parameters, action.axes, strict=True):
-            position = _position(code.model.choices(axis), axis.values.start, code.to_word(code.locals[local]), code)
-            number = code.add(code.mul(number, word(len(axis.values))), position)
-        choices.add(code.plus(number, start))
-
-
-def _position(choices: Sequence[int], least: int, value: Value, code: Emitter) -> Value:
-    """Where a value stands among the choices, which are the numbers from the least on in some order."""
-    offset = code.plus(value, -least)
-    if isinstance(choices, range):
-        return offset
-    return code.get(code.unit.table(WORD, sorted(range(len(choices)), key=choices.__getitem__)), offset)
+        choices.add(plain_number(action, code))

@@ -127,4 +127,6 @@ def llvm_type(type_: types.Type) -> ll.Type:
             return ll.LiteralStructType([llvm_type(type_.item).as_pointer(), WORD])
         case types.GRID:
             return ll.LiteralStructType([WORDS, WORD, WORD])
+    if isinstance(type_, types.Array):
+        return WORDS
     return BIT if type_ == types.BOOL else DOUBLE if types.is_real(type_) else WORD

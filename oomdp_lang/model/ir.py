@@ -1,11 +1,13 @@
 """The typed program: what is left of expressions and statements once names are resolved and sugar is gone."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from math import prod
 from typing import Any
 
-from oomdp_lang.model.types import INT, Class, Ref, Type, scalars
+from oomdp_lang.model.types import BOOL, INT, Array, Class, Ref, Type, scalars
 from oomdp_lang.syntax.source import Span
 from oomdp_lang.syntax.tree import Record
 
@@ -171,6 +173,21 @@ class Fold(Expr):
     weight: Expr | None = None
 
 
+class Cell(Expr):
+    """A cell of an array that is a value."""
+
+    array: Expr
+    indexes: tuple[Expr, ...]
+
+
+class Tabulate(Expr):
+    """An array with the element in each cell that the binders reach and the condition allows. The rest are blank."""
+
+    binders: tuple[tuple[Local, Domain], ...]
+    condition: Expr | None
+    element: Expr
+
+
 class Function(Node):
     """A `def` or `prop`, or a setting such as `goal`."""
 
@@ -270,19 +287,78 @@ class Run(Statement):
     arguments: tuple[Expr, ...]
 
 
+class Field(Record):
+    """A parameter of an action, and its place in the action's record. An array has its cells there, row by row."""
+
+    span: Span
+    local: Local
+    values: range | None
+    """Those of a scalar or of one cell, without `none`. None for a real, or an int without close bounds."""
+    offset: int
+
+    @cached_property
+    def type(self) -> Type:
+        """That of a scalar, or of one cell."""
+        return self.local.type.item if isinstance(self.local.type, Array) else self.local.type
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        """Those of an array."""
+        array = self.local.type
+        return tuple(map(Axis, array.indexes, array.ranges)) if isinstance(array, Array) else ()
+
+    @cached_property
+    def size(self) -> int:
+        """Its words."""
+        return prod(len(axis.values) for axis in self.axes)
+
+    @property
+    def blank(self) -> int:
+        """The word of a cell that is left out."""
+        return self.local.type.blank if isinstance(self.local.type, Array) else 0
+
+
 class Action(Node):
-    """An action schema. Each axis has the values of one parameter."""
+    """An action schema. Each axis has the values of one parameter that is a scalar whose values can be listed."""
 
     name: str
     parameters: tuple[Local, ...]
     axes: tuple[Axis, ...]
     requires: Expr | None
     body: Block
+    fields: tuple[Field, ...]
 
     @property
     def ground_count(self) -> int:
-        """The number of choices of its arguments."""
+        """The number of choices along its axes."""
         return prod(len(axis.values) for axis in self.axes)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its axes cover all its parameters."""
+        return len(self.axes) == len(self.parameters)
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether it has no real or unbounded argument."""
+        return all(field.values is not None for field in self.fields)
+
+    @property
+    def has_choices(self) -> bool:
+        """False if it needs an object of a class that has none."""
+        needed = (f for f in self.fields if f.size and isinstance(f.type, Ref) and not f.type.optional)
+        return all(field.values for field in needed) and self.ground_count > 0
+
+    @property
+    def record_words(self) -> int:
+        """The words of its record: its place among the actions, and its arguments."""
+        return 1 + sum(field.size for field in self.fields)
+
+
+class Applies(Expr):
+    """Whether some choice of the action's arguments meets its `requires`."""
+
+    action: Action
 
 
 Piece = Node | tuple[object, ...]
@@ -367,3 +443,18 @@ def variable_of(value: Expr) -> Local | None:
         case Narrow(value=inner) | Op(name="widen", arguments=(inner,)):
             return variable_of(inner)
     return None
+
+
+def conjuncts(condition: Expr | None) -> Iterator[Expr]:
+    """The operands of `and`, in their order, also inside a function to which variables or constants are passed."""
+    match condition:
+        case Select(otherwise=Const(value=False)):
+            yield from conjuncts(condition.condition)
+            yield from conjuncts(condition.then)
+        case Call(function=function, arguments=given) if given and all(isinstance(a, Var | Const) for a in given):
+            for part in conjuncts(function.body):
+                used = {node.local for node in walk(part) if isinstance(node, Var)}
+                pairs = {local: a for local, a in zip(function.parameters, given, strict=True) if local in used}
+                yield Call(condition.span, BOOL, replace(function, parameters=(*pairs,), body=part), (*pairs.values(),))
+        case Expr():
+            yield condition

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.features import Subset
@@ -140,8 +141,38 @@ class TaskModel(Schema):
         return self.population.as_declared(axis.values) if isinstance(axis.type, types.Ref) else axis.values
 
     @cached_property
+    def record_words(self) -> int:
+        """The words that the record of any action fits in."""
+        return max((action.record_words for action in self.actions), default=1)
+
+    @cached_property
+    def has_plain_actions(self) -> bool:
+        """Whether each choice of arguments has a number: there are no arrays or reals, and not too many choices."""
+        count = sum(action.ground_count for action in self.actions)
+        return all(action.is_plain for action in self.actions) and count <= limits.GROUND_ACTIONS
+
+    def expect_finite_actions(self, consequence: str, *advice: str) -> None:
+        """Refuses, with the line, if an action has a real or unbounded argument."""
+        for action in self.actions:
+            for field in (field for field in action.fields if field.values is None):
+                message = f"`{field.local.name}` of `{action.name}` is {field.type}, so {consequence}"
+                raise CheckError([Diagnostic(field.span, message, advice)])
+
+    def expect_plain_actions(self, tool: str) -> None:
+        """Refuses, with the line, unless the actions are plain."""
+        if not self.has_plain_actions:
+            action = max(self.actions, key=lambda action: (not action.is_plain, action.ground_count))
+            field = next((field for field in action.fields if field.axes or field.values is None), None)
+            cause = (
+                f"`{field.local.name}` is {field.local.type}" if field else f"it has {action.ground_count:,} choices"
+            )
+            message = f"{tool} cannot take the action `{action.name}`, as {cause}"
+            raise CheckError([Diagnostic(field.span if field else action.span, message)])
+
+    @cached_property
     def action_starts(self) -> tuple[int, ...]:
-        """The index of each action's first ground action, and then their number."""
+        """The index of each action's first ground action, and then their number. The actions must be plain."""
+        self.expect_plain_actions("this tool")
         starts = [0]
         for action in self.actions:
             starts.append(starts[-1] + action.ground_count)

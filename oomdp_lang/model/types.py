@@ -3,15 +3,20 @@
 In the model a character is its code point, an enum member its position, and a reference its object's id.
 """
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any, TypeAlias
 
 from oomdp_lang.model.grids import Grid
 
 NO_OBJECT = -1
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+REAL_MAX = sys.float_info.max
+EXACT_INT = 2**53 - 1
+"""Up to here, doubles count without a gap."""
 
 Constant: TypeAlias = "bool | int | float | Grid | tuple[Constant, ...]"
 """A value in the model. A list is a tuple too."""
@@ -111,6 +116,28 @@ class List(Type):
         return f"list of {self.item}"
 
 
+@dataclass(frozen=True)
+class Array(Type):
+    """An array that is a value, as an action's argument may be. Each axis has a type, and all the values of it."""
+
+    item: Type
+    indexes: tuple[Type, ...]
+    ranges: tuple[range, ...]
+
+    @property
+    def size(self) -> int:
+        """The number of cells."""
+        return prod(map(len, self.ranges))
+
+    @property
+    def blank(self) -> int:
+        """The word of a cell that is left out: false, 0, the first member or `none`."""
+        return NO_OBJECT if isinstance(self.item, Ref) else 0
+
+    def __str__(self) -> str:
+        return f"an array [{', '.join(map(str, self.indexes))}] of {self.item}"
+
+
 BOOL, CHAR, GRID, NONE = Simple("bool"), Simple("character"), Simple("grid"), Simple("none")
 INT, REAL = Number(is_real=False), Number(is_real=True)
 NEVER = Simple("nothing")
@@ -123,8 +150,8 @@ def is_real(type_: Type) -> bool:
 
 
 def is_scalar(type_: Type) -> bool:
-    """Whether a value is one word: no tuple, list or grid."""
-    return not isinstance(type_, Tuple | List) and type_ != GRID
+    """Whether a value is one word: no tuple, list, array or grid."""
+    return not isinstance(type_, Tuple | List | Array) and type_ != GRID
 
 
 def scalars(type_: Type) -> tuple[Type, ...]:
@@ -159,6 +186,8 @@ def join(first: Type, second: Type) -> Type | None:
         case Tuple(), Tuple() if len(first.items) == len(second.items):
             items = [item for pair in zip(first.items, second.items, strict=True) if (item := join(*pair))]
             return Tuple(tuple(items)) if len(items) == len(first.items) else None
+        case Array(), _:
+            return None
         case List(), List():
             item = join(first.item, second.item)
             return item and List(item, min(first.shortest, second.shortest), max(first.longest, second.longest))
@@ -169,6 +198,9 @@ def fits(given: Type, wanted: Type) -> bool:
     """Whether a value may stand where the type is wanted, perhaps after a check of its bounds or for `none`."""
     if isinstance(given, Ref) and isinstance(wanted, Ref):
         return given.cls.extends(wanted.cls)
+    if isinstance(given, Array) and isinstance(wanted, Array):
+        is_alike = is_real(given.item) == is_real(wanted.item) and not may_fall_outside(given.item, wanted.item)
+        return given.indexes == wanted.indexes and is_alike and fits(given.item, wanted.item)
     return join(given, wanted) == unbounded(wanted)
 
 

@@ -22,6 +22,8 @@ DIGEST = 9
 SEARCH = 11
 """In a key function's context: the addresses of the search for a canonical order, and of that one's context."""
 SEARCH_CONTEXT = 12
+KEY_CONTEXT = 13
+"""Where each state numbers its own actions: the address of a context for the key function."""
 HEADER_WORDS = 16
 
 # Results of `reset`, `step` and `status`.

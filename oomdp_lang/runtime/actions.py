@@ -1,98 +1,131 @@
-"""A task's ground actions: their numbering, the legal ones of a state, and sampling."""
+"""A task's ground actions: their records and numbers, the legal ones of a state, and sampling."""
 
-import zlib
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oomdp_lang.arguments import expect, shown
-from oomdp_lang.errors import OomdpError, counted, unknown
-from oomdp_lang.runtime.compiled import Seed, seed_sequence
+from oomdp_lang.arguments import shown
+from oomdp_lang.codegen.numbering import Numbering, NumbersByState
+from oomdp_lang.errors import OomdpError
+from oomdp_lang.limits import TOO_MANY_PASSES
+from oomdp_lang.model import ir
+from oomdp_lang.runtime.action_values import Action, arguments_of, parse_action, record_of
+from oomdp_lang.runtime.compiled import Fault, Seed, address, compiled_once, seed_sequence, seed_word
+from oomdp_lang.runtime.numbering import grids_of, listing_order, number_actions, room_for_records, too_many_actions
 from oomdp_lang.runtime.state import State
-from oomdp_lang.runtime.values import from_python, to_python, to_text
+from oomdp_lang.runtime.values import to_python
+from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
 
-
-@dataclass(frozen=True)
-class Action:
-    """A ground action: a name and its arguments. It prints as the language calls it."""
-
-    name: str
-    arguments: tuple[Any, ...]
-    """Ints and bools, and the names of objects and enum members."""
-    index: int = field(compare=False)
-    """Its place among the task's ground actions."""
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        """Unlike that of a string, it orders a set of actions alike in every process."""
-        return zlib.crc32(repr(self).encode())
-
-    def __repr__(self) -> str:
-        return f"{self.name}({', '.join(map(to_text, self.arguments))})" if self.arguments else self.name
-
+__all__ = ["Action", "ActionLike", "ActionSpace"]
 
 ActionLike = Action | str | int
 """An action, its text, or its number."""
+_KEPT_ACTIONS = 2**16
+_FIRST_ROOM_WORDS = 2**16
+_EFFORT_WORDS = 20_000
 
 
 class ActionSpace:
-    """The ground actions, numbered in the order of declaration. The last argument varies fastest."""
+    """The ground actions. Plain ones are numbered in the order of declaration, with the last argument fastest.
+
+    Those of other tasks are numbered only if a number is asked for, with real arguments on a grid.
+    """
 
     def __init__(self, task: "Task") -> None:
         self._task, self._model = task, task.model
+        self._numbered = lru_cache(_KEPT_ACTIONS)(self._at)
+
+    @property
+    def fields(self) -> dict[str, tuple[ir.Field, ...]]:
+        """For each action, in the order of word 0 of a record, where its arguments lie in the record."""
+        return {action.name: action.fields for action in self._model.actions}
+
+    @compiled_once
+    def numbering(self) -> Numbering | None:
+        """None if the actions are plain. It is an error if they cannot be numbered."""
+        return None if self._model.has_plain_actions else number_actions(self._task)
+
+    @property
+    def goes_by_state(self) -> bool:
+        """Whether each state numbers its own legal actions, as too many are possible for one numbering."""
+        return isinstance(self.numbering, NumbersByState)
+
+    @property
+    def grid(self) -> dict[str, list[float]]:
+        """The values that learners try for each real argument, by `action.parameter`."""
+        grids, actions = grids_of(self._model), self._model.actions
+        return {f"{a.name}.{f.local.name}": list(grids[f]) for a in actions for f in a.fields if f in grids}
+
+    @property
+    def effort(self) -> int:
+        """The nodes of search that an even draw of an action is worth."""
+        return _EFFORT_WORDS // self._model.record_words
 
     def __len__(self) -> int:
-        return self._model.action_starts[-1]
+        return self._model.action_starts[-1] if self.numbering is None else len(self.numbering)
 
     def __iter__(self) -> Iterator[Action]:
         return map(self.at, range(len(self)))
 
-    def at(self, index: int) -> Action:
-        """The action of that number."""
-        model = self._model
-        position = bisect_right(model.action_starts, index) - 1
-        action, number, arguments = model.actions[position], index - model.action_starts[position], []
-        for axis in reversed(action.axes):
-            number, choice = divmod(number, len(axis.values))
-            arguments.append(to_python(model.choices(axis)[choice], axis.type, model))
-        return Action(action.name, tuple(reversed(arguments)), index)
+    def at(self, index: int, state: State | None = None) -> Action:
+        """The action of that number. Where numbers go by state, it needs the state."""
+        return self._at(index, state) if state is not None and self.goes_by_state else self._numbered(index)
 
     def named(self, name: str, *arguments: object) -> Action:
         """The action of that name and arguments; objects and enum members go by their names."""
-        model, names = self._model, [action.name for action in self._model.actions]
-        if expect(name, str, "the name of an action") not in names:
-            raise OomdpError(unknown("action", name, names))
-        action, number = model.actions[names.index(name)], 0
-        if len(arguments) != len(action.axes):
-            raise OomdpError(f"`{name}` takes {counted(len(action.axes), 'argument')}, not {len(arguments)}")
-        for given, local, axis in zip(arguments, action.parameters, action.axes, strict=True):
-            value = from_python(given, axis.type, model, f"`{local.name}` of `{name}`")
-            number = number * len(axis.values) + model.choices(axis).index(value)
-        return self.at(model.action_starts[names.index(name)] + number)
+        return self.from_record(record_of(name, arguments, self._model))
 
-    def index(self, action: ActionLike) -> int:
-        """The number of an action, which may be one of another task with the same name and arguments."""
+    def action(self, action: ActionLike, state: State | None = None) -> Action:
+        """This task's action for a text, a number, or an action of any task with the same name and arguments."""
         if isinstance(action, str):
-            action = self._by_text.get(action.replace(" ", "")) or self.named(action)
+            name, arguments = parse_action(action)
+            return self.named(name, *arguments)
         if isinstance(action, Action):
-            is_ours = action.index < len(self) and self.at(action.index) == action
-            action = action.index if is_ours else self.named(action.name, *action.arguments).index
+            return self.named(action.name, *action.arguments)
+        return self.at(self.index(action), state)
+
+    def record(self, action: ActionLike, state: State | None = None) -> np.ndarray:
+        """The action as words: its place among the task's actions, and then its arguments."""
+        if isinstance(action, str):
+            return record_of(*parse_action(action), self._model)
+        action = action if isinstance(action, Action) else self.action(action, state)
+        return record_of(action.name, action.arguments, self._model)
+
+    def from_record(self, record: np.ndarray) -> Action:
+        """The action in a record."""
+        model, action = self._model, self._model.actions[record[0]]
+        if not model.has_plain_actions:
+            return Action(action.name, arguments_of(record, model), self._task)
+        number = 0
+        for axis, value in zip(action.axes, record[1:].tolist(), strict=False):
+            number = number * len(axis.values) + model.choices(axis).index(value)
+        return self.at(model.action_starts[record[0]] + number)
+
+    def index(self, action: ActionLike, state: State | None = None) -> int:
+        """The number of an action, which may be one of another task. A real goes to the nearest point of its grid."""
+        if isinstance(action, str | Action) and self.numbering is not None:
+            record = self.record(action)
+            if (number := self._convert("number_of", state, address(record), None) - 1) < 0:
+                raise OomdpError(
+                    f"`{action}` has no number, since it is {'not' if self.goes_by_state else 'never'} legal"
+                )
+            return number
+        if isinstance(action, Action) and isinstance(known := action._index, int):
+            action = known if known < len(self) and self.at(known) == action else action
+        if isinstance(action, str | Action):
+            action = self._of_text(action) if isinstance(action, str) else self.action(action).index
         if not isinstance(action, int | np.integer) or not 0 <= action < len(self):
             raise OomdpError(f"expected an action, its name, or a number below {len(self)}, but got {shown(action)}")
         return int(action)
 
     def mask(self, state: State) -> np.ndarray:
-        """Which actions are legal. In a terminal state none is."""
+        """Which numbers are legal. In a terminal state none is."""
         task, mask = self._task, np.zeros(len(self), np.bool_)
         if not task.is_terminal(state):
             task.simulator.run("legal", state.words, 0, mask, lambda: task.notes(state))
@@ -100,28 +133,107 @@ class ActionSpace:
 
     def legal_indexes(self, state: State) -> np.ndarray:
         """The numbers of the legal actions, in ascending order."""
-        return np.flatnonzero(self.mask(state))
+        return self.mask(state).nonzero()[0]
 
     def legal(self, state: State) -> list[Action]:
         """The legal actions, in the order of their numbers."""
-        return list(map(self.at, self.legal_indexes(state).tolist()))
+        if self._model.has_plain_actions:
+            return list(map(self._numbered, self.legal_indexes(state).tolist()))
+        records = self.legal_records(state)
+        return list(map(self.from_record, records[listing_order(records, self._model)]))
+
+    def legal_records(self, state: State) -> np.ndarray:
+        """Those of the legal actions, in no order."""
+        task, model = self._task, self._model
+        model.expect_finite_actions("the legal actions cannot be listed", "`task.action_space.sample` draws one")
+        most, count = room_for_records(model), 0
+        for room in () if task.is_terminal(state) else (min(most, _FIRST_ROOM_WORDS // model.record_words), most):
+            records = np.empty((room, model.record_words), np.int64)
+            try:
+                count = task.action_search.run("list_actions", state.words, room, records, lambda: task.notes(state))
+            except Fault as fault:
+                if fault.diagnostics[0].message != TOO_MANY_PASSES:
+                    raise
+                raise too_many_actions(model, task.notes(state)) from None
+            if count <= room:
+                return records[:count]
+        if count:
+            raise too_many_actions(model, task.notes(state))
+        return np.empty((0, model.record_words), np.int64)
 
     def legal_index(self, state: State, action: ActionLike) -> int:
         """The number of an action, which must be legal in the state."""
-        mask, index = self.mask(state), self.index(action)
+        if self.numbering is not None and isinstance(action, str | Action):
+            self.legal_record(state, action)
+        mask, index = self.mask(state), self.index(action, state)
         if not mask[index]:
-            reason = "its `requires` does not hold" if mask.any() else "the state is terminal"
-            raise OomdpError(f"`{self.at(index)}` is not legal: {reason}\n  {self._task.notes(state)[0]}")
+            raise self._illegal(self.at(index, state), state)
         return index
 
-    def sample(self, state: State, seed: Seed = None) -> Action:
-        """One of the legal actions, all equally likely."""
-        legal = self.legal_indexes(state)
-        if not len(legal):
-            raise OomdpError(f"no action is legal: the state is terminal\n  {self._task.notes(state)[0]}")
-        generator = seed if isinstance(seed, np.random.Generator) else np.random.default_rng(seed_sequence(seed))
-        return self.at(int(generator.choice(legal)))
+    def legal_record(self, state: State, action: ActionLike) -> np.ndarray:
+        """The record of an action, which must be legal in the state."""
+        task = self._task
+        is_over, record = task.is_terminal(state), self.record(action, state)
+        if is_over or not task.record_simulator.run(
+            "allows", state.words, address(record), None, lambda: task.notes(state)
+        ):
+            raise self._illegal(self.from_record(record), state)
+        return record
 
-    @cached_property
-    def _by_text(self) -> dict[str, Action]:
-        return {str(action).replace(" ", ""): action for action in self}
+    def sample(self, state: State, seed: Seed = None) -> Action:
+        """One of the legal actions, all equally likely. For very many choices of an array or a real, roughly so."""
+        task = self._task
+        if task.is_terminal(state):
+            raise OomdpError(f"no action is legal: the state is terminal\n  {task.notes(state)[0]}")
+        if self._model.has_plain_actions:
+            generator = seed if isinstance(seed, np.random.Generator) else np.random.default_rng(seed_sequence(seed))
+            return self.at(int(generator.choice(self.legal_indexes(state))))
+        record = np.empty(self._model.record_words, np.int64)
+        task.action_search.run(
+            "draw_action", state.words, self.effort, record, lambda: task.notes(state), seed_word(seed)
+        )
+        return self.from_record(record)
+
+    def expect_one_numbering(self, purpose: str) -> None:
+        """Refuses, with the line, if numbers go by state."""
+        if self.goes_by_state:
+            action = max(self._model.actions, key=lambda action: (action.record_words, action.ground_count))
+            message = f"{purpose} needs one number for each action, but `{action.name}` has too many possible choices"
+            advice = "bounds on the attributes that its `requires` reads can make them fewer"
+            raise CheckError([Diagnostic(action.span, message, (advice,))])
+
+    def _illegal(self, action: Action, state: State) -> OomdpError:
+        reason = "the state is terminal" if self._task.is_terminal(state) else "its `requires` does not hold"
+        return OomdpError(f"`{action}` is not legal: {reason}\n  {self._task.notes(state)[0]}")
+
+    def _of_text(self, text: str) -> int:
+        if (known := self._by_text.get(text)) is None:
+            known = self.action(text).index
+            if len(self._by_text) < _KEPT_ACTIONS:
+                self._by_text[text] = known
+        return known
+
+    @compiled_once
+    def _by_text(self) -> dict[str, int]:
+        return {}
+
+    def _convert(self, name: str, state: State | None, number: int, output: np.ndarray | None) -> int:
+        task = self._task
+        if state is None:
+            self.expect_one_numbering("this")
+            return task.simulator.run(name, 0, number, output, list)
+        return task.simulator.run(name, task.own(state).words, number, output, lambda: task.notes(state))
+
+    def _at(self, index: int, state: State | None = None) -> Action:
+        model, index = self._model, int(index)
+        if self.numbering is not None:
+            record = np.empty(model.record_words, np.int64)
+            if not 0 <= index < len(self) or not self._convert("record_of", state, index, record):
+                raise OomdpError(f"no action has the number {index}{' in this state' * self.goes_by_state}")
+            return Action(model.actions[record[0]].name, arguments_of(record, model), index)
+        position = bisect_right(model.action_starts, index) - 1
+        action, number, arguments = model.actions[position], index - model.action_starts[position], []
+        for axis in reversed(action.axes):
+            number, choice = divmod(number, len(axis.values))
+            arguments.append(to_python(model.choices(axis)[choice], axis.type, model))
+        return Action(action.name, tuple(reversed(arguments)), index)

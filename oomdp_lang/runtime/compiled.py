@@ -67,7 +67,14 @@ def compiled_once(make: Callable[[Owner], T]) -> "cached_property[T]":
 class Compiled:
     """The machine code of a unit. It lives as long as this object."""
 
-    def __init__(self, unit: Unit, model: TaskModel, vectorises: bool = False) -> None:
+    def __init__(
+        self,
+        unit: Unit,
+        model: TaskModel,
+        vectorises: bool = False,
+        prepare: Callable[[np.ndarray], None] | None = None,
+    ) -> None:
+        self._prepare = prepare  # It fills in each new context.
         self._engine = Engine(str(unit.module), vectorises)
         self._functions: dict[str, Callable[..., int]] = {}
         self._own = local()
@@ -88,7 +95,10 @@ class Compiled:
 
     def new_context(self) -> np.ndarray:
         """Scratch space for one caller at a time."""
-        return np.zeros(self._context_words, np.int64)
+        context = np.zeros(self._context_words, np.int64)
+        if self._prepare:
+            self._prepare(context)
+        return context
 
     @property
     def context(self) -> np.ndarray:

@@ -5,13 +5,20 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 
 from oomdp_lang.arguments import expect, shown
 from oomdp_lang.check import check_formula, check_task
-from oomdp_lang.codegen.functions import formula_unit, simulator_unit, tape_unit
+from oomdp_lang.codegen.drawing import search_unit
+from oomdp_lang.codegen.functions import (
+    formula_unit,
+    record_simulator_unit,
+    record_tape_unit,
+    simulator_unit,
+    tape_unit,
+)
 from oomdp_lang.codegen.layout import Layout, decode
 from oomdp_lang.codegen.policies import policy_unit
 from oomdp_lang.entry_points import entry_point
@@ -24,7 +31,7 @@ from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.actions import Action, ActionLike, ActionSpace
 from oomdp_lang.runtime.building import build_state, words_with
-from oomdp_lang.runtime.compiled import Compiled, Seed, compiled_once, seed_word
+from oomdp_lang.runtime.compiled import Compiled, Seed, address, compiled_once, seed_word
 from oomdp_lang.runtime.keys import Keys
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.values import to_python
@@ -93,7 +100,7 @@ class Task:
     def reset(self, seed: Seed = None) -> State:
         """A sampled start state."""
         words = np.empty(self.layout.size, np.int64)
-        self.simulator.run("reset", 0, 0, words, lambda: [AT_THE_START], seed_word(seed))
+        self._cheapest.run("reset", 0, 0, words, lambda: [AT_THE_START], seed_word(seed))
         return State(self, words.tobytes())
 
     def state(self, objects: Mapping[str, object] | None = None, /, **more: object) -> State:
@@ -125,13 +132,21 @@ class Task:
 
     def step(self, state: State, action: ActionLike, seed: Seed = None) -> tuple[State, float]:
         """A sampled next state and reward."""
-        index, words = self.action_space.legal_index(state, action), np.empty(self.layout.size, np.int64)
-        self.simulator.run("step", state.words, index, words, lambda: self.notes(state, index), seed_word(seed))
-        return State(self, words.tobytes()), float(self.simulator.context.view(np.float64)[abi.REWARD])
+        space, words, simulator = self.action_space, np.empty(self.layout.size, np.int64), self._cheapest
+        if self.model.has_plain_actions:
+            index = space.legal_index(state, action)
+            simulator.run("step", state.words, index, words, lambda: self.notes(state, index), seed_word(seed))
+        else:
+            record = space.legal_record(state, action)
+            simulator.run(
+                "apply", state.words, address(record), words, lambda: self.notes(state, record), seed_word(seed)
+            )
+        return State(self, words.tobytes()), float(simulator.context.view(np.float64)[abi.REWARD])
 
     def transitions(self, state: State, action: ActionLike) -> list[tuple[float, State, float]]:
         """Every outcome as (probability, next state, reward). Outcomes with equal states and rewards are one."""
-        return self._listed(self.outcomes(state, self.action_space.legal_index(state, action)))
+        find = self.action_space.legal_index if self.model.has_plain_actions else self.action_space.legal_record
+        return self._listed(self.outcomes(state, find(state, action)))
 
     def starts(self) -> list[tuple[float, State]]:
         """Every start state with its probability."""
@@ -161,13 +176,28 @@ class Task:
 
     @compiled_once
     def simulator(self) -> Compiled:
-        """The compiled functions that sample."""
-        return Compiled(simulator_unit(self.layout), self.model)
+        """The compiled functions that sample, with actions as numbers."""
+        return Compiled(simulator_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
+
+    @compiled_once
+    def record_simulator(self) -> Compiled:
+        """The compiled functions that sample, with actions as records. They need no numbering."""
+        return Compiled(record_simulator_unit(self.layout), self.model)
+
+    @compiled_once
+    def action_search(self) -> Compiled:
+        """The compiled functions that draw and list the records of legal actions."""
+        return Compiled(search_unit(self.layout), self.model)
 
     @compiled_once
     def tape(self) -> Compiled:
         """The compiled functions by which outcomes are listed."""
-        return Compiled(tape_unit(self.layout), self.model)
+        return Compiled(tape_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
+
+    @compiled_once
+    def record_tape(self) -> Compiled:
+        """The same, with actions as records."""
+        return Compiled(record_tape_unit(self.layout), self.model)
 
     @compiled_once
     def keys(self) -> Keys:
@@ -198,21 +228,32 @@ class Task:
                 values.update(declared_values(line))
         return words_with(values, self.layout)
 
-    def outcomes(self, state: State | None, action: int) -> "Outcomes":
-        """Those of a legal ground action, faults included; without a state, those of the start."""
+    def outcomes(self, state: State | None, action: int | np.ndarray) -> "Outcomes":
+        """Those of a legal action's number or record, faults included; without a state, those of the start."""
         from oomdp_lang.runtime.outcomes import Outcomes  # Sampling must start without Numba.
 
         if state is None:
-            return Outcomes(self.tape, self.keys, "reset", np.zeros(0, np.int64), 0, lambda: [AT_THE_START])
+            tape = self.tape if self.model.has_plain_actions else self.record_tape
+            return Outcomes(tape, self.keys, "reset", np.zeros(0, np.int64), 0, lambda: [AT_THE_START])
+        if isinstance(action, np.ndarray):
+            words = state.array.copy()
+            return Outcomes(
+                self.record_tape, self.keys, "apply", words, address(action), lambda: self.notes(state, action)
+            )
         return Outcomes(self.tape, self.keys, "step", state.array.copy(), action, lambda: self.notes(state, action))
 
     def state_of_key(self, key: np.ndarray) -> State:
         """One of the equal states that have this key."""
         return State(self, self.keys.unpack(key, self.declared_words).tobytes())
 
-    def notes(self, state: State, action: int | None = None) -> list[str]:
+    def notes(self, state: State, action: int | np.ndarray | None = None) -> list[str]:
         """What a fault's message says of where the run was."""
-        return [shortened(f"state: {state}"), *([] if action is None else [f"action: {self.action_space.at(action)}"])]
+        space, notes = self.action_space, [f"state: {state}"]
+        if action is not None:
+            notes.append(
+                f"action: {space.from_record(action) if isinstance(action, np.ndarray) else space.at(action, state)}"
+            )
+        return list(map(shortened, notes))
 
     def own(self, state: State) -> State:
         """The state, which must be one of this task."""
@@ -223,8 +264,18 @@ class Task:
             raise OomdpError(f"expected a state of {self}, but got {given}")
         return state
 
+    @property
+    def _cheapest(self) -> Compiled:
+        return self.simulator if self.model.has_plain_actions else self.record_simulator
+
+    def _prepare(self, context: np.ndarray) -> None:
+        if self.action_space.goes_by_state:
+            keyer = self.keys.new_keyer()
+            context[abi.KEY_CONTEXT] = address(keyer.context)
+            finalize(context, lambda held: None, keyer)  # The keyer must live as long as the context.
+
     def _status(self, state: State) -> int:
-        return self.simulator.run("status", self.own(state).words, 0, None, lambda: self.notes(state))
+        return self._cheapest.run("status", self.own(state).words, 0, None, lambda: self.notes(state))
 
     def _listed(self, outcomes: "Outcomes") -> list[tuple[float, State, float]]:
         for fault in outcomes.faults().values():

@@ -47,7 +47,7 @@ REFUSED = {
         "written out",
     ),
     "objects": ("class C {} object many[10 ** 15]: C", "objects at most"),
-    "ground actions": ("action a(x: int[0..9999], y: int[0..9999]) {}", "ground actions"),
+    "cells of an argument": ("action a(x[0..9999, 0..9999]: bool) {}", "cells"),
     "state values": ("class C { r[C]: bool = false } object many[10000]: C", "values in a state"),
     "an array without cells": ("class C { r[0..10 ** 17, 1..0]: bool = false } object o: C", "values in a state"),
     "a slow constant": ("const N = sum(i for i in 1..10 ** 12)", "steps to evaluate"),

@@ -95,7 +95,7 @@ INVALID = {
     "reward o.pos[2]": "outside the tuple",
     "reward 1 / 0": "division by zero",
     'const K = "ab"': "one character",
-    "action a(n: int) {}": "bounded int",
+    "action a(n: (int, int)) {}": "int or real",
     "class D { v: int[3..1] }": "is empty",
     "class D { v: (int, bool) }": "only numbers",
     "class D { v: int } object d: D": "no value for `v`",
