@@ -14,10 +14,11 @@ from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 from oomdp_lang.syntax.lexemes import CLOSERS, NAME, SOFT_KEYWORDS, lexemes
 from oomdp_lang.syntax.names import GLOBALS, space_of, uses, walk
 from oomdp_lang.syntax.program import Program, load_program
-from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS, KEYWORDS, RESERVED
+from oomdp_lang.syntax.reserved import BUILT_IN_FUNCTIONS, FREE_FUNCTIONS, KEYWORDS, OBJECTIVES, RESERVED
 from oomdp_lang.syntax.source import Source, Span
 
 _NAMED = GLOBALS | tree.Action | tree.Task | tree.Option | tree.Policy | tree.Experiment
+_FREE_WORDS = ("best", "bool", "real", "char", "grid", "new", "delete", "steps")
 _CURSOR = "cursor__"
 _LONGEST_HOVER = 400
 
@@ -56,7 +57,7 @@ class Analysis:
     def _declarations(self) -> dict[tree.Name, tree.Declaration]:
         nodes = [node for node in walk(tuple(self.program.declarations)) if isinstance(node, tree.Declaration)]
         members = {member: node for node in nodes if isinstance(node, tree.Enum) for member in node.members}
-        return {node.name: node for node in nodes} | members
+        return {node.name: node for node in nodes if not isinstance(node, tree.Capacity)} | members
 
     @cached_property
     def mentions(self) -> list[Mention]:
@@ -73,7 +74,7 @@ class Analysis:
         for name, space, visible in uses(tuple(self.program.declarations), {}):
             declared = first.get((space, name.text))
             if isinstance(meant := self._seen.get(name), ir.Attribute):
-                declared = attributes[meant.span]
+                declared = attributes.get(meant.span)
             elif space == "global":
                 declared = visible.get(name.text) or first.get(("declared", name.text))
             if declared:
@@ -97,6 +98,8 @@ class Analysis:
                 return f"const {name.text}: {value.type} = {shown}"[:_LONGEST_HOVER]
             case tree.Function() if isinstance(body := self._seen.get(node.body), ir.Expr):
                 return f"{_head(node, node.body).removesuffix('=').rstrip()}: {body.type}"
+            case tree.Parameter() if node.dimensions:
+                return node.span.text
             case tree.Effect() | tree.Action():
                 return _head(node, node.body)
         if isinstance(value, ir.Expr) and (node is None or isinstance(node, tree.Parameter | tree.Enum)):
@@ -134,12 +137,25 @@ class Analysis:
             if isinstance(node, tree.Rule) and node.action.span.contains(place):
                 actions = {a.name.text: _head(a, a.body) for a in everything if isinstance(a, tree.Action)}
                 return actions | dict.fromkeys(("for", "if", "best"), "keyword")
+            if isinstance(node, tree.Setting) and node.name.text == "objective":
+                return dict.fromkeys(OBJECTIVES, "keyword")
+            named = (
+                node.class_name
+                if isinstance(node, tree.New)
+                else node.name
+                if isinstance(node, tree.Capacity)
+                else None
+            )
+            if named and named.span.contains(place):
+                return {cls.name.text: "class" for cls in everything if isinstance(cls, tree.Class)}
             if isinstance(node, tree.Member) and node.name.span.contains(place):
                 owner = getattr(self._seen.get(node.owner), "type", None)
                 if not isinstance(owner, types.Ref):
                     return dict.fromkeys(("width", "height") if owner == types.GRID else (), "int")
                 cls = owner.cls.name
-            elif isinstance(node, tree.Object) and any(given.name.span.contains(place) for given in node.values):
+            elif isinstance(node, tree.Object | tree.New) and any(
+                given.name.span.contains(place) for given in node.values
+            ):
                 cls = node.class_name.text
             if cls in self._meanings.attributes:
                 return {attribute.name: str(attribute.type) for attribute in self._meanings.attributes[cls]}
@@ -152,8 +168,8 @@ class Analysis:
     def words(self) -> dict[str, str]:
         """All that may be typed anywhere."""
         declared = {n.text: type(d).__name__.lower() for n, d in self._declarations.items() if isinstance(d, GLOBALS)}
-        keywords = dict.fromkeys((*sorted(KEYWORDS), *SOFT_KEYWORDS, "best", "bool", "real", "grid"), "keyword")
-        return keywords | dict.fromkeys(sorted(BUILT_IN_FUNCTIONS), "function") | declared
+        keywords = dict.fromkeys((*sorted(KEYWORDS), *SOFT_KEYWORDS, *_FREE_WORDS), "keyword")
+        return keywords | dict.fromkeys(sorted((*BUILT_IN_FUNCTIONS, *FREE_FUNCTIONS)), "function") | declared
 
 
 def completions(source: Source, offset: int, read: Reader) -> dict[str, str]:

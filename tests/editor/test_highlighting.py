@@ -47,3 +47,23 @@ def test_the_textmate_grammar_colours_every_reserved_word_and_no_other():
 
 def test_the_grammar_and_the_tools_agree_on_names():
     assert f"NAME: /{NAME}/" in (ROOT / "grammar/oomdp.lark").read_text()
+
+
+@pytest.mark.parametrize(
+    ("word", "as_built_in", "as_name"),
+    [
+        ("new", "let p = new Plank()", "if new and old_one"),
+        ("delete", "delete w", "delete.x = 1"),
+        ("capacity", "capacity Plank = 6", "const capacity = 6"),
+        ("objective", "objective goal_cost", "objective + 1"),
+        ("char", "seen: char", "let char = 1"),
+        ("steps", "goal steps == 3", "const steps = 3"),
+        ("gamma", "gamma(1, 2)", "discount gamma"),
+    ],
+)
+def test_a_free_word_is_coloured_only_where_it_is_built_in(lexer, word, as_built_in, as_name):
+    rules = json.loads((ROOT / "grammar/oomdp.tmLanguage.json").read_text())["patterns"]
+    patterns = [rule["match"] for rule in rules if word in rule.get("match", "")]
+    for text, is_coloured in ((as_built_in, True), (as_name, False)):
+        assert ({found: kind for kind, found in lexer.get_tokens(text)}[word] is not Name) == is_coloured
+        assert any(re.search(pattern, text) for pattern in patterns) == is_coloured

@@ -166,3 +166,14 @@ def test_a_table_from_numpy_is_solved_as_numpy_solves_it():
     for _ in range(60):
         values = (rewards + 0.5 * chances @ values).max(axis=1)
     assert oomdp.solve(task_of(text, P=chances, R=rewards)).value == pytest.approx(values[0])
+
+
+def test_door_key_pays_what_minigrid_does():
+    task = oomdp.load("door_key").task()
+    state = task.state(
+        agent={"col": 1, "row": 1, "heading": "south"}, key={"col": 1, "row": 2}, door={"col": 2, "row": 1}
+    )
+    plan = ["pickup", "left", "forward", "toggle", "forward", "forward", "right", "forward", "forward"]
+    for action in plan:
+        state, reward = task.step(state, action)
+    assert task.is_goal(state) and reward == pytest.approx(1 - 0.9 * len(plan) / 250)
