@@ -72,7 +72,7 @@ def translated(paths: Sequence[Path]) -> Imported:
     for path in paths[1:]:
         if _language(path) is not language:
             raise OomdpError(f"`{paths[0]}` and `{path}` are in different languages")
-    sources = _within_limit(map(_read, paths))
+    sources = _within_limit(map(read_foreign, paths))
     return language.translate(_within_limit([*sources, *_companions(sources, language)]))
 
 
@@ -82,7 +82,8 @@ def _language(path: Path) -> Language:
     return LANGUAGES[path.suffix.lower()]
 
 
-def _read(path: Path) -> Source:
+def read_foreign(path: Path) -> Source:
+    """The text of a foreign file."""
     # Published models have bytes of other encodings in their comments. Anywhere else they are syntax errors.
     return Source.of(str(path), read_bytes(path).decode("utf-8", "replace"))
 
@@ -105,7 +106,7 @@ def _companions(given: Sequence[Source], language: Language) -> list[Source]:
         return []
     beside = (other for other in path.parent.iterdir() if LANGUAGES.get(other.suffix.lower()) is language)
     readable = (other for other in beside if other.is_file() and other.stat().st_size <= limits.FILE_BYTES)
-    others = [(s, language.names(language.defines, s)) for s in map(_read, sorted(readable, key=_natural_order))]
+    others = [(s, language.names(language.defines, s)) for s in map(read_foreign, sorted(readable, key=_natural_order))]
     domains = [other for other, names in others if names]
     # Published instances often misname their domain, so names matter only where a folder has several.
     if defined:
