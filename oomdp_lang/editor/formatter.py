@@ -22,6 +22,7 @@ _HUGS_NAME = (
     "comprehension",
     "index",
     "parameters",
+    "parameter",
     "object",
     "attribute_name",
     "named_type",

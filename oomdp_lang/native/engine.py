@@ -12,7 +12,10 @@ from llvmlite import binding
 MATHS_PREFIX = "oomdp_"
 """Under a private name LLVM cannot rewrite a call, say `sin` and `cos` into a `sincos` that may not link."""
 
-_MATHS = ("exp", "log", "log1p", "sin", "cos", "tan", "atan2", "hypot", "pow", "fmod")
+_MATHS = (
+    *("exp", "log", "log1p", "sin", "cos", "tan", "atan2", "hypot", "pow", "fmod"),
+    *("asin", "acos", "atan", "sinh", "cosh", "tanh", "lgamma"),
+)
 SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 _LOCK = Lock()
 
