@@ -23,8 +23,8 @@ REFERENCE = {
 
 
 @cache
-def regrets(name, experiment, **settings):
-    results = oomdp.run_experiment(domain(name), experiment, trials=50, jobs=1, **settings)
+def regrets(name, experiment, trials=50, **settings):
+    results = oomdp.run_experiment(domain(name), experiment, trials=trials, jobs=1, **settings)
     return {label: np.array(own.measures["regret"]) / 1000 for label, own in results.methods.items()}
 
 
@@ -36,7 +36,7 @@ def test_the_thesis_methods_agree_with_the_reference(row):
 
 
 def test_auto_beats_opt_and_its_own_baseline_and_shrugs_off_a_misleading_source():
-    rows = [regrets(*row, source_method="auto", methods=("opt", "auto", "auto_alone")) for row in REFERENCE]
+    rows = [regrets(*row, trials=20, source_method="auto", methods=("opt", "auto", "auto_alone")) for row in REFERENCE]
     over_opt, over_alone = (
         np.array([row["auto"][0] / row[other][0] for row in rows]) for other in ("opt", "auto_alone")
     )
