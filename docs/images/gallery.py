@@ -27,7 +27,7 @@ actions. `docs/images/regenerate` writes this page and all the manual's images.
 def sample_state(task: oomdp.Task) -> oomdp.State:
     state, generator = task.reset(seed=0), np.random.default_rng(0)
     for _ in range(STEPS):
-        following, _ = task.step(state, generator.choice(task.actions(state)), generator)
+        following, _ = task.step(state, task.action_space.sample(state, generator), generator)
         state = state if task.is_terminal(following) else following
     return state
 
@@ -45,9 +45,10 @@ def section(name: str, path: Path) -> str:
     if any(isinstance(node, ir.Reward) for node in ir.walk((*model.actions, *model.after))):
         rewards.append("what `reward` statements add")
     groups = model.population.groups.values()
+    ground = f" ({task.action_count:,} ground)" if model.has_plain_actions else ""
     rows = {
         "Objects": code(*(f"{g.name}{f'[{len(g.ids)}]' * (not g.is_single)}: {g.cls.name}" for g in groups if g.ids)),
-        "Actions": f"{code(*(action.name for action in model.actions))} ({task.action_count:,} ground)",
+        "Actions": code(*(action.name for action in model.actions)) + ground,
         "Goal": code(*(settings[word].value.span.text for word in ["goal"] if word in settings)),
         "Terminal": code(*(settings[word].value.span.text for word in ["terminal"] if word in settings)),
         "Reward": ", plus ".join(rewards) or "none",

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Protocol
 
 from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.functions import emit_legal, emit_step
+from oomdp_lang.codegen.numbering import Numbering
 from oomdp_lang.codegen.unit import BIT, BYTE, WORD
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi, random
@@ -29,8 +31,8 @@ class Rows(Protocol):
     def set(self, name: str, value: Value) -> None:
         """Writes the one value in a row."""
 
-    def call(self, name: str, action: Value, output: Value) -> Value:
-        """Calls a function on the state, and returns from the batch at a fault."""
+    def call(self, name: str, action: Value, output: Value, number: int | None = None) -> Value:
+        """Calls a function on the state with the action, or else the number. It returns from the batch at a fault."""
 
 
 class ActionInput(ABC):
@@ -46,7 +48,7 @@ class ActionInput(ABC):
         """Whether what was given is no action at all."""
 
     @abstractmethod
-    def read(self, rows: Rows) -> Value:
+    def read(self, rows: Rows, is_speculative: bool = False) -> Value:
         """The action that was given, as `step` takes it. Lanes read it where nothing was checked, too."""
 
     @abstractmethod
@@ -65,16 +67,19 @@ class ActionInput(ABC):
 class Numbers(ActionInput):
     """Ground actions, with a mask of the legal ones."""
 
-    def __init__(self, model: TaskModel) -> None:
-        self.count = model.action_starts[-1]
-        self.has_guards = any(action.requires for action in model.actions)
+    def __init__(self, model: TaskModel, numbering: Numbering | None) -> None:
+        self.count = model.action_starts[-1] if numbering is None else len(numbering)
+        self.has_guards = numbering is not None or any(action.requires for action in model.actions)
         self.buffers = {"actions": ("i8", None), "masks": ("i1", self.count)}
-        self.functions = {"step": emit_step, "legal": emit_legal}
+        self.functions = {
+            "step": partial(emit_step, numbering=numbering),
+            "legal": partial(emit_legal, numbering=numbering),
+        }
 
     def is_malformed(self, rows: Rows) -> Value:
         return rows.code.icmp_unsigned(">=", rows.get("actions"), WORD(self.count))
 
-    def read(self, rows: Rows) -> Value:
+    def read(self, rows: Rows, is_speculative: bool = False) -> Value:
         return rows.code.select(self.is_malformed(rows), WORD(0), rows.get("actions"))
 
     def is_legal(self, action: Value, rows: Rows) -> Value:

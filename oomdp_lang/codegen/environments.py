@@ -11,6 +11,7 @@ from oomdp_lang.codegen.functions import emit_reset
 from oomdp_lang.codegen.lanes import FAILED, OwnTrigonometry, Speculation, fits_lanes
 from oomdp_lang.codegen.layout import Layout
 from oomdp_lang.codegen.observations import NUMBER_TYPES, Observation
+from oomdp_lang.codegen.state_numbers import StateNumber
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS, Unit
 from oomdp_lang.native import abi
 
@@ -40,9 +41,14 @@ class BatchPlan:
     is_vector: bool
 
     @cached_property
+    def fits_lanes(self) -> bool:
+        """States that have numbers must keep the very bits with which they were listed."""
+        return fits_lanes(self.layout.model) and not isinstance(self.observation, StateNumber)
+
+    @property
     def has_lanes(self) -> bool:
         """Whether all environments first step speculatively, in the lanes of vector registers."""
-        return self.is_vector and fits_lanes(self.layout.model)
+        return self.is_vector and self.fits_lanes
 
     @cached_property
     def buffers(self) -> dict[str, tuple[str, int | None]]:
@@ -67,7 +73,7 @@ def environments_unit(plan: BatchPlan) -> Unit:
     unit = Unit()
     unit.reserve(ADDRESSES + len(plan.buffers) - unit.context_words)
     for name, emit in {"reset": emit_reset, "observe": plan.observation.emit, **plan.actions.functions}.items():
-        kind = OwnTrigonometry if name == "step" and fits_lanes(plan.layout.model) else Emitter
+        kind = OwnTrigonometry if name == "step" and plan.fits_lanes else Emitter
         emit(kind(unit, name, plan.layout, Generator, is_private=True))
     if plan.has_lanes:
         plan.actions.functions["step"](Speculation(unit, "speculate", plan.layout))
@@ -111,10 +117,11 @@ class _Batch:
         pointer = self.row(name)
         self.code.store(self.code.trunc(self.code.zext(value, WORD), pointer.type.pointee), pointer)
 
-    def call(self, name: str, action: Value, output: Value) -> Value:
+    def call(self, name: str, action: Value, output: Value, number: int | None = None) -> Value:
         code = self.code
         state = WORDS(None) if name == "reset" else self.row("states")
-        result = code.call(code.module.globals[name], [code.context, state, action, code.bitcast(output, WORDS)])
+        arguments = code.context, state, action if number is None else WORD(number), code.bitcast(output, WORDS)
+        result = code.call(code.module.globals[name], arguments)
         self._return_if(code.compare(result, "<", 0), result, action)
         return result
 
@@ -142,7 +149,7 @@ class _Batch:
     def _speculate(self) -> None:
         code, size = self.code, self.code.layout.size
         context, following = code.buffer(WORD, abi.REWARD + 1), code.buffer(WORD, size)
-        arguments = context, self.row("states"), self.plan.actions.read(self), following
+        arguments = context, self.row("states"), self.plan.actions.read(self, is_speculative=True), following
         self.set("ahead_status", code.call(code.module.globals["speculate"], arguments))
         self.set("ahead_rewards", code.get(context, abi.REWARD))
         code.copy(self.row("ahead"), following, size)

@@ -36,7 +36,14 @@ def fits_lanes(model: TaskModel) -> bool:
     nodes = list(ir.walk((*model.actions, *model.after, model.goal, model.terminal, model.reward)))
     words = sum(attribute.width * len(model.owners(attribute)) for attribute in model.attributes)
     has_reals = any(types.is_real(item) for attribute in model.attributes for item in types.scalars(attribute.type))
-    return has_reals and 0 < words <= _MOST_WORDS and len(nodes) <= _MOST_NODES and all(map(_is_plain, nodes))
+    has_arrays = any(field.axes for action in model.actions for field in action.fields)
+    return (
+        has_reals
+        and not has_arrays
+        and 0 < words <= _MOST_WORDS
+        and len(nodes) <= _MOST_NODES
+        and all(map(_is_plain, nodes))
+    )
 
 
 def _is_plain(node: ir.Node) -> bool:

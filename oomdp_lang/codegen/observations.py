@@ -103,7 +103,7 @@ class OfAttributes(Observation):
         elif (values := self.one_hot(type_)) is not None:
             yield from ((f"{name} == {self.model.show(value, type_)}", 0, 1) for value in values)
         else:
-            low, high = 0, sys.maxunicode if type_ == types.CHAR else 1
+            low, high = 0.0, float(sys.maxunicode if type_ == types.CHAR else 1)
             if isinstance(type_, types.Number):
                 low, high = type_.bounds or (-np.inf, np.inf)
             most = LARGEST_FLOAT if types.is_real(type_) else EXACT_IN_DOUBLE

@@ -37,15 +37,18 @@ class Actions(ABC):
         """The error for a row of that buffer which is no action."""
 
     @abstractmethod
-    def taken(self, arrays: Mapping[str, np.ndarray], environment: int, number: int) -> Action:
+    def taken(self, context: np.ndarray, number: int) -> Action:
         """The action that an environment tried to take, from the number that `step` got."""
 
 
-class _Discrete(Actions):
+class Discrete(Actions):
+    """The numbers of the ground actions, with a mask."""
+
     info = {"action_mask": "masks", "action_replaced": "replaced", "is_success": "succeeded"}  # noqa: RUF012
 
     def __init__(self, task: Task) -> None:
-        self.task, self.input = task, Numbers(task.model)
+        task.action_space.expect_one_numbering("a `Discrete` action space")
+        self.task, self.input = task, Numbers(task.model, task.action_space.numbering)
 
     def space(self) -> spaces.Space[Any]:
         return spaces.Discrete(self.task.action_count)
@@ -65,12 +68,5 @@ class _Discrete(Actions):
     def malformed(self, row: Any) -> OomdpError:
         return OomdpError(f"an action is a number from 0 to {self.task.action_count - 1}, not {row}")
 
-    def taken(self, arrays: Mapping[str, np.ndarray], environment: int, number: int) -> Action:
+    def taken(self, context: np.ndarray, number: int) -> Action:
         return self.task.action_space.at(number)
-
-
-def actions_of(task: Task) -> Actions:
-    """The form that fits."""
-    if not task.action_count:
-        raise OomdpError(f"{task} has no actions, and a Gymnasium environment needs one")
-    return _Discrete(task)

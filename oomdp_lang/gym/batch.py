@@ -12,8 +12,9 @@ from oomdp_lang.codegen import environments
 from oomdp_lang.codegen.action_inputs import OBSERVING
 from oomdp_lang.codegen.environments import BatchPlan
 from oomdp_lang.errors import OomdpError, unknown
-from oomdp_lang.gym.actions import Actions, actions_of
+from oomdp_lang.gym.actions import Actions, Discrete
 from oomdp_lang.gym.observers import OBSERVERS, Observer
+from oomdp_lang.gym.structured_actions import Structured
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.runtime.state import State
@@ -46,7 +47,10 @@ class Caller(NamedTuple):
 def _compile(
     task: Task, settings: Settings, autoresets: bool, is_vector: bool
 ) -> tuple[Observer, Actions, BatchPlan, Compiled]:
-    actions, observer = actions_of(task), OBSERVERS[settings.observation](task)
+    if not any(action.has_choices for action in task.model.actions):
+        raise OomdpError(f"{task} has no actions, and a Gymnasium environment needs one")
+    is_numbered = task.model.has_plain_actions or settings.observation == "index"
+    observer, actions = OBSERVERS[settings.observation](task), Discrete(task) if is_numbered else Structured(task)
     most_steps = _MOST_STEPS if settings.max_episode_steps == NO_LIMIT else settings.max_episode_steps
     assert most_steps
     layout, raises = observer.observation.layout, settings.illegal == "raise"
@@ -135,7 +139,7 @@ class Batch:
             return self.actions.malformed(self.arrays["actions"][environment])
         notes = [AT_THE_START] if taken == environments.RESETTING else self.task.notes(self.state(environment))
         if taken not in (environments.RESETTING, OBSERVING):
-            action = self.actions.taken(self.arrays, environment, taken)
+            action = self.actions.taken(caller.context, taken)
             if result == environments.ILLEGAL:
                 return OomdpError(f"`{action}` is not legal: its `requires` does not hold\n  {notes[0]}")
             notes.append(f"action: {action}")

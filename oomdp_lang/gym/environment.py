@@ -70,6 +70,11 @@ class OfTask:
             raise AttributeError('only an environment with `observation="index"` numbers its states')
         return observer
 
+    def _masks(self) -> np.ndarray:
+        if "masks" not in self._batch.arrays:
+            raise OomdpError("only a `Discrete` action space has a mask")
+        return self._batch.arrays["masks"].astype(np.bool_)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_links", "P")}
 
@@ -137,11 +142,15 @@ class Environment(OfTask, gymnasium.Env[Any, Any]):
     def _connect(self) -> None:
         """Memory views read one number several times as fast as NumPy does."""
         arrays, observer = self._batch.arrays, self._batch.observer
-        names = "actions", "rewards", "terminated", "truncated", "replaced", "succeeded"
-        observed, mask = arrays["observations"][0], arrays["masks"][0]
+        names = "rewards", "terminated", "truncated", "replaced", "succeeded"
+        observed = arrays["observations"][0]
         observe = observed.copy if type(observer) is Vector else lambda: observer.shaped(observed)
+        if "masks" in arrays:
+            own: tuple[Any, ...] = arrays["actions"].data, arrays["masks"][0].copy, None, None
+        else:
+            own = None, None, self._batch.actions.writer(arrays["actions"][0]), arrays["clipped"].data
         views = (arrays[name].data for name in names)
-        self._links: tuple[Any, ...] = (*views, self._batch.caller.advance, observe, mask.copy)
+        self._links: tuple[Any, ...] = (observe, *own, *views, self._batch.caller.advance)
 
     @property
     def state(self) -> State:
@@ -150,7 +159,8 @@ class Environment(OfTask, gymnasium.Env[Any, Any]):
         return self._batch.state(0)
 
     def action_masks(self) -> np.ndarray:
-        return self._batch.arrays["masks"][0].astype(np.bool_)
+        """Which `Discrete` actions are legal."""
+        return self._masks()[0]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"state": state}` starts from that state."""
@@ -165,21 +175,31 @@ class Environment(OfTask, gymnasium.Env[Any, Any]):
         else:
             self._batch.prepare_reset(0, {0: state})
         self._restart()
-        *_, observe, mask = self._links
-        return observe(), {"action_mask": mask(), "action_replaced": False, "is_success": False}
+        observe, _, mask = self._links[:3]
+        if mask:
+            return observe(), {"action_mask": mask(), "action_replaced": False, "is_success": False}
+        return observe(), {"action_replaced": False, "action_clipped": False, "is_success": False}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        actions, rewards, terminated, truncated, replaced, succeeded, advance, observe, mask = self._links
+        observe, number, mask, write, clipped, rewards, terminated, truncated, replaced, succeeded, advance = (
+            self._links
+        )
         if not self._is_running:
             raise ResetNeeded("call `reset` before `step`")
-        try:
-            actions[0] = action
-        except (TypeError, ValueError):
-            actions[0] = self.task.action_space.index(action)
+        if write:
+            write(action)
+        else:
+            try:
+                number[0] = action
+            except (TypeError, ValueError):
+                number[0] = self.task.action_space.index(action)
         if result := advance():
             self._is_running = result > 0
             raise self._batch.error(result, self._batch.caller)
-        info = {"action_mask": mask(), "action_replaced": replaced[0], "is_success": succeeded[0]}
+        if write:
+            info = {"action_replaced": replaced[0], "action_clipped": clipped[0], "is_success": succeeded[0]}
+        else:
+            info = {"action_mask": mask(), "action_replaced": replaced[0], "is_success": succeeded[0]}
         return observe(), rewards[0], terminated[0], truncated[0], info
 
     def render(self) -> Any:

@@ -153,6 +153,7 @@ class Index(Observer):
     def __init__(self, task: Task) -> None:
         from oomdp_lang.planning.graph import explore  # Only this kind needs Numba.
 
+        task.model.expect_finite_actions("the states cannot be numbered")
         self.task, self.graph = task, explore(task)
         self.observation = StateNumber(task.keys.plan)
         order = np.lexsort(self.graph.keys.T[::-1])

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Discrete
 from gymnasium.utils import seeding
 
 from oomdp_lang import limits
@@ -90,11 +91,16 @@ class Recorder:
         An episode that was cut short would escape its costs, so random actions first take it to its end.
         """
         while self.playing and self.steps > self._first_step:
-            self.playing.step(self._random.choice(np.flatnonzero(self.playing.action_masks())))
+            self.playing.step(self._random_action(self.playing))
             self.abandoned_steps += 1
         self.playing = None
         self.go_on()
         return self._word
+
+    def _random_action(self, environment: "RecordingEnvironment") -> ActionLike:
+        if isinstance(environment.action_space, Discrete):
+            return self._random.choice(np.flatnonzero(environment.action_masks()))
+        return self.task.action_space.sample(environment.state, self._random)
 
     def begin_episode(self, environment: "RecordingEnvironment", is_terminal: bool) -> None:
         """After a reset."""
@@ -115,7 +121,14 @@ class Recorder:
                 spare.reset()
             environment = self.playing or spare
             state, left = environment.state, task.horizon - (self.steps - self._first_step)
-            environment.step(0 if self._starts_terminal else task.action_space.legal_index(state, policy(state, left)))
+            if self._starts_terminal:
+                environment.step(environment.action_space.sample())
+            elif task.model.has_plain_actions:
+                environment.step(task.action_space.legal_index(state, policy(state, left)))
+            else:
+                environment.step(
+                    task.action_space.from_record(task.action_space.legal_record(state, policy(state, left)))
+                )
 
 
 class RecordingEnvironment(Environment):
@@ -156,7 +169,7 @@ class RecordingEnvironment(Environment):
         recorder.weight *= recorder.discount
         if terminated or truncated or recorder.steps == recorder.most_steps:
             recorder.end_episode(info["is_success"], int(self._batch.arrays["generators"][0]))
-            return observation, reward, terminated, not terminated, info
+            return observation, reward, terminated, truncated or not terminated, info
         return result
 
     def observe(self, state: State) -> Any:

@@ -65,7 +65,8 @@ class VectorEnvironment(OfTask, VectorEnv[Any, Any, Any]):
         return [self._batch.state(environment) for environment in range(self.num_envs)]
 
     def action_masks(self) -> np.ndarray:
-        return self._batch.arrays["masks"].astype(np.bool_)
+        """Which `Discrete` actions are legal in each environment."""
+        return self._masks()
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None

@@ -8,7 +8,7 @@ from hardening.comparison import seeded
 from helpers import CASES, ROOT, command
 
 import oomdp_lang as oomdp
-from oomdp_lang.codegen.functions import simulator_unit
+from oomdp_lang.codegen.functions import record_simulator_unit, simulator_unit
 from oomdp_lang.editor.formatter import formatted
 from oomdp_lang.syntax.source import Source
 
@@ -34,8 +34,12 @@ def meaning(text):
     """The code of the first task, and what else each task's model holds."""
     domain = oomdp.compile(text)
     models = [domain.task(name).model for name in domain.tasks]
-    facts = [(m.name, m.population.names, m.named, m.discount, m.horizon, m.action_starts) for m in models]
-    return str(simulator_unit(domain.task().layout).module), facts, list(domain.experiments)
+    facts = [
+        (m.name, m.population.names, m.named, m.discount, m.horizon, [a.ground_count for a in m.actions])
+        for m in models
+    ]
+    unit = simulator_unit if models[0].has_plain_actions else record_simulator_unit
+    return str(unit(domain.task().layout).module), facts, list(domain.experiments)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)

@@ -32,10 +32,10 @@ def test_a_bundled_domain_has_pictures_of_one_size_that_follow_the_state(name):
     task, generator = domain(name).task(), np.random.default_rng(0)
     states = [task.reset(generator)]
     for _ in range(30):
-        actions = task.actions(states[-1])
-        states.append(
-            task.step(states[-1], generator.choice(actions), generator)[0] if actions else task.reset(generator)
-        )
+        if task.is_terminal(last := states[-1]):
+            states.append(task.reset(generator))
+        else:
+            states.append(task.step(last, task.action_space.sample(last, generator), generator)[0])
     images = [view.pixels(state) for state in states]
     assert len({image.shape for image in images}) == 1 and len({image.tobytes() for image in images}) > 1
     assert all(view.text(state).strip() for state in states)
