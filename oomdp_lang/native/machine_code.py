@@ -1,0 +1,50 @@
+"""Optimises LLVM IR and makes an object file of it. Equal tasks have equal IR, so the latest results are kept."""
+
+import hashlib
+from collections import OrderedDict
+from functools import cache
+from threading import Lock
+
+from llvmlite import binding
+
+_MOST_KEPT_BYTES = 16 * 2**20
+_kept = OrderedDict[tuple[bytes, bool], bytes]()
+_LOCK = Lock()
+
+
+def host_machine() -> binding.TargetMachine:
+    """A new target machine for this processor."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding.Target.from_default_triple().create_target_machine(
+        cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=2, jit=True
+    )
+
+
+_shared_machine = cache(host_machine)
+
+
+def machine_code(text: str, vectorises: bool) -> bytes:
+    """The object file of a module."""
+    key = hashlib.sha256(text.encode()).digest(), vectorises
+    with _LOCK:
+        code = _kept[key] = _kept.pop(key, b"") or _compile(text, vectorises)
+        while sum(map(len, _kept.values())) > _MOST_KEPT_BYTES:
+            _kept.popitem(last=False)
+    return code
+
+
+def _compile(text: str, vectorises: bool) -> bytes:
+    machine = _shared_machine()
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        tuning = binding.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization, tuning.slp_vectorization = vectorises, False
+        with binding.create_pass_builder(machine, tuning) as passes:
+            manager = passes.getModulePassManager()
+            manager.run(module, passes)
+            # llvmlite's own `close` finds the empty `_dispose` of another base class, and so leaks the passes.
+            binding.NewPassManager._dispose(manager)
+            manager.detach()
+        return machine.emit_object(module)
