@@ -15,7 +15,7 @@ from oomdp_lang.syntax.source import Source
 _INDENT = 2
 _HOLDERS = ("file", "block", "task", "class_", "enum", "random", "features", "feature_list", "entries", "policy")
 """The rules whose parts each start a line of their own, if they start a line at all."""
-_RUN_ON = ("entry", "values", "places", "quantifier", "attribute_names", "binders")
+_RUN_ON = ("entry", "values", "places", "quantifier", "for_", "attribute_names", "binders")
 """The rules whose commas stand outside brackets."""
 _HUGS_NAME = (
     "call",
@@ -24,6 +24,7 @@ _HUGS_NAME = (
     "parameters",
     "parameter",
     "object",
+    "new",
     "attribute_name",
     "named_type",
     "subset_size",

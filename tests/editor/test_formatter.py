@@ -134,3 +134,17 @@ def test_a_folder_is_searched_for_files_in_any_case(tmp_path):
     (path := tmp_path / "x.oomdp" / "Y.OOMDP").write_text("domain   D")
     assert command("fmt", tmp_path).status == 0
     assert path.read_text() == "domain D\n"
+
+
+def test_the_newer_forms():
+    tidy = """capacity P = 2
+objective finite
+const L = [k * j for k in 0..2, j in 0..k if j > 0]
+action a(q[P, 0..1]: bool) {
+  let p = new P(x = let k = 1: -k)
+  for a in P,
+    b in P if a != b { delete a; new P }
+}
+"""
+    rough = re.sub(r"[(\[,:]", r" \g<0> ", tidy).replace(" = ", "=").replace("\n  ", "\n")
+    assert fmt(rough) == fmt(tidy) == tidy
