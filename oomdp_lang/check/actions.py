@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oomdp_lang import limits
+from oomdp_lang.check.existence import with_existence
 from oomdp_lang.check.functions import check_parameters
 from oomdp_lang.check.scope import Abandon, Reach, Scope
 from oomdp_lang.check.statements import check_block, refuse_fixed
@@ -26,6 +27,7 @@ def check_head(node: tree.Action, symbols: "SymbolTable") -> tuple[ir.Action, Us
     with symbols.body("`requires`", OF_ONE_STATE, surely_runs=False) as scope:
         parameters, inner = check_parameters(node.parameters, scope)
         requires = inner.condition(node.requires) if node.requires else None
+        requires = with_existence(parameters, requires, node.name.span, scope)
     symbols.rules.append(scope.usage)
     fields: list[ir.Field] = []
     for local, syntax in zip(parameters, node.parameters, strict=True):

@@ -185,6 +185,7 @@ def _over(binders: Sequence[tuple[ir.Local, ir.Domain]], fold: ir.Fold, scope: S
 def _aggregate(fold: ir.Fold, scope: Scope) -> ir.Expr:
     """The fold with its result's type."""
     kind, element, members = fold.kind, fold.element, ir.constant_range(fold.domain)
+    members = None if isinstance(fold.domain, ir.Existing) else members
     if kind == "count":
         if members is not None and fold.condition is None and members.stop - members.start <= types.INT_MAX:
             return ir.Const(fold.span, types.INT, len(members))

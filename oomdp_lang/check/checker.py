@@ -10,6 +10,7 @@ from oomdp_lang.check.actions import check_action
 from oomdp_lang.check.experiments import Request, check_experiments
 from oomdp_lang.check.features import check_features
 from oomdp_lang.check.functions import groundable_props
+from oomdp_lang.check.lifetimes import turnover_of
 from oomdp_lang.check.objects import check_objects, report_missing_values
 from oomdp_lang.check.overrides import declarations_of
 from oomdp_lang.check.policies import check_policies, errors_in_every_task
@@ -69,7 +70,12 @@ def check_task(program: Program, name: str, overrides: Mapping[str, str]) -> Tas
 
 
 def _model(program: Program, name: str, overrides: Mapping[str, str], symbols: SymbolTable) -> TaskModel:
+    errors = list(symbols.diagnostics)
     models = symbols.each(lambda _: _assemble(program, name, overrides, symbols), [name])
+    if (turnover := turnover_of(symbols)) != symbols.turnover:
+        # Only the types of the rules show which objects come and go, and all else depends on that.
+        symbols.restart(turnover, errors)
+        models = symbols.each(lambda _: _assemble(program, name, overrides, symbols), [name])
     if symbols.diagnostics:
         raise _sorted_error(symbols.diagnostics)
     return models[0]
@@ -180,6 +186,7 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
         settings=dict(declarations.settings),
         own_settings=frozenset(declarations.own),
         fixed_values=start.fixed_values,
+        defaults=start.defaults,
         unset=frozenset(attribute for _, _, attribute in start.left_to_init),
         object_lines=tuple(start.lines),
         init=init,

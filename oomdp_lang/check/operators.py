@@ -101,6 +101,8 @@ def _membership(span: Span, value: ir.Expr, container: tree.Expr, scope: Scope) 
     members = f"the members of {container.span.quoted}"
     if domain := named_domain(container, scope):
         shared = _comparable(span, value, domain.item_type, members, scope)
+        if isinstance(domain, ir.Existing):
+            return ir.Exists(span, types.BOOL, scope.widen(value, shared), domain)
         return scope.op(span, types.BOOL, "between", scope.widen(value, shared), domain.low, domain.high)
     whole = scope.operand(container)
     if whole.type == types.GRID:

@@ -23,6 +23,7 @@ def check_policies(symbols: SymbolTable) -> dict[str, DecisionList]:
         try:
             with symbols.body("a policy", OF_ONE_STATE, surely_runs=False, is_compiled=False) as scope:
                 rules = symbols.each(lambda rule: _check_rule(rule, scope), node.rules)
+                _refuse_passing_names(scope)
         finally:
             errors, symbols.diagnostics = tuple(symbols.diagnostics), of_the_task
         if errors:
@@ -30,6 +31,16 @@ def check_policies(symbols: SymbolTable) -> dict[str, DecisionList]:
         else:
             fitting[name] = DecisionList(tuple(rules), scope.usage.named, scope.usage.indexed)
     return fitting
+
+
+def _refuse_passing_names(scope: Scope) -> None:
+    """A new object may take the name of a deleted one, and which it takes is no part of the state."""
+    population = scope.symbols.population(scope.symbols.origin)
+    for name, span in scope.usage.named.items():
+        group = population.groups.get(name)
+        if group and group.cls.name in population.turnover.made and group.ids in population.room_for(group.cls.name):
+            message = f"a new `{group.cls.name}` can take the place of `{name}`, so a policy cannot name it"
+            scope.symbols.report(span, f"{message}; range over `{group.cls.name}`")
 
 
 def errors_in_every_task(misfits: Sequence[Mapping[str, Sequence[Diagnostic]]]) -> Iterator[Diagnostic]:

@@ -24,13 +24,22 @@ def named_domain(node: tree.Expr, scope: Scope) -> ir.Interval | None:
         case tree.Class():
             scope.use(Use.OBJECTS, node.span)
             cls = symbols.cls(node)
-            return interval(node.span, types.Ref(cls), symbols.population(node.span).extents[cls.name])
+            return object_range(node.span, cls, symbols.population(node.span).extents[cls.name], scope)
         case tree.Object(members=members) if members is not None:
             scope.use(Use.OBJECTS, node.span)
             scope.usage.named.setdefault(node.text, node.span)
             group = symbols.group(node)
-            return interval(node.span, types.Ref(group.cls), group.ids)
+            return object_range(node.span, group.cls, group.ids, scope)
     return None
+
+
+def object_range(span: Span, cls: types.Class, ids: range, scope: Scope) -> ir.Interval:
+    """The objects that exist at these ids."""
+    every = interval(span, types.Ref(cls), ids)
+    if not scope.symbols.population(span).varies(ids):
+        return every
+    scope.use(Use.EXISTENCE, span)
+    return ir.Existing(**vars(every))
 
 
 def check_domain(node: tree.Expr, scope: Scope) -> ir.Domain:
@@ -60,7 +69,13 @@ def check_binder(binder: tree.Binder, scope: Scope) -> tuple[ir.Local, ir.Domain
         domain = ir.Items(domain.span, types.NEVER, failure)
     local = ir.Local(binder.names[0].text, domain.item_type)
     members = ir.constant_range(domain)
-    reach = Reach.SOMETIMES if members is None else Reach.ALWAYS if members else Reach.NEVER
+    reach = (
+        Reach.SOMETIMES
+        if members is None or isinstance(domain, ir.Existing)
+        else Reach.ALWAYS
+        if members
+        else Reach.NEVER
+    )
     values = unpack(ir.Var(binder.span, local.type, local), len(binder.names), scope)
     return local, domain, scope.reached(reach).binding(binder.names, values)
 

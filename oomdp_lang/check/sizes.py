@@ -11,8 +11,10 @@ from oomdp_lang.syntax import tree
 
 def size_constants(model: TaskModel) -> dict[str, str]:
     """The text of the constants behind the number of objects, the ranges of attributes, and the grids."""
-    declared = declarations_of(model.program, model.name, model.overrides).names
+    declarations = declarations_of(model.program, model.name, model.overrides)
+    declared = declarations.names
     pending: list[Any] = [declared[name] for name, value in model.constants.items() if value.type == types.GRID]
+    pending += [capacity.value for capacity in declarations.capacities.values()]
     for node in declared.values():
         if isinstance(node, tree.Object):
             pending.append(node.members)

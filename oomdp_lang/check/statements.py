@@ -8,6 +8,7 @@ from oomdp_lang.check.calls import check_arguments
 from oomdp_lang.check.draws import check_probability
 from oomdp_lang.check.expressions import check_member
 from oomdp_lang.check.homonyms import as_meant
+from oomdp_lang.check.lifetimes import check_delete, check_new
 from oomdp_lang.check.ranges import check_binders, unpack
 from oomdp_lang.check.scope import FROM_EMPTY_LIST, Abandon, Reach, Scope
 from oomdp_lang.check.usage import Use, Write
@@ -29,6 +30,8 @@ def check_block(block: tree.Block, scope: Scope) -> ir.Block:
                 scope = scope.binding(node.names, _named_values(node, len(node.names), scope, out))
             elif isinstance(node, tree.Assign):
                 _assign(node, scope, out)
+            elif isinstance(node, tree.New):
+                check_new(node, scope, out)
             else:
                 out.append(_statement(node, scope))
             continue
@@ -58,6 +61,8 @@ def _statement(node: tree.Node, scope: Scope) -> ir.Statement:
         case tree.Require():
             scope.use(Use.REQUIRE, node.span)
             return ir.Require(node.span, scope.condition(node.condition))
+        case tree.Delete():
+            return check_delete(node, scope)
         case tree.Call():
             return _run(node, scope)
     scope.fail(node.span, f"the value of {node.span.quoted} is not used")
@@ -74,8 +79,25 @@ def _held(value: ir.Expr, out: list[ir.Statement]) -> ir.Expr:
     return ir.Var(value.span, value.type, local)
 
 
+def _makes_objects(node: tree.Let | tree.Assign) -> bool:
+    return any(isinstance(value, tree.New) for value in node.values)
+
+
+def _held_place(place: ir.Place, out: list[ir.Statement]) -> ir.Place:
+    return replace(place, owner=_held(place.owner, out), indexes=tuple(_held(index, out) for index in place.indexes))
+
+
+def _value(node: tree.Expr, scope: Scope, out: list[ir.Statement]) -> ir.Expr:
+    """One of several values, of which some are `new`. They are worked out from left to right."""
+    if not isinstance(node, tree.New):
+        return _held(scope.expr(node), out)
+    with scope.nested(node.span):
+        return scope.symbols.note(node, check_new(node, scope, out))
+    return ir.Fail(node.span, types.NEVER, FROM_EMPTY_LIST)
+
+
 def _named_values(node: tree.Let | tree.Assign, count: int, scope: Scope, out: list[ir.Statement]) -> Sequence[ir.Expr]:
-    values = [scope.expr(value) for value in node.values]
+    values = [_value(value, scope, out) if _makes_objects(node) else scope.expr(value) for value in node.values]
     if len(values) == count:
         return [_held(value, out) for value in values] if isinstance(node, tree.Let) else values
     if len(values) == 1:
@@ -90,6 +112,7 @@ def _assign(node: tree.Assign, scope: Scope, out: list[ir.Statement]) -> None:
     for target in node.places:
         with suppress(Abandon):
             places.append(_place(target, scope))
+    places = [_held_place(place, out) for place in places] if _makes_objects(node) else places
     values = _named_values(node, len(node.places), scope, out)
     if len(places) < len(node.places):
         raise Abandon
@@ -98,10 +121,7 @@ def _assign(node: tree.Assign, scope: Scope, out: list[ir.Statement]) -> None:
     scope.symbols.spend(len(places) * (len(places) - 1), node.span)
     scope.usage.size += len(ir.overlaps(places))  # Each pair is compared when the step runs.
     if node.operator != "=":
-        places = [
-            replace(place, owner=_held(place.owner, out), indexes=tuple(_held(index, out) for index in place.indexes))
-            for place in places
-        ]
+        places = [_held_place(place, out) for place in places]
         values = [_adjusted(node, *pair, scope) for pair in zip(places, values, strict=True)]
     stored = (scope.coerce(v, place.type, place.span.quoted) for place, v in zip(places, values, strict=True))
     out.append(ir.Assign(node.span, tuple(places), tuple(stored), operator=node.operator))

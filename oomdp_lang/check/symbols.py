@@ -12,7 +12,7 @@ from oomdp_lang.check.scope import Abandon, Scope
 from oomdp_lang.check.usage import OF_ONE_STATE, Usage, Use
 from oomdp_lang.errors import suggestion
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.population import Group, Population
+from oomdp_lang.model.population import Group, Population, Turnover
 from oomdp_lang.model.schema import Schema
 from oomdp_lang.syntax import habits, tree
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
@@ -45,6 +45,10 @@ class SymbolTable:
         """Why each policy does not fit this task. They are no errors of the task."""
         self.seen: dict[tree.Node, ir.Expr | ir.Attribute] | None = None
         """Where an editor asks for it: what each expression and name was found to be."""
+        self.made, self.deleted = set[str](), set[str]()
+        """The classes that `new` and `delete` have been seen to take."""
+        self.turnover = Turnover()
+        """What an earlier check of the task found them to be. The objects are numbered by it."""
         self._resolved: dict[str, object] = {}
         self._predicates: dict[str, object] = {}
         """Apart from the rest, since a program may wrongly declare a `goal` of its own."""
@@ -54,6 +58,16 @@ class SymbolTable:
         """Takes over what an earlier check of this task found, so that new expressions fit its model."""
         attributes = {f"{attribute.owner.name}.{attribute.name}": attribute for attribute in schema.attributes}
         self._resolved.update({**schema.constants, **attributes, _OBJECTS: schema.population})
+
+    def restart(self, turnover: Turnover, errors: list[Diagnostic]) -> None:
+        """Forgets all that was checked, and all errors but these."""
+        self.turnover, self.diagnostics = turnover, errors
+        self.rules, self.code, self.policy_errors, self._resolved, self._predicates = [], [], {}, {}, {}
+
+    def default(self, attribute: ir.Attribute) -> tuple[ir.Expr, Usage] | None:
+        """An attribute's default, if it has one, and what working it out does."""
+        name = tree.Name(attribute.span, f"the default of {attribute.owner.name}.{attribute.name}")
+        return self._once(name, lambda: [objects.check_default(attribute, self)])[0]
 
     def report(self, span: Span, message: str, *notes: str) -> None:
         """Adds an error."""

@@ -15,6 +15,7 @@ class Use(Enum):
     OLD = "reads the state before a step"
     STATE = "reads an attribute"
     OBJECTS = "uses objects"
+    EXISTENCE = "ranges over objects that come and go"
     REWARD = "adds a reward"
     REQUIRE = "uses `require`, which belongs in `init`"
 

@@ -69,7 +69,7 @@ def _explore(file: str, model: TaskModel, max_states: int) -> bool:
 
 def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Show a task's signature, its ground actions, which objects keep their identity, and the policies."""
-    from oomdp_lang.model.identity import identities
+    from oomdp_lang.model.identity import capacities, identities
     from oomdp_lang.syntax.program import tasks_of
 
     chosen = load_task(file, task, overrides)
@@ -86,6 +86,7 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
                 "horizon": model.horizon,
                 "actions": list(map(str, chosen.ground_actions)),
                 "policies": list(model.policies),
+                "capacities": capacities(model),
                 "objects": [identity._asdict() for identity in objects],
             }
         )
@@ -97,6 +98,8 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
     for identity in objects:
         names = identity.names if len(identity.names) <= 6 else [*identity.names[:2], "...", identity.names[-1]]
         show(f"  {', '.join(names)}: {identity.class_name}, {identity.reason}")
+    for name, most in capacities(model).items():
+        show(f"  {name}: its objects come and go, {most:,} at most")
     for name in model.policy_names:
         if name in model.misfits:
             show(f"policy {name}: not for this task, as {model.misfits[name][0].message}")

@@ -12,7 +12,8 @@ from oomdp_lang.model import ir, types
 def cell_offset(array: types.Array, indexes: list[Value], code: Emitter) -> Value:
     """Where a cell lies in its array. The last index varies fastest."""
     offset = WORD(0)
-    for index, values in zip(indexes, array.ranges, strict=True):
+    for index, type_, values in zip(indexes, array.indexes, array.ranges, strict=True):
+        index = code.references.id(index, type_.cls) if isinstance(type_, types.Ref) else index
         offset = code.add(code.mul(offset, word(len(values))), code.plus(code.to_word(index), -values.start))
     return offset
 
@@ -28,6 +29,11 @@ def _cell(node: ir.Cell, code: Emitter) -> Value:
     assert isinstance(node.array.type, types.Array)
     cells, indexes = code.value(node.array), [code.value(index) for index in node.indexes]
     stored = code.get(cells, cell_offset(node.array.type, indexes, code))
+    for index, value in zip(node.indexes, indexes, strict=True):
+        if code.model.population.comes_and_goes(index.type):
+            if code.state is not code.input:
+                code.references.require(index, value)
+            stored = code.select(code.references.is_newer(value, cells), word(node.array.type.blank), stored)
     if code.is_catching:  # A search is trying the condition on an array that it has filled in part.
         code.fault_if(code.compare(stored, "==", UNSET), node.span, "")
     return code.from_word(stored, node.type)
@@ -38,6 +44,7 @@ def _tabulate(node: ir.Tabulate, code: Emitter) -> Value:
     assert isinstance(node.type, types.Array)
     cells = code.buffer(WORD, node.type.size)
     fill(cells, node.type.size, node.type.blank, code)
+    code.references.note_array(cells)
     with ExitStack() as inside:
         for local, domain in node.binders:
             inside.enter_context(code.each(local, code.members(domain), node.span))

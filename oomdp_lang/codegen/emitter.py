@@ -1,16 +1,17 @@
 """The builder of one function of a task: which state it reads, its locals, and its loops over domains."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import TYPE_CHECKING
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.code import Code, Value, word
 from oomdp_lang.codegen.estimates import Estimates
 from oomdp_lang.codegen.layout import UNSET, Layout, word_range
-from oomdp_lang.codegen.unit import DOUBLE, WORD, Unit
+from oomdp_lang.codegen.references import References
+from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.syntax.source import Span
 
@@ -37,6 +38,8 @@ class Members:
     most: int | None
     """The most members there can be, if the text says."""
     live: tuple[tuple[Value, types.Type], ...]
+    is_taken: Callable[[Value], Value] | None = None
+    """Where objects come and go: whether there is one at a position."""
 
 
 class Emitter(Code):
@@ -55,6 +58,7 @@ class Emitter(Code):
         self.logs: dict[ir.Attribute, list[WriteLog]] = {}
         """Those of the loops whose passes are running, the innermost last."""
         self.estimates = Estimates(self)
+        self.references = References(self)
         self.reward = self.cell(DOUBLE(0.0))
         self.fuel = self.cell(limits.LOOP_PASSES)
         self.uncounted_passes = 1
@@ -83,6 +87,11 @@ class Emitter(Code):
         most = None if known is None else max(0, known.stop - known.start)
         if isinstance(domain, ir.Interval):
             low, high = self.value(domain.low), self.value(domain.high)
+            if isinstance(domain.item_type, types.Ref) and self.model.population.varies(known or range(0)):
+                at, is_taken = (
+                    partial(f, cls=domain.item_type.cls) for f in (self.references.at, self.references.is_taken)
+                )
+                return Members(low, high, at, most, (), is_taken)
             return Members(low, high, lambda at: self.from_word(at, domain.item_type), most, ((high, types.INT),))
         assert isinstance(domain, ir.Items) and isinstance(domain.items.type, types.List)
         whole = self.value(domain.items)
@@ -105,7 +114,11 @@ class Emitter(Code):
     @contextmanager
     def each(self, local: ir.Local, members: Members, span: Span) -> Iterator[tuple[Value, Callable[[Value], None]]]:
         """A loop over a domain: the position of the member that the local holds, and the function that leaves."""
-        with self.span(members.low, members.high) as (position, leave_if), self.metered(members.most, span):
+        with (
+            self.span(members.low, members.high) as (position, leave_if),
+            self.metered(members.most, span),
+            self.if_then(members.is_taken(position)) if members.is_taken else nullcontext(),
+        ):
             self.locals[local] = members.at(position)
             yield position, leave_if
 
@@ -133,23 +146,37 @@ class Emitter(Code):
     def locate(self, place: ir.Place) -> tuple[Value, Value]:
         """The place's object, and the offset of its first word in a state."""
         start, factors = self.layout.formula(place.attribute)
-        owner = self.value(place.owner)
-        indexes = [self.to_word(self.value(index)) for index in place.indexes]
+        owner, *indexes = map(self.references.followed, (place.owner, *place.indexes))
         indexes = indexes or [word(axis.values.start) for axis in place.attribute.axes]
         offset = word(start + (place.item or 0))
         for index, factor in zip([owner, *indexes], factors, strict=True):
             offset = self.add(offset, self.mul(index, word(factor)))
         return owner, offset
 
+    def write(
+        self,
+        attribute: ir.Attribute,
+        offset: Value,
+        value: Value,
+        assigns: Value | None = None,
+        change: Value | None = None,
+    ) -> None:
+        """Writes a word of the state. Unless it is assigned, it was added to; for a real, `change` says how much."""
+        if logs := self.logs.get(attribute):
+            logs[-1].note(offset, assigns or BIT(1), change or DOUBLE(0.0))
+        self.put(self.state, offset, value)
+
     def defers_bounds(self, attribute: ir.Attribute) -> bool:
         """Whether passes are adding to the attribute, so that for now it may lie outside its type."""
         return any(log.defers_bounds for log in self.logs.get(attribute, ()))
 
-    def require_bounds(self, value: Value, type_: types.Type, place: ir.Place, when: str) -> None:
+    def require_bounds(self, value: Value, type_: types.Type, place: ir.Node, when: str) -> None:
         """Faults unless a number at a place lies within its type."""
         if isinstance(type_, types.Number) and type_.bounds:
             inside = self.between(value, *(self.unit.constant(end, type_) for end in type_.bounds))
-            what = "an item of " * isinstance(place.type, types.Tuple) + place.span.quoted
+            what = (
+                "an item of " * (isinstance(place, ir.Expr) and isinstance(place.type, types.Tuple)) + place.span.quoted
+            )
             self.require(inside, place.span, f"{what} must be {type_}, but is {ir.VALUE} {when}", value, type_)
 
     def read(self, place: ir.Place, is_changed: bool = False) -> Value:
@@ -163,9 +190,15 @@ class Emitter(Code):
             if self.is_starting and place.attribute in self.model.unset:
                 message = f"{place.span.quoted} is read before it is given a value"
                 self.fault_if(self.compare(loaded, "==", UNSET), place.span, message)
-            elif high < types.INT_MAX and not is_partial:
+            elif high < types.INT_MAX and not is_partial and not self.model.population.comes_and_goes(type_):
                 loaded.set_metadata("range", self.module.add_metadata([WORD(low), WORD(high + 1)]))
             if is_partial and not is_changed:
                 self.require_bounds(self.from_word(loaded, type_), type_, place, "when it is read")
+            if isinstance(type_, types.Ref) and type_.optional:
+                loaded = self.references.unless_deleted(loaded, type_.cls)
+            elif isinstance(type_, types.Ref) and low == types.NO_OBJECT:
+                self.fault_if(
+                    self.compare(loaded, "==", low), place.span, f"{place.span.quoted} refers to a deleted object"
+                )
             parts.append(self.from_word(loaded, type_))
         return self.struct(parts) if isinstance(place.type, types.Tuple) else parts[0]

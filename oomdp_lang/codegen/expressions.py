@@ -38,6 +38,13 @@ def _place(node: ir.Place, code: Emitter) -> Value:
 
 
 @emit.register
+def _exists(node: ir.Exists, code: Emitter) -> Value:
+    assert isinstance(node.among.item_type, types.Ref)
+    ids = ir.constant_range(node.among) or range(0)
+    return code.references.is_among(code.value(node.value), ids, node.among.item_type.cls)
+
+
+@emit.register
 def _select(node: ir.Select, code: Emitter) -> Value:
     value = code.either(code.value(node.condition), lambda: code.value(node.then), lambda: code.value(node.otherwise))
     return code.estimates.joined(value)

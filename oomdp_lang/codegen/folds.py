@@ -80,19 +80,28 @@ def _quantify(node: ir.Fold, members: Members, code: Emitter) -> Value:
         holds = code.value(node.element)
         code.store(code.or_(code.load(found), holds if node.kind == "exists" else code.not_(holds)), found)
         # Over objects every pass runs, unless skipping some cannot show and would save much.
-        is_harmless = not code.is_starting and not any(code.logs.values()) and not _can_fault(node.element)
+        is_harmless = not (code.is_starting or any(code.logs.values()) or _can_fault(node.element))
+        is_harmless = is_harmless and not _may_meet_absent(node, code)
         if not is_over_objects(node.domain) or (is_harmless and (members.most or 0) > 8):
             leave_if(code.load(found))
     return code.load(found) if node.kind == "exists" else code.not_(code.load(found))
 
 
+def _may_meet_absent(node: ir.Fold, code: Emitter) -> bool:
+    """Whether the element may read an object that does not exist. The fold's own does, but for the state before."""
+    nodes = list(ir.walk(node.element))
+    own = node.local if not any(isinstance(part, ir.Old) for part in nodes) else False
+    followed = [part for place in nodes if isinstance(place, ir.Place) for part in (place.owner, *place.indexes)]
+    followed += [index for cell in nodes if isinstance(cell, ir.Cell) for index in cell.indexes]
+    return any(code.model.population.comes_and_goes(p.type) and ir.variable_of(p) is not own for p in followed)
+
+
 def _can_fault(node: ir.Expr) -> bool:
     """False only where it is plain that evaluating the expression changes nothing."""
     harmless = ("==", "!=", "<", "<=", ">", ">=", "not", "between", "tuple", "item", "widen", "in_list", "in_grid")
+    plain = ir.Const | ir.Var | ir.Select | ir.Bind | ir.Call | ir.Function | ir.Domain | ir.Old | ir.Place | ir.Exists
     return not all(
-        isinstance(
-            part, ir.Const | ir.Var | ir.Select | ir.Bind | ir.Call | ir.Function | ir.Domain | ir.Old | ir.Place
-        )
+        isinstance(part, plain)
         or (isinstance(part, ir.Op) and part.name in harmless)
         or (isinstance(part, ir.Fold) and part.kind in ("forall", "exists", "count"))
         for part in ir.walk(node)
@@ -100,7 +109,7 @@ def _can_fault(node: ir.Expr) -> bool:
 
 
 def _count(node: ir.Fold, members: Members, code: Emitter) -> Value:
-    if node.condition is None:
+    if node.condition is None and members.is_taken is None:
         return _size(node, members, code)
     count = code.cell(0)
     with _matches(node, members, code):
@@ -191,7 +200,7 @@ def _the(node: ir.Fold, members: Members, code: Emitter) -> Value:
 
 
 def _choose(node: ir.Fold, members: Members, code: Emitter) -> Value:
-    if node.condition is None and node.weight is None and not isinstance(node.domain, ir.Nested):
+    if not (node.condition or node.weight or members.is_taken or isinstance(node.domain, ir.Nested)):
         size = _size(node, members, code)
         return _element_at(node, members, size, lambda: code.add(members.low, code.chance.below(size, node.span)), code)
     candidates = _List(_positions(node), node, members, code)

@@ -10,6 +10,7 @@ from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.features import emit_features
 from oomdp_lang.codegen.layout import UNSET, Layout
+from oomdp_lang.codegen.lifetimes import emit_declared, emit_sweep
 from oomdp_lang.codegen.numbering import Numbering, emit_conversions, emit_numbered_legal, record_of
 from oomdp_lang.codegen.records import (
     bind_arguments,
@@ -104,7 +105,9 @@ def emit_reset(code: Emitter) -> None:
     code.position_at_end(attempt)
     with code.count(layout.size) as offset:
         code.put(code.state, offset, UNSET)
+    emit_declared(code)
     emit_block((*model.object_lines, *model.init), code)
+    emit_sweep(code)
     for attribute in (attribute for attribute in model.attributes if attribute in model.unset and attribute.width):
         words, message = layout.words(attribute), f"`{attribute.name}` of `{ir.VALUE}` is never given a value"
         with code.count(len(words)) as offset:
@@ -186,6 +189,7 @@ def _emit_transition(actions: Iterator[ir.Action], code: Emitter) -> None:
     if model.subgoal:
         code.store(DOUBLE(0.0), code.reward)
     emit_block((ir.Reward(model.reward.span, model.reward),), code)
+    emit_sweep(code)
     code.put(code.context, abi.REWARD, code.to_word(code.load(code.reward)))
     code.ret(status)
 

@@ -51,6 +51,8 @@ def type_bounds(type_: types.Type, model: TaskModel) -> tuple[float, float]:
     if isinstance(type_, types.Number) and type_.is_real:
         return (float(type_.bounds[0]), float(type_.bounds[1])) if type_.bounds else (-math.inf, math.inf)
     low, high = word_range(type_, model)
+    if isinstance(type_, types.Ref) and not type_.optional:
+        low = model.population.extents[type_.cls.name].start
     least, most = float(min(low, types.EXACT_INT)), float(max(high, -types.EXACT_INT))
     return -math.inf if low < -types.EXACT_INT else least, math.inf if high > types.EXACT_INT else most
 
@@ -233,7 +235,9 @@ class Intervals:
         return list(dict.fromkeys(n.local for n in ir.walk(node) if isinstance(n, ir.Var) and n.local in self.open))
 
     def _reads_unknown_state(self, node: ir.Node) -> bool:
-        return not self.knows_state and not all(isinstance(part, _STATELESS) for part in ir.walk(node))
+        return not self.knows_state and any(
+            isinstance(part, ir.Existing) or not isinstance(part, _STATELESS) for part in ir.walk(node)
+        )
 
     def _of_local(self, local: ir.Local) -> Bounds:
         known = self.open[local]

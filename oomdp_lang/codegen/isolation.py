@@ -8,10 +8,11 @@ anything else                                                    a write log
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from oomdp_lang.codegen.births import Births
 from oomdp_lang.codegen.code import Value, word
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.unit import WORD
-from oomdp_lang.codegen.write_logs import WriteLog
+from oomdp_lang.codegen.write_logs import PresenceLog, WriteLog
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.passes import Dependence, dependences
 
@@ -52,39 +53,61 @@ class Isolation:
     """What one loop needs. A loop that runs in order needs nothing."""
 
     def __init__(self, loop: ir.For, passes: int, code: Emitter) -> None:
-        self._code, self._copies, self._logs = code, list[_Copy](), list[WriteLog]()
-        for attribute, dependence in dependences(loop).items() if ir.is_over_objects(loop.domain) else ():
+        population = code.model.population
+        found = dependences(loop, population) if ir.is_over_objects(loop.domain) else {}
+        of_presence = {
+            attribute: found.pop(attribute) for attribute in population.presence.values() if attribute in found
+        }
+        nodes = (fill.node for dependence in of_presence.values() for fill in dependence.fills)
+        self._code = code
+        self._births = births = Births(list({n.cls: n for n in nodes if isinstance(n, ir.New)}.values()), code)
+        self._presence: list[_Copy | PresenceLog] = [
+            _Copy(attribute, loop, code)
+            if each.is_own and not each.fills
+            else PresenceLog(attribute, each, births, code)
+            for attribute, each in of_presence.items()
+        ]
+        self._values: list[_Copy | WriteLog] = []
+        for attribute, dependence in found.items():
             if not code.layout.words(attribute):
                 continue
-            if _needs_log(attribute, dependence):
-                adds = bool(dependence.additions)
-                place = (dependence.additions or dependence.writes)[0].place
-                self._logs.append(WriteLog(place, adds, adds and not dependence.is_own, passes, code))
+            presence = of_presence.get(population.presence.get(attribute.owner.root.name, attribute))
+            if births.reach(attribute.type) or _needs_log(attribute, dependence, presence):
+                self._values.append(WriteLog(attribute, dependence, births, passes, code))
             elif dependence.is_read_across_passes:
-                self._copies.append(_Copy(attribute, loop, code))
-        self._parts: list[_Copy | WriteLog] = [*self._copies, *self._logs]
+                self._values.append(_Copy(attribute, loop, code))
 
     @contextmanager
     def one_pass(self, id_: Value) -> Iterator[None]:
         """The pass for an object. Its writes are out of sight once it ends."""
-        code = self._code
-        for log in self._logs:
+        code, parts = self._code, [*self._values, *self._presence]
+        logs = [part for part in parts if isinstance(part, WriteLog)]
+        for log in logs:
             code.logs.setdefault(log.attribute, []).append(log)
-        with code.keeping(lambda: [pair for part in self._parts for pair in part.live()]):
+        with code.keeping(lambda: [*self._births.live(), *(pair for part in parts for pair in part.live())]):
             yield
-        for log in self._logs:
+        for log in logs:
             code.logs[log.attribute].pop()
-            log.end_pass()
-        for copy in self._copies:
-            copy.end_pass(id_)
+            if isinstance(log, PresenceLog):
+                log.note_births()
+        for part in parts:  # Values go first: they must still see which objects exist for this pass.
+            if isinstance(part, _Copy):
+                part.end_pass(id_)
+            else:
+                part.end_pass()
 
     def commit(self) -> None:
-        """Makes the writes of all passes seen."""
-        for part in self._parts:
+        """Makes the work of all passes seen. Deletes go first, so that new objects can take their room."""
+        for part in self._presence:
             part.commit()
+        self._births.commit()
+        for values in self._values:
+            values.commit()
 
 
-def _needs_log(attribute: ir.Attribute, dependence: Dependence) -> bool:
+def _needs_log(attribute: ir.Attribute, dependence: Dependence, presence: Dependence | None) -> bool:
+    if dependence.fills or (presence and presence.writes and not (presence.is_own and dependence.is_own)):
+        return True
     if dependence.is_own:
         return False
     has_bounds = any(isinstance(type_, types.Number) and type_.bounds for type_ in types.scalars(attribute.type))

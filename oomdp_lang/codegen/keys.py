@@ -26,7 +26,7 @@ class KeyPlan:
         cells = [cell for cell in model.cells if len(cell) > 1]
         self.moving = {id_ for cell in cells for id_ in cell}
         linked: set[int] = set()
-        for attribute in model.attributes:
+        for attribute in model.stored:
             owners = self.keyed_owners(attribute)
             for type_ in (attribute.type, *(axis.type for axis in attribute.axes)):
                 if owners and attribute.width and self.moves(type_):
@@ -36,7 +36,7 @@ class KeyPlan:
         """References or relations tie these objects to others that are renamed, so sorting cannot order them."""
         self.sorted_cells = [cell for cell in cells if cell[0] not in linked]
         self.order, self.rank, self.first_twin = (abi.HEADER_WORDS + part * count for part in range(3))
-        self.bits = sum(len(self.keyed_owners(a)) * a.cell_count * sum(self.widths(a)) for a in model.attributes)
+        self.bits = sum(len(self.keyed_owners(a)) * a.cell_count * sum(self.widths(a)) for a in model.stored)
         self.words = max(1, -(-self.bits // 64))
 
     def keyed_owners(self, attribute: ir.Attribute) -> list[int]:
@@ -109,12 +109,14 @@ def _first_difference(plan: KeyPlan, example: int, first: Value, second: Value, 
     """The first words in which two objects of one cell differ; equal words if they do not."""
     left, right = code.cell(0), code.cell(0)
     with code.forever() as leave_if:
-        for attribute in plan.model.attributes_of(example):
+        presence = [a for a in plan.model.population.presence.values() if example in plan.model.owners(a)]
+        for attribute in (*presence, *plan.model.attributes_of(example)):
             start = plan.layout.words(attribute).start - plan.model.owners(attribute).start * attribute.width
             with code.count(attribute.width) as offset:
                 for id_, cell in ((first, left), (second, right)):
                     position = code.add(code.mul(id_, WORD(attribute.width)), code.plus(offset, start))
-                    code.store(code.get(code.input, position), cell)
+                    value = code.get(code.input, position)
+                    code.store(code.neg(value) if attribute in presence else value, cell)  # Unused room goes last.
                 leave_if(code.compare(code.load(left), "!=", code.load(right)))
         leave_if(BIT(1))
     return code.load(left), code.load(right)
@@ -129,7 +131,7 @@ def _runs(ids: Sequence[int], plan: KeyPlan) -> list[list[int]]:
 def _fields(plan: KeyPlan, code: Code, renames: bool) -> Iterator[tuple[Value, types.Type, Value, int]]:
     """Emits loops over the key's fields; in each, gives the word's offset, its type, and the field's bit and width."""
     first_bit = 0
-    for attribute in plan.model.attributes:
+    for attribute in plan.model.stored:
         widths = plan.widths(attribute)
         start, factors = plan.layout.formula(attribute)
         for run in _runs(plan.keyed_owners(attribute), plan):

@@ -1,7 +1,8 @@
 """Where each value lies in a state: one 64-bit word a scalar, by attribute, then object, then cell."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
 from itertools import accumulate, product
 from typing import Any
 
@@ -12,6 +13,7 @@ from oomdp_lang.model.task import TaskModel
 
 UNSET = 0x7FF8_0BAD_5EED_0BAD
 """Stands in a word while an episode starts, until a value does. As a real it is not a number."""
+ALWAYS = -1
 
 
 class Layout:
@@ -19,8 +21,8 @@ class Layout:
 
     def __init__(self, model: TaskModel) -> None:
         self.model = model
-        *starts, self.size = accumulate((a.width * len(model.owners(a)) for a in model.attributes), initial=0)
-        self._starts = dict(zip(model.attributes, starts, strict=True))
+        *starts, self.size = accumulate((a.width * len(model.owners(a)) for a in model.stored), initial=0)
+        self._starts = dict(zip(model.stored, starts, strict=True))
 
     def words(self, attribute: ir.Attribute) -> range:
         """The words of an attribute, for all its owners."""
@@ -35,13 +37,46 @@ class Layout:
             factors.insert(0, factors[0] * len(values))
         return self._starts[attribute] - sum(f * r.start for f, r in zip(factors, ranges, strict=True)), factors
 
-    def cells(self, id_: int, attribute: ir.Attribute) -> Iterator[tuple[tuple[int, ...], int]]:
-        """The indexes and the first word of each cell that an object has of an attribute."""
+    def cells(
+        self, id_: int, attribute: ir.Attribute, existing: Sequence[bool] | None = None
+    ) -> Iterator[tuple[tuple[int, ...], int]]:
+        """The indexes and the first word of each cell of an object's attribute, or of those whose indexes exist."""
         first = self._starts[attribute] + (id_ - self.model.owners(attribute).start) * attribute.width
         step = len(types.scalars(attribute.type))
-        return zip(
+        every = zip(
             product(*(a.values for a in attribute.axes)), range(first, first + attribute.width, step), strict=True
         )
+        axes = [n for n, axis in enumerate(attribute.axes) if self.model.population.comes_and_goes(axis.type)]
+        return (cell for cell in every if all(existing[cell[0][n]] for n in axes)) if existing and axes else every
+
+    def blank(self, attribute: ir.Attribute) -> list[int]:
+        """The words of a cell that belongs to no object: those of the value nearest to 0, or of `none`."""
+        return [word for type_ in types.scalars(attribute.type) for word in encode(types.nearest_zero(type_), type_)]
+
+    @cached_property
+    def presence_words(self) -> np.ndarray:
+        """For each id, the word that says whether it has an object; ALWAYS if it is not transient."""
+        population = self.model.population
+        words = np.full(len(population.names), ALWAYS)
+        for id_ in population.transient:
+            words[id_] = self.formula(population.presence[population.classes[id_].root.name])[0] + id_
+        return words
+
+    def existing(self, states: np.ndarray) -> np.ndarray:
+        """Which ids have an object, for the words of one state or for rows of them."""
+        words = self.presence_words
+        exists = np.ones((*states.shape[:-1], len(words)), np.bool_)
+        exists[..., words != ALWAYS] = states[..., words[words != ALWAYS]] != 0
+        return exists
+
+    def in_use(self, attribute: ir.Attribute, existing: np.ndarray) -> np.ndarray:
+        """Which places of an attribute have their object and all that index them, by owner and indexes."""
+        ranges = [self.model.owners(attribute), *(axis.values for axis in attribute.axes)]
+        sides = [
+            existing[values.start : values.stop] if isinstance(type_, types.Ref) else np.ones(len(values), np.bool_)
+            for values, type_ in zip(ranges, attribute.coordinate_types, strict=True)
+        ]
+        return reduce(np.logical_and.outer, sides)
 
 
 def encode(value: Any, type_: types.Type) -> list[int]:
@@ -69,7 +104,8 @@ def word_range(type_: types.Type, model: TaskModel) -> tuple[int, int]:
             return 0, max(0, len(type_.members) - 1)
         case types.Ref():
             ids = model.population.extents[type_.cls.name]
-            return (types.NO_OBJECT if type_.optional else ids.start), max(ids.start, ids.stop - 1)
+            may_be_none = type_.optional or model.population.transient  # Unused room holds `none`.
+            return (types.NO_OBJECT if may_be_none else ids.start), max(ids.start, ids.stop - 1)
         case types.BOOL:
             return 0, 1
     return types.INT_MIN, types.INT_MAX

@@ -13,6 +13,7 @@ from oomdp_lang.codegen.branch_and_prune import BranchAndPrune, Grids
 from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter, emit
 from oomdp_lang.codegen.folds import _can_fault as can_fault
+from oomdp_lang.codegen.lifetimes import as_between_steps
 from oomdp_lang.codegen.unit import BIT, WORD
 from oomdp_lang.model import ir, types
 
@@ -34,6 +35,11 @@ def legal_choices(action: ir.Action, code: Emitter, grids: Grids | None = None) 
 
 @emit.register
 def _applies(node: ir.Applies, code: Emitter) -> Value:
+    with as_between_steps(code):
+        return _has_legal_choice(node, code)
+
+
+def _has_legal_choice(node: ir.Applies, code: Emitter) -> Value:
     found, end, fuel = code.cell(BIT(1)), code.append_basic_block(), code.load(code.fuel)
     code.store(WORD(limits.SEARCH_PASSES), code.fuel)
 

@@ -10,7 +10,6 @@ from oomdp_lang.codegen.distributions import probability, remainder
 from oomdp_lang.codegen.emitter import Emitter, emit
 from oomdp_lang.codegen.isolation import WORDS_A_PASS, Isolation
 from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD
-from oomdp_lang.codegen.write_logs import write
 from oomdp_lang.model import faults, ir, types
 from oomdp_lang.model.faults import fixed_message
 from oomdp_lang.model.ir import PROBABILITY_SLACK
@@ -62,7 +61,7 @@ def _assign(node: ir.Assign, code: Emitter) -> None:
                     is_repeated = reduce(code.or_, (code.compare(at, "==", other) for other in changed), BIT(0))
                     real_change = code.select(is_repeated, DOUBLE(0.0), change[position])
                     changed.append(at)
-                write(place.attribute, at, part, code, BIT(node.operator == "="), real_change)
+                code.write(place.attribute, at, part, BIT(node.operator == "="), real_change)
 
 
 def _stored(node: ir.Assign, value: ir.Expr, code: Emitter) -> tuple[Value, list[Value]]:

@@ -8,15 +8,19 @@ the old words come back. When the loop ends, the redo log is written. Two passes
 """
 
 from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
 
 from llvmlite import ir as ll
 
 from oomdp_lang import limits
+from oomdp_lang.codegen.births import Births
 from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.tables import SparseSet, Table
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD
 from oomdp_lang.model import faults, ir, types
+from oomdp_lang.model.passes import Dependence
 
 _WIDE = ll.IntType(128)
 _TERM = ll.LiteralStructType([WORD, DOUBLE])
@@ -25,35 +29,43 @@ _OFFSET, _ASSIGNS, _VALUE, _EXTRA = range(4)
 extra is the high word of an int's total, or for a real whether several passes added to it."""
 
 
-def write(
-    attribute: ir.Attribute,
-    offset: Value,
-    value: Value,
-    code: Emitter,
-    assigns: Value | None = None,
-    change: Value = None,
-) -> None:
-    """Writes a word of the state. Unless it is assigned, it was added to; for a real, `change` says how much."""
-    if logs := code.logs.get(attribute):
-        logs[-1].note(offset, BIT(1) if assigns is None else assigns, DOUBLE(0.0) if change is None else change)
-    code.put(code.state, offset, value)
+class _Coordinate(NamedTuple):
+    """The object of an attribute's places, or an index that is one. Its id times the factor goes into the offset."""
+
+    position: int
+    type: types.Ref
+    factor: int
 
 
 class WriteLog:
     """The writes of one loop to one attribute."""
 
-    def __init__(self, place: ir.Place, adds: bool, defers_bounds: bool, passes: int, code: Emitter) -> None:
-        self._code, self._place, self.attribute = code, place, place.attribute
-        self.defers_bounds = defers_bounds
+    def __init__(
+        self, attribute: ir.Attribute, dependence: Dependence, births: Births, passes: int, code: Emitter
+    ) -> None:
+        self._code, self._births, self.attribute = code, births, attribute
+        self._place = (dependence.additions or dependence.writes or dependence.fills)[0].node
+        self._adds, self._words = bool(dependence.additions), code.layout.words(attribute)
+        self.defers_bounds = self._adds and not dependence.is_own
         """Only the total must lie within the attribute's type."""
-        self._adds, self._words = adds, code.layout.words(self.attribute)
         self._undo, self._redo = SparseSet(code, self._words, 4), SparseSet(code, self._words, 4)
-        has_terms = adds and any(map(types.is_real, types.scalars(self.attribute.type)))
+        has_terms = self._adds and any(map(types.is_real, types.scalars(attribute.type)))
         self._terms = Table(code, min(passes * len(self._words), limits.STATE_VALUES), 2) if has_terms else None
+        kinds = zip(attribute.coordinate_types, code.layout.formula(attribute)[1], strict=True)
+        self._transient = [
+            _Coordinate(position, type_, factor)
+            for position, (type_, factor) in enumerate(kinds)
+            if isinstance(type_, types.Ref) and code.references.vary(type_.cls)
+        ]
+        count, is_filled = len(self._transient), any(births.reach(each.type) for each in self._transient)
+        self._of_births = Table(code, len(self._words) << count, 2 + count) if is_filled else None
+        """The places of new objects: the offset less their objects' share, the value, and a reference to each."""
 
     def live(self) -> list[tuple[Value, types.Type]]:
         """What the rest of the step depends on."""
-        return [pair for table in (self._undo, self._redo, self._terms) if table for pair in table.digest()]
+        return [
+            pair for table in (self._undo, self._redo, self._terms, self._of_births) if table for pair in table.digest()
+        ]
 
     def note(self, offset: Value, assigns: Value, change: Value) -> None:
         """Logs a write that is about to happen."""
@@ -69,9 +81,30 @@ class WriteLog:
         """Moves the pass's writes to the redo log, and undoes them."""
         code = self._code
         with self._undo.each() as (offset, assigns, old, change):
-            self._merge(offset, assigns, old, code.get(code.state, offset), change)
+            self._keep(offset, assigns, old, change)
             code.put(code.state, offset, old)
         self._undo.clear()
+
+    def _keep(self, offset: Value, assigns: Value, old: Value, change: Value) -> None:
+        """What a pass wrote to an object that it then deleted is dropped."""
+        code, references, ids = self._code, self._code.references, self._ids(offset)
+        generations = [
+            references.generation_at(id_, each.type.cls) for id_, each in zip(ids, self._transient, strict=True)
+        ]
+        with code.if_then(reduce(code.and_, (code.compare(g, ">=", 0) for g in generations), BIT(1))):
+            new = self._births.provisional(code.get(code.state, offset), self.attribute.type)
+            if self._of_births is None:
+                self._merge(offset, assigns, old, new, change)
+                return
+            with code.if_else(reduce(code.or_, map(self._births.includes, generations))) as (of_birth, other):
+                with of_birth:
+                    rest, objects = offset, []
+                    for id_, generation, each in zip(ids, generations, self._transient, strict=True):
+                        rest = code.sub(rest, code.mul(id_, WORD(each.factor)))
+                        objects.append(self._births.moved(references.of(id_, generation), each.type))
+                    self._of_births.append([rest, new, *objects])
+                with other:
+                    self._merge(offset, assigns, old, new, change)
 
     def _merge(self, offset: Value, assigns: Value, old: Value, new: Value, change: Value) -> None:
         code = self._code
@@ -110,7 +143,8 @@ class WriteLog:
     def commit(self) -> None:
         """Writes what all passes did. An enclosing loop's log takes it as the work of its own pass."""
         code, changes = self._code, self._summed_terms()
-        with self._redo.each() as (offset, assigns, value, extra):
+        with self._redo.each() as (offset, assigns, value, extra), code.if_then(self._outlives_loop(offset)):
+            value = self._births.moved(value, self.attribute.type)
             is_assigned = code.compare(assigns, "!=", 0)
             change = code.either(
                 code.and_(code.not_(is_assigned), self._is_real(offset)) if changes else BIT(0),
@@ -120,9 +154,36 @@ class WriteLog:
 
             def finish(type_: types.Type) -> None:
                 total = self._total(offset, value, extra, change, type_) if self._adds else value
-                write(self.attribute, offset, total, code, is_assigned, change)
+                code.write(self.attribute, offset, total, is_assigned, change)
 
             self._for_item(offset, finish)
+        if self._of_births:
+            self._commit_births(self._of_births)
+
+    def _outlives_loop(self, offset: Value) -> Value:
+        """Whether no pass deleted an index of the place. It is a fault if one deleted its object."""
+        code, outlives = self._code, BIT(1)
+        for id_, each in zip(self._ids(offset), self._transient, strict=True):
+            generation = code.references.generation_at(id_, each.type.cls)
+            stays = code.and_(code.compare(generation, ">=", 0), code.not_(self._births.includes(generation)))
+            if each.position == 0:
+                message = f"one deletes `{ir.VALUE}`, and one writes its `{self.attribute.name}`; do these in two loops"
+                code.require(stays, self._place.span, f"two passes of a loop conflict: {message}", id_, each.type)
+            outlives = code.and_(outlives, stays)
+        return outlives
+
+    def _commit_births(self, table: Table) -> None:
+        code, references = self._code, self._code.references
+        with table.each() as (offset, value, *objects):
+            exists = BIT(1)
+            for provisional, each in zip(objects, self._transient, strict=True):
+                reference = self._births.moved(provisional, each.type)
+                offset = code.add(offset, code.mul(references.id(reference, each.type.cls), WORD(each.factor)))
+                exists = code.and_(exists, references.exists(reference, each.type.cls))
+            with code.if_then(exists):
+                if self._adds:
+                    self._for_item(offset, lambda type_: self._check_total(value, type_))
+                code.write(self.attribute, offset, self._births.moved(value, self.attribute.type))
 
     def _summed_terms(self) -> SparseSet | None:
         """The change of each real that was added to."""
@@ -152,9 +213,22 @@ class WriteLog:
             code.finite(code.bitcast(value, DOUBLE), place.span, faults.not_finite(place))
         else:
             code.require(code.compare(extra, "==", code.ashr(value, WORD(63))), place.span, faults.overflow(place))
-        if not code.defers_bounds(self.attribute):
-            code.require_bounds(code.from_word(value, type_), type_, place, "once the passes are added up")
+        self._check_total(value, type_)
         return value
+
+    def _check_total(self, value: Value, type_: types.Type) -> None:
+        code = self._code
+        if not code.defers_bounds(self.attribute):
+            code.require_bounds(code.from_word(value, type_), type_, self._place, "once the passes are added up")
+
+    def _ids(self, offset: Value) -> list[Value]:
+        """The coordinates of a word that are transient objects."""
+        code, found = self._code, []
+        for each in self._transient:
+            ids = code.model.population.extents[each.type.cls.name]
+            steps = code.udiv(code.plus(offset, -self._words.start), WORD(each.factor))
+            found.append(code.plus(code.urem(steps, WORD(len(ids))), ids.start))
+        return found
 
     def _owner(self, offset: Value) -> Value:
         code = self._code
@@ -179,3 +253,21 @@ class WriteLog:
         for position, type_ in enumerate(types.scalars(self.attribute.type)):
             with self._code.if_then(self._code.compare(self._item(offset), "==", position)):
                 emit_for(type_)
+
+
+class PresenceLog(WriteLog):
+    """The writes to the words that say which objects exist. Only deletes are redone; `Births` has the rest."""
+
+    def __init__(self, attribute: ir.Attribute, dependence: Dependence, births: Births, code: Emitter) -> None:
+        super().__init__(attribute, dependence, births, 0, code)
+        self._transient, self._of_births = [], None
+
+    def note_births(self) -> None:
+        """Notes the objects that a pass made and did not delete."""
+        with self._undo.each() as (offset, *_):
+            self._births.note(self._owner(offset), self.attribute.owner)
+
+    def _keep(self, offset: Value, assigns: Value, old: Value, change: Value) -> None:
+        code = self._code
+        with code.if_then(code.and_(code.compare(old, "!=", 0), code.compare(old, "!=", code.get(code.state, offset)))):
+            self._merge(offset, assigns, old, WORD(0), change)

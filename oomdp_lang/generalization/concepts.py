@@ -143,10 +143,21 @@ class Compilation:
     def _ids(self, cls: str) -> range:
         return self._task.model.population.extents[cls] if cls else range(1)
 
+    def _of_existing(self, test: Concept) -> Concept:
+        """A formula is 0 for unused room, but its negation is not. So a test must also ask that its objects exist."""
+        model = self._task.model
+        if test.operation == "formula" or not (test.columns and model.population.varies(self._ids(test.columns))):
+            return test
+        exists = primitive(Formula((("_", test.rows), ("_", test.columns))[not test.rows :], "true", True), model)
+        return combined("and", test, exists if test.rows else combined("inverse", exists))
+
     def _add(self, concept: Concept) -> int:
         if concept in self.numbers:
             return self.numbers[concept]
-        parts = [self._add(part) for part in concept.parts if isinstance(part, Concept)] or [0]
+        inner = [part for part in concept.parts if isinstance(part, Concept)]
+        if concept.operation in ("sum", "least", "steps"):
+            inner[0] = self._of_existing(inner[0])
+        parts = [self._add(part) for part in inner] or [0]
         rows, columns, number = self._ids(concept.rows), self._ids(concept.columns), len(self._views)
         shape, cells = (len(rows), len(columns), rows.start, columns.start), len(rows) * len(columns)
         if concept.operation == "inverse":

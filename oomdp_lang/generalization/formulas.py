@@ -5,14 +5,14 @@ They are a class's attributes, comparisons of like attributes, and whatever the 
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from itertools import combinations_with_replacement, islice
 from typing import NamedTuple
 
 from oomdp_lang.check import check_formula
 from oomdp_lang.codegen.chance import Generator
 from oomdp_lang.codegen.emitter import Emitter
-from oomdp_lang.codegen.unit import DOUBLE, WORD, Unit
+from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, Unit
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
@@ -70,7 +70,10 @@ def compiled_formula(task: Task, formula: Formula) -> CompiledFormula:
     code.locals.update(
         zip(checked[0], (code.lshr(code.number, WORD(32)), code.and_(code.number, WORD(2**32 - 1))), strict=False)
     )
-    code.put(code.bitcast(code.output, DOUBLE.as_pointer()), 0, code.value(checked[1]))
+    classes = [(code.locals[local], local.type.cls) for local in checked[0] if isinstance(local.type, types.Ref)]
+    exist = reduce(code.and_, (code.references.is_taken(*pair) for pair in classes), BIT(1))
+    value = code.either(exist, lambda: code.value(checked[1]), lambda: DOUBLE(0.0))
+    code.put(code.bitcast(code.output, DOUBLE.as_pointer()), 0, value)
     code.ret(WORD(0))
     return CompiledFormula(Compiled(code.unit, task.model), cost_of(checked[1]))
 
@@ -109,12 +112,15 @@ class _Reading(NamedTuple):
 def _of_attributes(tasks: Sequence[Task]) -> Iterator[Formula]:
     model = tasks[0].model
     x, y = islice((name for name in ("x", "y", "x1", "y1", "x2", "y2") if name not in model.declared_names), 2)
-    singles = [group for group in model.population.groups.values() if group.is_single][:_MOST_NAMED]
+    population = model.population
+    singles = [g for g in population.groups.values() if g.is_single and not population.varies(g.ids)][:_MOST_NAMED]
     in_use = {t.cls.name for t in _types_in_use(model) if isinstance(t, types.Ref)}
     ranged = [
         cls
         for cls in model.classes
-        if cls in in_use or any(len(task.model.population.extents[cls]) > 1 for task in tasks)
+        if cls in in_use
+        or population.varies(population.extents[cls])
+        or any(len(task.model.population.extents[cls]) > 1 for task in tasks)
     ]
     readings = [_Reading(cls, "", "", types.Ref(model.classes[cls])) for cls in ranged]
     readings += [_Reading(None, group.name, "", types.Ref(group.cls)) for group in singles]

@@ -66,6 +66,8 @@ class Evaluator:
     def members(self, domain: ir.Domain, bindings: Bindings) -> Iterator[Any]:
         """The values that a fold goes through."""
         match domain:
+            case ir.Existing():
+                raise NotConstant
             case ir.Interval():
                 members = range(self.value(domain.low, bindings), self.value(domain.high, bindings) + 1)
             case ir.Items():

@@ -1,9 +1,9 @@
 """The words for faults that both the evaluator of constants and the compiled code can meet."""
 
-from oomdp_lang.model import ir
+from oomdp_lang.model import ir, types
 
 
-def overflow(node: ir.Expr) -> str:
+def overflow(node: ir.Node) -> str:
     """An int left 64 bits."""
     return f"overflow: {node.span.quoted} does not fit in a 64-bit int"
 
@@ -51,3 +51,16 @@ def several_matches(node: ir.Fold) -> str:
 def fixed_message(attribute: ir.Attribute, owner: str) -> str:
     """An assignment reaches a task object."""
     return f"cannot assign `{attribute.name}` of {owner}: the values of a task object are fixed"
+
+
+def no_room(cls: types.Class, capacity: int) -> str:
+    """A `new` goes past the capacity of its class."""
+    advice = f"raise it with `capacity {cls.name} = …`"
+    return f"there is no room for another `{cls.name}`: its capacity is {capacity}; {advice}"
+
+
+def undeletable(owner: str, is_task: bool) -> str:
+    """A `delete` reaches an object that must always exist."""
+    return f"cannot delete {owner}: " + (
+        "it is a task object" if is_task else "a rule names it, so it must always exist"
+    )

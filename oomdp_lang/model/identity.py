@@ -15,9 +15,10 @@ class Identity(NamedTuple):
 
 
 def identities(model: TaskModel) -> list[Identity]:
-    """One for each set of objects that are renamed among themselves, and for each that is not."""
+    """One for each set of objects that are renamed among themselves, and for each that is not. Spare room has none."""
     population, found = model.population, []
-    for cell in model.cells:
+    room = {id_ for group in population.groups.values() if group.is_room for id_ in group.ids}
+    for cell in (cell for cell in model.cells if cell[0] not in room):
         name, cls = model.named[cell[0]], population.classes[cell[0]]
         group = (name or "").partition("[")[0]
         where = (model.first_named if group == name else model.first_indexed).get(group)
@@ -34,5 +35,12 @@ def identities(model: TaskModel) -> list[Identity]:
                 "its fixed values set it apart" if cls.is_task else "no other is like it"
             )
         kind = f"{cls.name} (a task object)" if cls.is_task else cls.name
-        found.append(Identity([population.names[id_] for id_ in cell], kind, len(cell) > 1, reason))
+        found.append(Identity([population.names[id_] for id_ in cell if id_ not in room], kind, len(cell) > 1, reason))
     return found
+
+
+def capacities(model: TaskModel) -> dict[str, int]:
+    """That of each class whose objects come and go."""
+    population = model.population
+    names = (population.classes[id_].name for id_ in sorted(population.transient))
+    return {name: population.capacities[name] for name in names}

@@ -39,6 +39,11 @@ class Attribute(Record):
         return prod(len(axis.values) for axis in self.axes)
 
     @property
+    def coordinate_types(self) -> tuple[Type, ...]:
+        """The types of what picks a place: its object, then its indexes."""
+        return Ref(self.owner), *(axis.type for axis in self.axes)
+
+    @property
     def width(self) -> int:
         """The scalars that one object holds."""
         return self.cell_count * len(scalars(self.type))
@@ -148,6 +153,17 @@ class Interval(Domain):
     high: Expr
 
 
+class Existing(Interval):
+    """A class or group whose objects come and go. Its members are those that exist."""
+
+
+class Exists(Expr):
+    """Whether a reference leads to one of the members."""
+
+    value: Expr
+    among: Existing
+
+
 class Items(Domain):
     """The items of a list, in their order."""
 
@@ -227,6 +243,21 @@ class Assign(Statement):
     values: tuple[Expr, ...]
     is_initial: bool = False
     operator: str = "="
+
+
+class New(Statement):
+    """Makes an object, which the local holds. Initial assignments follow, and give it its values."""
+
+    local: Local
+    cls: Class
+    cells: tuple[tuple[Attribute, Const], ...]
+    """The arrays that it indexes, each with the value of its new cells."""
+
+
+class Delete(Statement):
+    """Deletes an object, unless it is deleted already."""
+
+    target: Expr
 
 
 class If(Statement):

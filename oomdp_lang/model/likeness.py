@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
+from oomdp_lang.syntax.source import Span
 
 Cell = tuple[int, ir.Attribute]
 """An attribute of one object."""
@@ -60,7 +61,24 @@ def cells_read(model: TaskModel, part: ir.Piece) -> set[Cell]:
 
 def cells_written(model: TaskModel, part: ir.Piece) -> set[Cell]:
     """The attributes of objects that a piece of the model may write."""
-    return _cells(model, (place for node in ir.walk(part) if isinstance(node, ir.Assign) for place in node.places))
+    nodes, population = list(ir.walk(part)), model.population
+    cells = _cells(model, (place for node in nodes if isinstance(node, ir.Assign) for place in node.places))
+    for node in nodes:
+        match node:
+            case ir.New(cls=cls) | ir.Delete(target=ir.Expr(type=types.Ref(cls))):
+                ids = population.transient.intersection(population.extents[cls.name])
+                for attribute in model.stored if ids else ():
+                    owners, others = model.owners(attribute), (attribute.type, *attribute.coordinate_types[1:])
+                    refers = any(isinstance(t, types.Ref) and t.cls.root == cls.root for t in others)
+                    cells.update((id_, attribute) for id_ in (owners if refers else ids.intersection(owners)))
+    return cells
+
+
+def first_turnover(model: TaskModel) -> Span:
+    """The first `new` or `delete`, for a message that refuses them; failing those, the `domain` line."""
+    nodes = ir.walk((model.init, model.actions, model.after))
+    spans = (node.span for node in nodes if isinstance(node, ir.New | ir.Delete))
+    return min(spans, key=lambda span: span.start, default=model.origin)
 
 
 def _cells(model: TaskModel, places: Iterable[ir.Place]) -> set[Cell]:

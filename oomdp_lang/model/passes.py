@@ -9,18 +9,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from oomdp_lang.model import ir
+from oomdp_lang.model import ir, types
 from oomdp_lang.model.ir import variable_of
+from oomdp_lang.model.population import Population
 
 
 class Access(NamedTuple):
     """A read or write in the body of a loop."""
 
-    place: ir.Place
+    attribute: ir.Attribute
+    node: ir.Node
     coordinates: frozenset[int]
     """Those that are the loop's variable."""
     operator: str | None
-    """That of the assignment; None for a read."""
+    """That of the assignment; "new" for what `new` writes, and None for a read."""
     repeats: bool
     """It stands in an inner loop that runs in order."""
 
@@ -31,11 +33,13 @@ class Dependence:
 
     writes: list[Access] = field(default_factory=list)
     reads: list[Access] = field(default_factory=list)
+    fills: list[Access] = field(default_factory=list)
+    """What `new` writes, to places that no other pass knows of."""
 
     @property
     def coordinates(self) -> frozenset[int]:
         """Those that are the loop's variable in every write. With any, passes write different places."""
-        return frozenset.intersection(*(write.coordinates for write in self.writes))
+        return frozenset.intersection(*[write.coordinates for write in self.writes] or [frozenset({0})])
 
     @property
     def is_own(self) -> bool:
@@ -59,16 +63,16 @@ class Dependence:
         return len(self.writes) == 1 and not self.writes[0].repeats
 
 
-def dependences(loop: ir.For) -> dict[ir.Attribute, Dependence]:
-    """One for each attribute that the loop writes."""
+def dependences(loop: ir.For, population: Population) -> dict[ir.Attribute, Dependence]:
+    """One for each attribute that the loop writes, the hidden ones that say which objects exist included."""
     found = defaultdict[ir.Attribute, Dependence](Dependence)
-    for access in _accesses(loop):
-        dependence = found[access.place.attribute]
-        (dependence.writes if access.operator else dependence.reads).append(access)
-    return {attribute: dependence for attribute, dependence in found.items() if dependence.writes}
+    for access in _accesses(loop, population):
+        each = found[access.attribute]
+        (each.fills if access.operator == "new" else each.writes if access.operator else each.reads).append(access)
+    return {attribute: each for attribute, each in found.items() if each.writes or each.fills}
 
 
-def _accesses(loop: ir.For) -> Iterator[Access]:
+def _accesses(loop: ir.For, population: Population) -> Iterator[Access]:
     """Follows the loop's variable through `let` and into calls. What `old` reads, no pass can change."""
     pending: list[tuple[ir.Node, set[ir.Local], bool]] = []
 
@@ -77,7 +81,8 @@ def _accesses(loop: ir.For) -> Iterator[Access]:
 
     def access(place: ir.Place, operator: str | None) -> Access:
         parts = enumerate((place.owner, *place.indexes))
-        return Access(place, frozenset(n for n, part in parts if variable_of(part) in aliases), operator, repeats)
+        coordinates = frozenset(n for n, part in parts if variable_of(part) in aliases)
+        return Access(place.attribute, place, coordinates, operator, repeats)
 
     visit(loop.body, {loop.local}, False)
     while pending:
@@ -91,9 +96,14 @@ def _accesses(loop: ir.For) -> Iterator[Access]:
                 visit(node.arguments, aliases, repeats)
                 continue
             case ir.Assign():
-                yield from (access(place, node.operator) for place in node.places)
+                yield from (access(place, "new" if node.is_initial else node.operator) for place in node.places)
                 visit((*((place.owner, place.indexes) for place in node.places), node.values), aliases, repeats)
                 continue
+            case ir.New() if population.room_for(node.cls.name):
+                filled = population.presence[node.cls.root.name], *(attribute for attribute, _ in node.cells)
+                yield from (Access(attribute, node, frozenset(), "new", repeats) for attribute in filled)
+            case ir.Delete(target=ir.Expr(type=types.Ref(cls)) as target) if population.comes_and_goes(target.type):
+                yield access(ir.Place(node.span, types.BOOL, target, population.presence[cls.root.name]), "=")
             case ir.Place():
                 yield access(node, None)
             case ir.Let() | ir.Bind() if variable_of(node.value) in aliases:

@@ -21,6 +21,11 @@ class Schema:
     counts_steps: bool
     """Whether a rule reads `steps`, which is then part of the state."""
 
+    @property
+    def stored(self) -> tuple[ir.Attribute, ...]:
+        """All that a state holds: the attributes, and which objects exist."""
+        return (*self.attributes, *self.population.presence.values())
+
     def class_attributes(self, cls: types.Class) -> list[ir.Attribute]:
         """The attributes of a class, inherited ones first."""
         return [attribute for attribute in self.attributes if cls.extends(attribute.owner)]

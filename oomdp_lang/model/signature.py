@@ -8,10 +8,10 @@ from oomdp_lang.errors import shortened
 
 
 class Signature(Mapping[str, int]):
-    """How many objects a task has of each exact class, task classes left out."""
+    """How many objects a task can have of each exact class, task classes left out."""
 
-    def __init__(self, class_names: Iterable[str]) -> None:
-        self._counts = dict(sorted(Counter(class_names).items()))
+    def __init__(self, counts: Mapping[str, int] | Iterable[str]) -> None:
+        self._counts = dict(sorted(Counter(counts).items()))
 
     def dominates(self, other: "Signature", strictly: bool = False) -> bool:
         """Whether this has at least as many objects of every class; strictly, also more of one."""

@@ -35,6 +35,8 @@ class TaskModel(Schema):
     """The constants and settings that the task or a parent gives, and not the top level."""
     fixed_values: Mapping[tuple[int, ir.Attribute], types.Constant]
     """The values of task objects. An array's fills every cell."""
+    defaults: Mapping[ir.Attribute, types.Constant]
+    """The defaults that are constant, for the objects of spare room."""
     unset: frozenset[ir.Attribute]
     """The attributes that some object gets only from `init`."""
     object_lines: tuple[ir.For, ...]
@@ -101,8 +103,10 @@ class TaskModel(Schema):
 
     @cached_property
     def signature(self) -> Signature:
-        """The number of objects of each class, task classes left out."""
-        return Signature(cls.name for cls in self.population.classes if not cls.is_task)
+        """The capacity of each class, task classes left out."""
+        return Signature(
+            {name: n for name, n in self.population.capacities.items() if n and not self.classes[name].is_task}
+        )
 
     @cached_property
     def named(self) -> tuple[str | None, ...]:

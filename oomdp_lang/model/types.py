@@ -37,6 +37,11 @@ class Class:
             yield ancestor
             ancestor = ancestor.base
 
+    @property
+    def root(self) -> "Class":
+        """The topmost of its bases, or itself."""
+        return self.base.root if self.base else self
+
     def extends(self, other: "Class") -> bool:
         """Whether this is the other class or a subclass of it."""
         return any(ancestor.name == other.name for ancestor in self.lineage())
@@ -214,6 +219,13 @@ def may_fall_outside(given: Type, wanted: Type) -> bool:
         case Tuple(), Tuple():
             return any(map(may_fall_outside, given.items, wanted.items))
     return False
+
+
+def nearest_zero(type_: Type) -> float:
+    """The scalar of this type that is nearest to 0; for a reference, `none`."""
+    if isinstance(type_, Number) and type_.bounds:
+        return min(max(0, type_.bounds[0]), type_.bounds[1])
+    return NO_OBJECT if isinstance(type_, Ref) else 0
 
 
 def contains(type_: Type, value: Any) -> bool:

@@ -98,7 +98,7 @@ def object_marks(schema: Schema, ids: set[int]) -> tuple[list[Mark], list[Mark]]
         owner = ir.Var(span, local.type, local)
         point, (colour, shape) = position_of(owner, schema), style_of(group.cls, schema)
         assert point
-        colour = colour if firsts[group.cls] == group else next(spare_colours)
+        colour = colour if firsts[group.cls] == group or group.is_room else next(spare_colours)
         fields = {"x": point[0], "y": point[1], "owner": owner}
         fields |= {"colour": number(span, colour), "shape": number(span, SHAPES.index(shape))}
         for run in _runs([id_ for id_ in group.ids if id_ in ids]):
@@ -113,7 +113,9 @@ def array_mark(schema: Schema) -> tuple[Mark, Area] | None:
     for attribute in (a for group in population.groups.values() for a in schema.class_attributes(group.cls)):
         owners, axes = population.extents[attribute.owner.name], attribute.axes
         is_table = is_point(types.Tuple(tuple(axis.type for axis in axes))) and types.is_scalar(attribute.type)
-        if not (is_table and len(owners) == 1 and 0 < attribute.cell_count <= _LARGEST_ARRAY):
+        if population.varies(owners) or not (
+            is_table and len(owners) == 1 and 0 < attribute.cell_count <= _LARGEST_ARRAY
+        ):
             continue
         loops = tuple(Loop(ir.Local("index", a.type), interval(span, a.type, a.values)) for a in axes)
         x, y = (ir.Var(span, loop.local.type, loop.local) for loop in loops)

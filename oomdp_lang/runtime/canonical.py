@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oomdp_lang.codegen.keys import KeyPlan
+from oomdp_lang.codegen.layout import ALWAYS
 from oomdp_lang.model import types
 from oomdp_lang.native.intrinsics import array_at, call, load, mix
 from oomdp_lang.native.kernel import Closure, helper
@@ -30,6 +31,7 @@ class _Work(NamedTuple):
 
     ranks: np.ndarray
     first_colours: np.ndarray
+    presence: np.ndarray
     facts: np.ndarray
     edges: np.ndarray
     members: np.ndarray
@@ -63,13 +65,15 @@ class Search:
         shapes = [self._facts.shape, (size, size), (size, count), (size, count), (7, size), count, count, count, count]
         buffers = [np.zeros(shape, np.int64) for shape in [*shapes, (3, self._plan.words), self._plan.layout.size]]
         packing = np.array([0, 0, 0, 8 * self._plan.order, 8 * self._plan.first_twin])
-        return Closure(_search, _Work._make([np.array(self._ranks), self._colours, self._facts, *buffers, packing]))
+        presence = self._plan.layout.presence_words[: count * bool(self._plan.model.population.transient)]
+        work = _Work._make([np.array(self._ranks), self._colours, presence, self._facts, *buffers, packing])
+        return Closure(_search, work)
 
 
 def _facts(plan: KeyPlan, linked: set[int]) -> np.ndarray:
     labels: dict[object, int] = {}
     rows = []
-    for attribute in plan.model.attributes:
+    for attribute in plan.model.stored:
         is_object = [isinstance(axis.type, types.Ref) for axis in attribute.axes]
         for owner in plan.keyed_owners(attribute):
             for indexes, word in plan.layout.cells(owner, attribute):
@@ -95,6 +99,8 @@ def _search(context: Any, state: int, pack: int, pack_context: int) -> int:
         )
     for position in range(len(work.ranks)):
         work.members[0, position] = work.ranks[position]
+    if len(work.presence):
+        _put_room_last(work, array_at(state, work.state))
     _explore(work, _read_facts(work, work.facts, array_at(state, work.state)), work.per_level)
     order, first_twin = (
         array_at(pack_context + work.packing[3], work.hashes),
@@ -104,6 +110,22 @@ def _search(context: Any, state: int, pack: int, pack_context: int) -> int:
         order[work.ranks[position]] = work.per_level[0, position]
         first_twin[work.ranks[position]] = work.ranks[work.per_level[1, position]]
     return 0
+
+
+@helper
+def _put_room_last(work: _Work, state: np.ndarray) -> None:
+    """Splits each cell into the objects that exist and the unused room, so that the former take the first ranks."""
+    members, colours, start = work.members[0], work.colours[0], 0
+    while start < len(members):
+        end, split = _cell_end(members, colours, start), start
+        for position in range(start, end):
+            word = work.presence[members[position]]
+            if word == ALWAYS or state[word]:
+                members[split], members[position] = members[position], members[split]
+                split += 1
+        for position in range(split, end):
+            colours[members[position]] = split
+        start = end
 
 
 @helper

@@ -33,7 +33,7 @@ class Words(NamedTuple):
 def words_of(task: Task) -> Words:
     """The name, type and range of each word."""
     model, found = task.model, []
-    for attribute in model.attributes:
+    for attribute in model.stored:
         scalars = types.scalars(attribute.type)
         for id_ in model.owners(attribute):
             for indexes, _ in task.layout.cells(id_, attribute):

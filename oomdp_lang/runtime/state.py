@@ -1,7 +1,7 @@
 """States, and the objects in them."""
 
 import zlib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 class State:
     """A set of objects: `state.agent` or `state["agent"]` is one, and a group is a tuple of them.
 
-    Two states are equal when one is the other with objects renamed.
+    A class's name gives its objects. Those that do not exist in this state are nowhere to be seen, and `name in state`
+    tells. Two states are equal when one is the other with objects renamed.
     """
 
     task: "Task"
@@ -42,14 +43,14 @@ class State:
     @property
     def objects(self) -> tuple["Object", ...]:
         """All objects, in the order of declaration."""
-        return tuple(Object(self, id_) for id_ in self.task.model.population.ids.values())
+        return self._among(self.task.model.population.ids.values())
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """The values of each object, by its name."""
         return {str(thing): dict(thing) for thing in self.objects}
 
     def replace(self, objects: Mapping[str, object] | None = None, /, **more: object) -> "State":
-        """This state with other values, as in `state.replace(agent={"x": 3})`."""
+        """This state with other values, as in `state.replace(agent={"x": 3})`. None deletes an object."""
         from oomdp_lang.runtime.building import build_state
 
         return build_state(self.task, objects, more, self)
@@ -57,10 +58,25 @@ class State:
     def __getitem__(self, name: str) -> Any:
         population = self.task.model.population
         if expect(name, Hashable, "the name of an object") in population.ids:
+            if name not in self:
+                raise KeyError(f"`{name}` does not exist in this state")
             return Object(self, population.ids[name])
+        if name in population.extents:
+            return self._among(population.as_declared(population.extents[name]))
         if name in population.groups:
-            return tuple(Object(self, id_) for id_ in population.groups[name].ids)
+            return self._among(population.groups[name].ids)
         raise KeyError(unknown("object", str(name), population.groups))
+
+    def __contains__(self, name: object) -> bool:
+        id_ = self.task.model.population.ids.get(str(name))
+        return id_ is not None and self._existing[id_]
+
+    @cached_property
+    def _existing(self) -> list[bool]:
+        return self.task.layout.existing(self.array).tolist()
+
+    def _among(self, ids: Iterable[int]) -> tuple["Object", ...]:
+        return tuple(Object(self, id_) for id_ in ids if self._existing[id_])
 
     def __getattr__(self, name: str) -> Any:
         return _as_attribute(self, name)
@@ -75,7 +91,7 @@ class State:
         return State, (self.task, self.words)
 
     def __str__(self) -> str:
-        return ", ".join(map(_described, self.objects))
+        return ", ".join(map(_described, self.objects)) or "no objects" * bool(self.task.model.population.transient)
 
     def __repr__(self) -> str:
         return shortened(f"State({self})")
@@ -100,7 +116,7 @@ class Object(Mapping[str, Any]):
             raise KeyError(unknown("attribute", str(name), self))
         task, words = self._state.task, self._state.array
         cells = {}
-        for indexes, word in task.layout.cells(self._id, attribute):
+        for indexes, word in task.layout.cells(self._id, attribute, self._state._existing):
             key = tuple(to_python(i, axis.type, task.model) for i, axis in zip(indexes, attribute.axes, strict=True))
             value = to_python(decode(words[word:], attribute.type), attribute.type, task.model)
             cells[key[0] if len(key) == 1 else key] = value

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.codegen.layout import encode, word_range
+from oomdp_lang.codegen.layout import ALWAYS, encode, word_range
 from oomdp_lang.model import ir, types
 from oomdp_lang.native.intrinsics import array_at, as_real, call
 from oomdp_lang.native.kernel import Closure, helper, kernel
@@ -13,7 +13,7 @@ from oomdp_lang.task_mapping.dominance import counterpart
 from oomdp_lang.values.renaming import ActionMap, action_map
 
 _INT, _REAL, _REFERENCE = range(3)
-_COPY = np.dtype([(name, "i8") for name in ("word", "offset", "kind", "low", "high")])
+_COPY = np.dtype([(name, "i8") for name in ("word", "offset", "kind", "low", "high", "blank")])
 _TERM = np.dtype([(name, "i8") for name in ("object", "factor", "first", "last")])
 
 
@@ -30,6 +30,9 @@ class Projection(NamedTuple):
     repairs: bool
     fallback: np.ndarray
     """A state of the source, for the values that a repair finds nowhere in the target's."""
+    presence: np.ndarray
+    """By id of the target, the word that says whether it exists. It is empty where no objects come and go."""
+    source_presence: np.ndarray
 
 
 def new_projection(source: Task, target: Task, repairs: bool = False, keeps_values: bool = False) -> Projection:
@@ -39,15 +42,14 @@ def new_projection(source: Task, target: Task, repairs: bool = False, keeps_valu
         for attribute in () if cls.is_task else source.model.attributes_of(id_):
             other = counterpart(attribute, cls.name, target.model)
             assert other is not None
-            start, factors = target.layout.formula(other)
+            (start, factors), blank = target.layout.formula(other), source.layout.blank(attribute)
             ranges = [target.model.owners(other), *(axis.values for axis in other.axes)]
             for indexes, word in source.layout.cells(id_, attribute):
                 parts = list(zip((id_, *indexes), factors, ranges, _takes_objects(attribute), strict=True))
                 offset = start + sum(index * factor for index, factor, _, is_object in parts if not is_object)
                 for item, type_ in enumerate(types.scalars(attribute.type)):
-                    copies.append(
-                        (word + item, offset + item, *(_no_limits(type_) if keeps_values else _limits(type_, source)))
-                    )
+                    limits = _no_limits(type_) if keeps_values else _limits(type_, source)
+                    copies.append((word + item, offset + item, *limits, blank[item]))
                     terms.append(
                         [(i, factor, ids.start, ids.stop - 1) for i, factor, ids, is_object in parts if is_object]
                     )
@@ -56,6 +58,7 @@ def new_projection(source: Task, target: Task, repairs: bool = False, keeps_valu
         -1, width
     )
     fallback = source.reset(0).array if repairs else source.declared_words
+    varies = source.model.population.transient or target.model.population.transient
     return Projection(
         np.array(copies, _COPY),
         table,
@@ -64,6 +67,7 @@ def new_projection(source: Task, target: Task, repairs: bool = False, keeps_valu
         np.zeros(target.layout.size, np.int64),
         repairs,
         fallback.copy(),
+        *(task.layout.presence_words if varies else np.zeros(0, np.int64) for task in (target, source)),
     )
 
 
@@ -94,8 +98,17 @@ def origins(projection: Projection, object_map: np.ndarray) -> tuple[np.ndarray,
 
 
 @helper
+def exists_in(projection: Projection, state: np.ndarray, id_: int) -> bool:
+    """Whether a state of the target has an object at an id."""
+    if id_ == types.NO_OBJECT or not len(projection.presence):
+        return id_ != types.NO_OBJECT
+    return projection.presence[id_] == ALWAYS or state[projection.presence[id_]] != 0
+
+
+@helper
 def project(projection: Projection, state: np.ndarray, object_map: np.ndarray) -> bool:
-    """False where the mapping does not apply: a required reference is dropped, or a value is outside its type.
+    """False where the mapping does not apply: a required reference is dropped, a value is outside its type, or an
+    object that the source always has does not exist.
 
     With repairs it always applies: a value moves to the nearest in its type, and a reference to the next kept object.
     """
@@ -103,14 +116,27 @@ def project(projection: Projection, state: np.ndarray, object_map: np.ndarray) -
     for id_ in range(len(object_map) - 1, -1, -1):
         inverse[object_map[id_]] = id_
     inverse[types.NO_OBJECT] = types.NO_OBJECT
+    varies = len(projection.source_presence) > 0
+    for id_, word in enumerate(projection.source_presence):
+        if word != ALWAYS:
+            projection.state[word] = exists_in(projection, state, object_map[id_])
+        elif object_map[id_] != types.NO_OBJECT:
+            is_exact &= exists_in(projection, state, object_map[id_])
     for number in range(len(projection.copies)):
         copy = projection.copies[number]
         offset, is_there = copy.offset, True
         for term in projection.terms[number]:
             offset += object_map[term.object] * term.factor
             is_there &= term.first <= object_map[term.object] <= term.last
-        value = projection.fallback[copy.word]
-        if not is_there:
+        value, is_unused = projection.fallback[copy.word], False
+        if varies:
+            for term in projection.terms[number]:
+                if not exists_in(projection, state, object_map[term.object]):
+                    is_there = False
+                    is_unused |= projection.source_presence[term.object] != ALWAYS
+        if is_unused:
+            value = copy.blank
+        elif not is_there:
             is_exact = False
         elif copy.kind == _INT:
             value = min(max(state[offset], copy.low), copy.high)

@@ -13,6 +13,7 @@ from oomdp_lang.check import check_formula
 from oomdp_lang.codegen.functions import formula_unit
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
+from oomdp_lang.model.likeness import first_turnover
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.runtime.rows import call_on_rows, words_of
 from oomdp_lang.runtime.state import State
@@ -31,6 +32,10 @@ class Translation:
 
     def __init__(self, source: Task, target: Task, mapping: str | Path | Mapping[str, Any]) -> None:
         self.source, self.target = source, expect(target, Task, A_TASK)
+        for task in (source, target):
+            if task.model.population.transient:
+                message = "a mapping between domains pairs objects off for good, but here objects come and go"
+                raise CheckError([Diagnostic(first_turnover(task.model), message)])
         self._file = None if isinstance(mapping, Mapping) else read_source(as_path(mapping))
         tables: Any = _parsed(self._file) if self._file else mapping
         for name in tables:

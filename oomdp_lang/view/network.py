@@ -51,7 +51,8 @@ class Network:
 
     def paint(self, state: State, shapes: Sequence[Shape]) -> Canvas:
         canvas, styled = Canvas.blank(self.width, self.height), {shape.owner: shape for shape in shapes}
-        present = {id_ for id_ in self.nodes if id_ in styled or id_ not in self._drawn}
+        existing = self.scene.task.layout.existing(state.array)
+        present = {id_ for id_ in self.nodes if id_ in styled or (id_ not in self._drawn and existing[id_])}
         edges = [edge for edge in self._edges(state) if present.issuperset(edge[:2])]
         if self._may_stack and (towers := self._towers(edges)):
             places, sizes, kind = *towers, "square"

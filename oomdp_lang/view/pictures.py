@@ -14,7 +14,6 @@ from PIL import Image
 from oomdp_lang.arguments import as_path, expect, flag
 from oomdp_lang.errors import OomdpError, printable
 from oomdp_lang.files import writing
-from oomdp_lang.model import ir
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.view.board import Board
@@ -27,6 +26,7 @@ from oomdp_lang.view.terminal import Characters, coloured, fact_lines
 _NARROWEST = 300
 _MOST_IN_CAPTION, _MOST_IN_PANEL, _MOST_KEYS = 10, 30, 12
 _TEXT_WIDTH = 80
+_BLANK = Fact("", "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,18 +71,18 @@ class Painter:
 
     def image(self, state: State) -> Image.Image:
         if self._stage is None:
-            return paint_panel(self._facts(state, self._pairs, _MOST_IN_PANEL)).image
+            return paint_panel(self._slots(state, _MOST_IN_PANEL)).image
         shapes = self.scene.shapes(state)
         stage = self._stage.paint(state, shapes).image
         canvas = Canvas.blank(self._width, stage.height + self._caption.height)
         canvas.image.paste(stage, ((self._width - stage.width) // 2, 0))
-        facts = self._facts(state, self._pairs, _MOST_IN_CAPTION)
+        facts = self._slots(state, _MOST_IN_CAPTION)
         self._caption.paint(canvas, stage.height - 2, self._keys(shapes), facts)
         return canvas.image
 
     def text(self, state: State, has_colour: bool) -> str:
         if self._stage is None:
-            return "\n".join(fact_lines(self._facts(state, self._pairs, _MOST_IN_PANEL)))
+            return "\n".join(fact_lines(self._facts(state, _MOST_IN_PANEL)))
         if self.board is None:
             return "\n".join(fact_lines(self.scene.shown(state) + self.scene.object_facts(state, self.scene.changing)))
         shapes, names = self.scene.shapes(state), self.scene.model.population.names
@@ -90,14 +90,24 @@ class Painter:
         keys = {(symbol(shape), shape.mark.name): shape for shape in shapes if shape.mark.is_in_legend}
         legend = (f"{coloured(char, s.colour, has_colour)} {printable(name)}" for (char, name), s in keys.items())
         labels = [Fact(names[shape.owner], shape.label) for shape in shapes if shape.label and shape.owner >= 0]
-        facts = [*labels[:_MOST_IN_PANEL], *self._facts(state, self._pairs, _MOST_IN_PANEL)]
+        facts = [*labels[:_MOST_IN_PANEL], *self._facts(state, _MOST_IN_PANEL)]
         caption = ", ".join(printable(f"{fact.name}: {fact.text}").replace(" ", "\0") for fact in facts)
         wrapped = [line.replace("\0", " ") for line in textwrap.wrap(caption, _TEXT_WIDTH)]
         return "\n".join([*lines, *filter(None, ["   ".join(list(legend)[:_MOST_KEYS])]), *wrapped])
 
-    def _facts(self, state: State, pairs: Sequence[tuple[int, ir.Attribute]], most: int) -> list[Fact]:
-        facts = self.scene.shown(state) + [self.scene.attribute_fact(state, *pair) for pair in pairs[:most]]
+    def _facts(self, state: State, most: int) -> list[Fact]:
+        """Those that nothing else shows, of the objects that exist."""
+        pairs, facts = self.scene.of_existing(state, self._pairs), self.scene.shown(state) or self.scene.counts(state)
+        facts += [self.scene.attribute_fact(state, *pair) for pair in pairs[:most]]
         return facts + [Fact("and", f"{len(pairs) - most:,} more")] * (len(pairs) > most)
+
+    def _slots(self, state: State, most: int) -> list[Fact]:
+        """The facts of a picture, whose size must not change: those of an object that does not exist are blank."""
+        scene, first, rest = self.scene, self._pairs[:most], self._pairs[most:]
+        existing, more = set(scene.of_existing(state, first)), len(scene.of_existing(state, rest))
+        facts = [scene.attribute_fact(state, *pair) if pair in existing else _BLANK for pair in first]
+        last = Fact("and", f"{more:,} more") if more else _BLANK
+        return (scene.shown(state) or scene.counts(state)) + facts + [last] * bool(rest)
 
     @cached_property
     def _characters(self) -> Characters:
@@ -129,6 +139,7 @@ class Painter:
     def _caption(self) -> Caption:
         names = self.scene.model.population.names
         rooms = [(name, value_room(value.type, names)) for name, value in self.scene.view.shown]
+        rooms = rooms or [(name, value_room(type_, names)) for name, type_ in self.scene.counted.items()]
         for id_, attribute in self._pairs[:_MOST_IN_CAPTION]:
             room = value_room(attribute.type, names)
             rooms.append(

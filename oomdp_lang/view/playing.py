@@ -204,7 +204,9 @@ class Game:
 
     def _evaluate(self, text: str) -> str:
         state, population, text = self._now.state, self.task.model.population, text.strip()
-        if text in population.groups or text in population.ids:
+        if text in population.ids and text not in state:
+            raise OomdpError(f"`{text}` does not exist in this state")
+        if text in population.groups or text in population.ids or text in population.extents:
             found = state[text]
             return "\n".join(map(repr, found if isinstance(found, tuple) else [found]))
         if isinstance(formula := check_formula(self.task.model, text), ir.Const):
@@ -224,13 +226,17 @@ def _argument(word: str) -> object:
 
 def _changes(before: State, after: State) -> tuple[list[str], int]:
     """The first values that differ, and how many do."""
-    model, layout, changes, count = before.task.model, before.task.layout, list[str](), 0
-    differs = before.array != after.array
+    model, layout, differs = before.task.model, before.task.layout, before.array != after.array
+    existed, exists = layout.existing(before.array), layout.existing(after.array)
+    names = model.population.names
+    turnover = [f"{'new' if exists[id_] else 'deleted'} {names[id_]}" for id_ in np.flatnonzero(existed != exists)]
+    changes, count = turnover[:_LISTED], len(turnover)
     for attribute in (attribute for attribute in model.attributes if attribute.width):
         words, owners = layout.words(attribute), model.owners(attribute)
         shape = len(owners), *(len(axis.values) for axis in attribute.axes)
         scalars = attribute.width // attribute.cell_count
-        cells = np.flatnonzero(differs[words.start : words.stop].reshape(-1, scalars).any(axis=1))
+        is_lasting = layout.in_use(attribute, existed & exists).ravel()
+        cells = np.flatnonzero(differs[words.start : words.stop].reshape(-1, scalars).any(axis=1) & is_lasting)
         count += len(cells)
         for cell in cells[: _LISTED - len(changes)].tolist():
             owner, *indexes = np.unravel_index(cell, shape)

@@ -12,6 +12,7 @@ from oomdp_lang.codegen.layout import decode
 from oomdp_lang.codegen.marks import LABEL_START, MOST_SHAPES, label_values, row_width, view_unit, words_of
 from oomdp_lang.errors import printable
 from oomdp_lang.model import ir, types
+from oomdp_lang.model.identity import capacities
 from oomdp_lang.model.marks import REAL_FIELDS, Mark
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.model.view_defaults import default_view
@@ -106,9 +107,39 @@ class Scene:
         self._compiled.run("shown", state.words, 0, words, lambda: self.task.notes(state))
         return [_fact(name, *value, self.model) for name, value in zip(names, _decoded(words, values), strict=True)]
 
+    def counts(self, state: State) -> list[Fact]:
+        """How many objects there are of each class in `counted`."""
+        existing, population = self.task.layout.existing(state.array), self.model.population
+        return [
+            _fact(name, int(existing[population.exactly(name)].sum()), type_, self.model)
+            for name, type_ in self.counted.items()
+        ]
+
+    @cached_property
+    def counted(self) -> dict[str, types.Type]:
+        """The classes whose objects come and go and are not hidden, each with the type of their number."""
+        return {
+            name: types.Number(False, (0, most))
+            for name, most in capacities(self.model).items()
+            if not self.view.hidden.issuperset(self.model.population.exactly(name))
+        }
+
+    def of_existing(
+        self, state: State, pairs: Sequence[tuple[int, ir.Attribute]]
+    ) -> Sequence[tuple[int, ir.Attribute]]:
+        """Those of the attributes whose objects exist."""
+        if not self.model.population.transient:
+            return pairs
+        existing = self.task.layout.existing(state.array)
+        return [pair for pair in pairs if existing[pair[0]]]
+
     def attribute_fact(self, state: State, id_: int, attribute: ir.Attribute) -> Fact:
         model, words, type_ = self.model, state.array, attribute.type
-        name, cells = f"{model.population.names[id_]}.{attribute.name}", self.task.layout.cells(id_, attribute)
+        existing = self.task.layout.existing(words).tolist() if attribute.axes else None
+        name, cells = (
+            f"{model.population.names[id_]}.{attribute.name}",
+            self.task.layout.cells(id_, attribute, existing),
+        )
         if not attribute.axes:
             return _fact(name, decode(words[next(cells)[1] :], type_), type_, model)
         parts = []
@@ -120,12 +151,17 @@ class Scene:
 
     def object_facts(self, state: State, pairs: Sequence[tuple[int, ir.Attribute]]) -> list[Fact]:
         """One for each object, with those of its attributes."""
+        pairs = self.of_existing(state, pairs)
         names, objects = self.model.population.names, [(i, list(own)) for i, own in groupby(pairs, itemgetter(0))]
         facts = [
             Fact(names[id_], ", ".join(f"{a.name}={self.attribute_fact(state, id_, a).text}" for _, a in own))
             for id_, own in objects[:_MOST_OBJECTS]
         ]
-        return facts + [Fact("and", f"{len(objects) - len(facts):,} more")] * (len(objects) > len(facts))
+        return (
+            self.counts(state)
+            + facts
+            + [Fact("and", f"{len(objects) - len(facts):,} more")] * (len(objects) > len(facts))
+        )
 
     @cached_property
     def changing(self) -> list[tuple[int, ir.Attribute]]:

@@ -122,7 +122,7 @@ def _default_names(task: Task) -> list[str]:
         for attribute in model.attributes_of(id_)
         for item, type_ in enumerate(types.scalars(attribute.type))
         if attribute in changed and not attribute.axes and isinstance(type_, types.Number)
-        if not model.population.classes[id_].is_task
+        if not model.population.classes[id_].is_task and id_ not in model.population.transient
     )
     if not (names := list(islice(numbers, 2))):
         raise OomdpError(f"a map needs a number to vary, and the steps of `{task.label}` change none")
@@ -142,6 +142,7 @@ def _axis(text: str, state: State, visited: Callable[[], list[State]]) -> Axis:
         raise OomdpError(f"an axis is a number that an object has, as in `agent.x`, but got `{text}`")
     if task.model.population.classes[fixed[0]].is_task:
         raise OomdpError(f"`{text}` belongs to a task object, whose values are fixed")
+    task.evaluate(text, state)  # It faults if an object of the place does not exist.
     start, factors = task.layout.formula(place.attribute)
     word = start + (place.item or 0) + sum(map(math.prod, zip(fixed, factors, strict=True)))
     if limits is None and place.type.bounds is None:

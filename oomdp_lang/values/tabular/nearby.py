@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.model import ir
+from oomdp_lang.model.likeness import cells_written
 from oomdp_lang.native.index import MISSING
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import helper
@@ -96,8 +96,7 @@ def _information(values: np.ndarray, actions: np.ndarray) -> float:
 def _changeability(task: Task) -> np.ndarray:
     """For each word: 0 if no step assigns it, 1 if its object is one of many, and else 2."""
     model, levels = task.model, np.zeros(task.layout.size, np.int64)
-    steps = ir.walk((*model.actions, *model.after))
-    for attribute in {place.attribute for node in steps if isinstance(node, ir.Assign) for place in node.places}:
+    for attribute in {attribute for _, attribute in cells_written(model, (model.actions, model.after))}:
         kinds = [1 if owner in task.keys.plan.moving else 2 for owner in model.owners(attribute)]
         levels[task.layout.words(attribute)] = np.repeat(kinds, attribute.width)
     return levels
