@@ -1,5 +1,6 @@
 """The peers' side of each comparison. `speed.py` runs this in the peers' own environment: `peers.py WORK ARGUMENT…`."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -49,10 +50,38 @@ def _rddl(name):
         "sysadmin": ("SysAdmin_MDP_ippc2011", "1"),
         "cart_pole": ("CartPole_Discrete_gym", "0"),
     }
-    return pyRDDLGym.make(*files[name], vectorized=True)
+    return pyRDDLGym.make(*files.get(name, name.split(":")), vectorized=True)
 
 
-def rddl_batch(name):
+def rddl_files(name):
+    """The paths of `PROBLEM:INSTANCE` in rddlrepository."""
+    from rddlrepository import RDDLRepoManager
+
+    problem, instance = name.split(":")
+    info = RDDLRepoManager().get_problem(problem)
+    return os.pathsep.join([info.get_domain(), info.get_instance(instance)])
+
+
+def rddl_single(name):
+    """Steps of one environment, each with one random action fluent set."""
+    import numpy as np
+
+    env, generator, actions = _rddl(name), np.random.default_rng(0), []
+    for key in generator.choice(list(env.action_space), 400):
+        cells = np.zeros(env.action_space[key].shape, bool)
+        cells.flat[generator.integers(cells.size)] = True
+        actions.append({key: cells})
+
+    def work():
+        env.reset()
+        for action in actions:
+            if any(env.step(action)[2:4]):
+                env.reset()
+
+    return best_rate(work, len(actions))
+
+
+def rddl_batch(name, steps=200):
     """Steps of 1,024 environments, each batch one compiled call with the actions already on the device."""
     import jax
     import numpy as np
@@ -70,7 +99,7 @@ def rddl_batch(name):
         jax.device_put(
             {k: (generator.random(fluents[k].shape) < 0.2).astype(fluents[k].dtype) for k in model.action_fluents}
         )
-        for _ in range(200)
+        for _ in range(int(steps))
     ]
 
     @jax.jit

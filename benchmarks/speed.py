@@ -26,6 +26,16 @@ from oomdp_lang.runtime.compiled import address
 from oomdp_lang.runtime.rows import call_on_rows
 
 PEERS = ["jax", "pyRDDLGym", "pyRDDLGym-jax", "rddlrepository", "stormpy"]
+IMPORTED = [
+    f"{problem}:{instance}"
+    for problem in (
+        "SysAdmin_MDP_ippc2011",
+        "Wildfire_MDP_ippc2014",
+        "Tamarisk_MDP_ippc2014",
+        "Traffic_CTM_MDP_ippc2011",
+    )
+    for instance in (1, 10)
+]
 PLAIN = {"method": "scratch", "alpha": 0.1, "q0": 0, "epsilon": 0.1, "epsilon_decay": 1}
 OOMDP = [sys.executable, "-m", "oomdp_lang"]
 CORES = sorted(os.sched_getaffinity(0))
@@ -108,7 +118,7 @@ def stepping_rate(env, actions):
         for action in actions:
             env.step(action)
 
-    return best_rate(single if isinstance(env, gymnasium.Env) else batched, np.size(actions))
+    return best_rate(single if isinstance(env, gymnasium.Env) else batched, len(actions) * getattr(env, "num_envs", 1))
 
 
 def environments():
@@ -124,6 +134,21 @@ def environments():
             others["Gymnasium"] = stepping_rate(gymnasium.make_vec("CartPole-v1", BATCH), actions)
         fastest = max(others, key=others.get)
         rates(f"1,024 environments, {name}", stepping_rate(task.gym(BATCH), actions), fastest, others[fastest], 2)
+
+
+def imported():
+    """Our environments have their defaults, and sample their action spaces, so some actions must be replaced."""
+    for name in IMPORTED:
+        path = scratch / f"{name.replace(':', '_')}.oomdp"
+        process(*OOMDP, "import", *peer("rddl_files", name)[0].split(os.pathsep), "--out", path)
+        task, label = oomdp.load(path).task(), f"{name.partition('_')[0]} {name.partition(':')[2]}"
+        for env, work, peer_name, theirs, target in (
+            (task.gym(), "one environment", "pyRDDLGym", peer("rddl_single", name), 30),
+            (task.gym(BATCH), "1,024 environments", "pyRDDLGym-jax", peer("rddl_batch", name, 41), 2),
+        ):
+            env.action_space.seed(0)
+            actions = [env.action_space.sample() for _ in range(4000 if isinstance(env, gymnasium.Env) else 41)]
+            rates(f"{work}, imported {label}", stepping_rate(env, actions), peer_name, float(theirs[0]), target)
 
 
 def solving():
@@ -230,7 +255,8 @@ def growth():
 
 
 GROUPS = {
-    f.__name__: f for f in (q_learning, transfer, environments, solving, export, starting, features, two_cores, growth)
+    f.__name__: f
+    for f in (q_learning, transfer, environments, imported, solving, export, starting, features, two_cores, growth)
 }
 
 if __name__ == "__main__":
