@@ -33,6 +33,8 @@ _OPERATIONS = {
 
 def fits_lanes(model: TaskModel) -> bool:
     """Whether the task's step can run speculatively."""
+    if model.population.transient:
+        return False
     nodes = list(ir.walk((*model.actions, *model.after, model.goal, model.terminal, model.reward)))
     words = sum(attribute.width * len(model.owners(attribute)) for attribute in model.attributes)
     has_reals = any(types.is_real(item) for attribute in model.attributes for item in types.scalars(attribute.type))

@@ -4,6 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -15,7 +16,7 @@ from oomdp_lang.codegen.code import Value, word
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.functions import bind_arguments
 from oomdp_lang.codegen.layout import Layout
-from oomdp_lang.codegen.unit import BYTE, DOUBLE, WORD
+from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import ir, types
 
@@ -111,14 +112,38 @@ class OfAttributes(Observation):
 
     def attribute_columns(self, name: str, attribute: ir.Attribute) -> Iterator[Column]:
         """Those of all cells that one object has."""
+        may_be_absent = any(self.model.population.comes_and_goes(axis.type) for axis in attribute.axes)
         for cell in cell_names(name, attribute.axes, self.layout):
-            yield from self.value_columns(cell, attribute.type)
+            columns = self.value_columns(cell, attribute.type)
+            yield from with_zero(columns) if may_be_absent else columns
+
+    def write_attributes(
+        self, attributes: Iterable[ir.Attribute], owner: Value, out: Value, is_fixed: bool, code: Emitter
+    ) -> None:
+        """Writes those that are fixed, or the others, in their places among all."""
+        for attribute in attributes:
+            if self.is_fixed(attribute) == is_fixed:
+                self.write_attribute(attribute, owner, out, code)
+            out = code.at(out, attribute.cell_count * self.width(attribute.type))
 
     def write_attribute(self, attribute: ir.Attribute, owner: Value, out: Value, code: Emitter) -> None:
         """Writes all cells that one object has."""
         with each_cell(attribute.axes, code) as (indexes, number):
             cell = code.at(out, code.mul(number, WORD(self.width(attribute.type))))
-            self.write_value(read_cell(attribute, owner, indexes, code), attribute.type, attribute, cell, code)
+            with self.if_present(cell_exists(attribute.axes, indexes, code), cell, self.width(attribute.type), code):
+                self.write_value(read_cell(attribute, owner, indexes, code), attribute.type, attribute, cell, code)
+
+    @contextmanager
+    def if_present(self, exists: Value, out: Value, count: int, code: Emitter) -> Iterator[None]:
+        """The block writes so many numbers about what exists. For what does not, they are 0."""
+        if isinstance(exists, ll.Constant):
+            yield
+            return
+        with code.if_else(exists) as (present, absent):
+            with present:
+                yield
+            with absent:
+                self.clear(out, count, code)
 
     def write_value(self, value: Value, type_: types.Type, source: ir.Attribute, out: Value, code: Emitter) -> None:
         """Writes a scalar or a tuple."""
@@ -144,14 +169,19 @@ class OfAttributes(Observation):
 
 
 class Attributes(OfAttributes):
-    """The objects as declared, each with its attributes. An enum or a reference takes one number for each value."""
+    """The objects as declared, each with its attributes. An enum or a reference takes one number for each value.
+
+    An object that can come or go starts with a number that says whether it exists.
+    """
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
+        self._transient = self.model.population.transient
         self.slices: dict[str, slice] = {}
         end = 0
         for name, id_ in self.model.population.ids.items():
-            self.slices[name] = slice(end, end + sum(map(self._size_of, self.model.attributes_of(id_))))
+            size = (id_ in self._transient) + sum(map(self._size_of, self.model.attributes_of(id_)))
+            self.slices[name] = slice(end, end + size)
             end = self.slices[name].stop
         self._limit(end)
         self.has_fixed_part = any(map(self.is_fixed, self.model.attributes))
@@ -164,8 +194,8 @@ class Attributes(OfAttributes):
 
     def columns(self) -> Iterator[Column]:
         for name, id_ in self.model.population.ids.items():
-            for attribute in self.model.attributes_of(id_):
-                yield from self.attribute_columns(f"{name}.{attribute.name}", attribute)
+            columns = (c for a in self.model.attributes_of(id_) for c in self.attribute_columns(f"{name}.{a.name}", a))
+            yield from [(f"{name} exists", 0, 1), *with_zero(columns)] if id_ in self._transient else columns
 
     def write(self, row: Value, is_fixed: bool, code: Emitter) -> None:
         model = self.model
@@ -173,10 +203,28 @@ class Attributes(OfAttributes):
             own = self.slices[model.population.names[group.ids[0]]]
             with code.count(len(group.ids)) as member:
                 out = code.at(row, code.plus(code.mul(member, WORD(own.stop - own.start)), own.start))
-                for attribute in model.attributes_of(group.ids[0]):
-                    if self.is_fixed(attribute) == is_fixed:
-                        self.write_attribute(attribute, code.plus(member, group.ids[0]), out, code)
-                    out = code.at(out, self._size_of(attribute))
+                id_, is_transient = code.plus(member, group.ids[0]), group.ids[0] in self._transient
+                exists = code.references.is_taken(id_, group.cls) if is_transient else BIT(1)
+                with self.if_present(exists, out, own.stop - own.start, code):
+                    if is_transient:
+                        code.store(self.number(1.0), out)
+                    self.write_attributes(
+                        model.attributes_of(group.ids[0]), id_, code.at(out, int(is_transient)), is_fixed, code
+                    )
+
+
+def with_zero(columns: Iterable[Column]) -> list[Column]:
+    """The columns, with bounds that include 0."""
+    return [(name, min(low, 0), max(high, 0)) for name, low, high in columns]
+
+
+def cell_exists(axes: Sequence[ir.Axis], indexes: Sequence[Value], code: Emitter) -> Value:
+    """Whether all objects among the indexes exist. It is a constant if they always do."""
+    exists = BIT(1)
+    for axis, index in zip(axes, indexes, strict=True):
+        if isinstance(axis.type, types.Ref) and code.model.population.comes_and_goes(axis.type):
+            exists = code.and_(exists, code.references.is_taken(index, axis.type.cls))
+    return exists
 
 
 def cell_names(name: str, axes: Sequence[ir.Axis], layout: Layout) -> Iterator[str]:
@@ -235,6 +283,8 @@ class Propositions(Observation):
             if count := prod(len(axis.values) for axis in axes):
                 with code.count(count) as number, code.metered(count, prop.span):
                     bind_arguments(prop.parameters, axes, number, code)
-                    code.put(out, number, code.uitofp(code.value(prop.body), FLOAT))
+                    exists = cell_exists(axes, [code.locals[local] for local in prop.parameters], code)
+                    holds = code.either(exists, partial(code.value, prop.body), lambda: BIT(0))
+                    code.put(out, number, code.uitofp(holds, FLOAT))
                 out = code.at(out, count)
         code.ret(WORD(0))

@@ -7,11 +7,11 @@ from math import inf
 import numpy as np
 
 from oomdp_lang.codegen.action_inputs import OBSERVING, ActionInput, Rows
-from oomdp_lang.codegen.code import Value
+from oomdp_lang.codegen.code import Value, word
 from oomdp_lang.codegen.drawing import emit_draw_action
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.functions import emit_allows, emit_apply
-from oomdp_lang.codegen.observations import EXACT_IN_DOUBLE, LARGEST_FLOAT, each_cell
+from oomdp_lang.codegen.observations import EXACT_IN_DOUBLE, LARGEST_FLOAT, cell_exists, each_cell
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
@@ -78,13 +78,15 @@ class Records(ActionInput):
     def read(self, rows: Rows, is_speculative: bool = False) -> Value:
         code, given = rows.code, rows.row("actions")
         record = code.buffer(WORD, self.model.record_words) if is_speculative else self._record(code)
-        is_clipped = code.cell(BIT(0))
+        code.state, is_clipped = rows.row("states"), code.cell(BIT(0))
         for action in self._each_choice(self._choice(rows, is_clipped), code):
             code.put(record, 0, self.model.actions.index(action))
             for argument in (argument for argument in self.arguments if argument.action is action):
-                with each_cell(argument.field.axes, code) as (_, cell):
+                with each_cell(argument.field.axes, code) as (indexes, cell):
                     number = code.get(given, code.plus(cell, argument.start))
-                    code.put(record, code.plus(cell, argument.field.offset), _word(argument, number, is_clipped, code))
+                    exists, field = cell_exists(argument.field.axes, indexes, code), argument.field
+                    value = code.select(exists, _word(argument, number, is_clipped, code), word(field.blank))
+                    code.put(record, code.plus(cell, field.offset), value)
         if not is_speculative:
             rows.set("clipped", code.load(is_clipped))
         return code.ptrtoint(record, WORD)

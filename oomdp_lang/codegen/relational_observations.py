@@ -9,7 +9,7 @@ from itertools import accumulate
 from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.layout import Layout
-from oomdp_lang.codegen.observations import Column, OfAttributes, each_cell, read_cell
+from oomdp_lang.codegen.observations import Column, OfAttributes, cell_exists, each_cell, read_cell, with_zero
 from oomdp_lang.codegen.unit import BIT, WORD
 from oomdp_lang.model import ir, types
 
@@ -43,7 +43,7 @@ class _Relational(OfAttributes):
     size = 0
 
     def _new_table(self, columns: Sequence[Column], rows: int) -> Table:
-        table = Table([(name, min(low, 0), max(high, 0)) for name, low, high in columns], rows, self.size)
+        table = Table(with_zero(columns), rows, self.size)
         self._limit(table.stop)
         return table
 
@@ -56,18 +56,21 @@ class _Relational(OfAttributes):
         return len(self.model.owners(attribute)) * attribute.cell_count
 
     @contextmanager
-    def _each_object(self, ids: Sequence[int], code: Emitter) -> Iterator[tuple[Value, Value]]:
-        """A loop over ids without gaps: the position among them, and the id."""
+    def _each_object(self, ids: Sequence[int], cls: types.Class, code: Emitter) -> Iterator[tuple[Value, Value]]:
+        """A loop over those that exist of some ids without gaps: the position among them, and the id."""
         with code.count(len(ids)) as position:
-            yield position, code.plus(position, ids[0] if ids else 0)
+            id_ = code.plus(position, ids[0] if ids else 0)
+            with code.if_then(code.references.is_taken(id_, cls)):
+                yield position, id_
 
     @contextmanager
     def _each_record(self, attribute: ir.Attribute, code: Emitter) -> Iterator[list[tuple[Value, types.Type]]]:
         """A loop over the cells that are not false, 0 or `none`."""
         kinds = [type_ for _, type_ in self._fields(attribute)]
         with (
-            self._each_object(self.model.owners(attribute), code) as (_, owner),
+            self._each_object(self.model.owners(attribute), attribute.owner, code) as (_, owner),
             each_cell(attribute.axes, code) as (indexes, _),
+            code.if_then(cell_exists(attribute.axes, indexes, code)),
         ):
             value = read_cell(attribute, owner, indexes, code)
             blank = types.NO_OBJECT if isinstance(attribute.type, types.Ref) else 0
@@ -135,13 +138,11 @@ class Entities(_Relational):
     def write(self, row: Value, is_fixed: bool, code: Emitter) -> None:
         for name, cls in self.model.classes.items():
             table, mask = self.tables[name]
-            with self._each_object(self._members[name], code) as (position, id_):
+            if not self.model.population.transient.isdisjoint(self._members[name]):
+                self.clear(code.at(row, table.start), mask.stop - table.start, code)
+            with self._each_object(self._members[name], cls, code) as (position, id_):
                 code.store(self.number(1.0), mask.row(row, position, code))
-                out = table.row(row, position, code)
-                for attribute in self._own(cls):
-                    if self.is_fixed(attribute) == is_fixed:
-                        self.write_attribute(attribute, id_, out, code)
-                    out = code.at(out, attribute.cell_count * self.width(attribute.type))
+                self.write_attributes(self._own(cls), id_, table.row(row, position, code), is_fixed, code)
         for name, attribute in self._relations.items():
             if self.is_fixed(attribute) == is_fixed:
                 self._write_relation(attribute, *self.tables[name], row, code)
@@ -200,11 +201,12 @@ class Graph(_Relational):
             yield from ((f"{name}: {column}", low, high) for column, low, high in table.columns)
 
     def write(self, row: Value, is_fixed: bool, code: Emitter) -> None:
+        population = self.model.population
         if is_fixed:
-            counts = [code.cell(len(self.model.population.names)), code.cell(0)]
+            counts = [code.cell(0 if population.transient else len(population.names)), code.cell(0)]
         else:
             counts = [code.cell(code.fptosi(code.get(row, position), WORD)) for position in (2, 3)]
-            self._write_objects(row, code)
+            self._write_objects(row, counts[0], code)
         for attribute in self._links:
             if self.is_fixed(attribute) == is_fixed:
                 with self._each_record(attribute, code) as record:
@@ -212,11 +214,25 @@ class Graph(_Relational):
         for position, count in enumerate(counts, 2 * is_fixed):
             code.put(row, position, code.sitofp(code.load(count), self.number))
 
-    def _write_objects(self, row: Value, code: Emitter) -> None:
+    def is_fixed(self, attribute: ir.Attribute) -> bool:
+        """Where objects come and go, the numbers of all nodes may change."""
+        return super().is_fixed(attribute) and not self.model.population.transient
+
+    def _node(self, id_: Value, code: Emitter) -> Value:
+        return code.load(self._node_place(id_, code)) if self.model.population.transient else id_
+
+    def _node_place(self, id_: Value, code: Emitter) -> Value:
+        start = code.unit.once(self, "nodes", lambda: code.unit.reserve(len(self.model.population.names)))
+        return code.at(code.context, code.plus(id_, start))
+
+    def _write_objects(self, row: Value, count: Value, code: Emitter) -> None:
         model = self.model
-        for name, cls in model.classes.items():
-            with self._each_object(model.population.exactly(name), code) as (_, id_):
-                out = self._blank(self.nodes, row, id_, code)
+        for cls in dict.fromkeys(model.population.classes):
+            with self._each_object(model.population.exactly(cls.name), cls, code) as (_, id_):
+                if model.population.transient:
+                    code.store(code.load(count), self._node_place(id_, code))
+                    code.increase(count)
+                out = self._blank(self.nodes, row, self._node(id_, code), code)
                 for base in cls.lineage():
                     code.put(out, self._node_starts[base.name], self.number(1.0))
                 for attribute in (a for a in model.class_attributes(cls) if a not in self._links):
@@ -230,7 +246,7 @@ class Graph(_Relational):
         counts: Sequence[Value],
         code: Emitter,
     ) -> None:
-        ends = [value for value, type_ in record if isinstance(type_, types.Ref)]
+        ends = [self._node(value, code) for value, type_ in record if isinstance(type_, types.Ref)]
 
         def add_edge(source: Value, target: Value, kind: int) -> Value:
             number = code.load(counts[1])

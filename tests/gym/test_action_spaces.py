@@ -141,3 +141,11 @@ def test_an_array_has_numbers_where_states_have():
     assert env.action_space == spaces.Discrete(4) and env.action_names[0] == "press({})"
     assert sorted(len(outcomes) for outcomes in env.P[state].values()) == [1, 2, 2, 2]
     assert [env.step(action)[1] for action in range(4)] == [0, 1, 1, 1]
+
+
+def test_cells_for_objects_that_do_not_exist_are_ignored():
+    task = task_of("""class Fly {} object flies[2]: Fly capacity Fly = 3 terminal count(Fly) == 0
+        action swat(hit[Fly]: bool) { for f in Fly if hit[f] { delete f; reward 1 } }""")
+    env = task.gym(illegal="raise")
+    env.reset()
+    assert [env.step(hit)[1:3] for hit in ([1, 0, 1], [1, 1, 1])] == [(1, False), (1, True)]

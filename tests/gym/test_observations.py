@@ -135,3 +135,45 @@ def test_only_reachable_states_have_numbers():
     with pytest.raises(oomdp.OomdpError, match="continuous"):
         domain("cart_pole").task().gym(observation="index")
     assert not hasattr(task.gym(), "P") and 4 not in env.P
+
+
+SAWMILL = """
+enum Grade { poor, fine }
+class Wood { length: int[2..5] = 3, grade: Grade = poor }
+class Plank { cut_from: Wood? = none }
+class Saw { wear[Wood]: real[1..2] = 1.5 }
+prop is_long(w: Wood) = w.length > 2
+object logs[2]: Wood
+object saw: Saw
+capacity Plank = 2
+action cut(w: Wood, other: Wood) { let p = new Plank(cut_from = other); delete w }
+terminal count(Wood) == 0
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*WARN")
+def test_observations_show_only_the_objects_that_exist():
+    task, seen, names = task_of(SAWMILL), {}, {}
+    for kind in ("vector", "objects", "propositions", "entities", "graph", "index"):
+        env = task.gym(observation=kind)
+        check_env(env, skip_render_check=True)
+        env.reset()
+        seen[kind], names[kind] = env.step("cut(logs[0], logs[1])")[0], env.observation_names
+        assert seen[kind] in env.observation_space
+    assert {name: value for name, value in zip(names["vector"], seen["vector"], strict=True) if value} == {
+        "logs[1] exists": 1,
+        "logs[1].length": 3,
+        "logs[1].grade == poor": 1,
+        "saw.wear[logs[1]]": 1.5,
+        "Plank[0] exists": 1,
+        "Plank[0].cut_from == logs[1]": 1,
+    }
+    assert seen["propositions"].tolist() == [0, 1]
+    assert {key: part.tolist() for key, part in seen["entities"].items() if not key.startswith("Saw")} == {
+        "Wood": [[0, 0, 0], [3, 1, 0]],
+        "Wood_mask": [0, 1],
+        "Plank": [[1], [0]],
+        "Plank_mask": [1, 0],
+    }
+    assert seen["graph"].nodes[:, :3].tolist() == np.eye(3).tolist()
+    assert seen["graph"].edge_links.tolist() == [[1, 0], [2, 0]]
