@@ -70,7 +70,7 @@ def evaluate(
     max_states: MaxStates = limits.STATES,
     as_json: AsJson = False,
 ) -> None:
-    """Score a policy: exactly, or by sampling if it is generalized or the task has features."""
+    """Score a policy: exactly, or by sampling if it is generalized or the task has features or real arguments."""
     from oomdp_lang.api import load
     from oomdp_lang.experiment.scoring import evaluate as score_of
     from oomdp_lang.planning import solution
@@ -94,7 +94,8 @@ def evaluate(
             kept = {} if task else target.model.overrides
             target = domain.task(task or (target.name if target.name in domain.tasks else None), **{**kept, **replaced})
         horizon = horizon or horizon_of(policy, target)
-        if episodes or target.model.features or policy.kind == "generalized":
+        has_reals = not all(action.is_finite for action in target.model.actions)
+        if episodes or target.model.features or has_reals or policy.kind == "generalized":
             sample = score_of(
                 policy,
                 target,

@@ -101,13 +101,13 @@ def number_of(numbering: Numbering, action: ir.Action, code: Emitter) -> Value:
     A real goes to the nearest point of its grid.
     """
     if isinstance(numbering, ActionTable):
-        hashes, sought = _held(numbering.hashes, code), _hash(action, numbering.grids, None, code)
+        hashes, sought = _held(numbering.hashes, code), hash_of(action, numbering.grids, None, code)
         place = _bisect(lambda position: code.get(hashes, position), word(len(numbering)), sought, code)
         return code.either(
             code.compare(place, ">=", 0), lambda: code.get(_held(numbering.rows, code), place), lambda: place
         )
     listing = _Listing.of(numbering, code)
-    entries, sought = listing.entries(code), _hash(action, numbering.grids, listing.ranks(code), code)
+    entries, sought = listing.entries(code), hash_of(action, numbering.grids, listing.ranks(code), code)
     return _bisect(
         lambda position: code.extract_value(code.get(entries, position), 0), listing.count(code), sought, code
     )
@@ -166,8 +166,8 @@ def _bisect(item: Callable[[Value], Value], count: Value, sought: Value, code: E
     return code.select(is_there, place, WORD(NO_NUMBER))
 
 
-def _hash(action: ir.Action, grids: Grids, ranks: Value | None, code: Emitter) -> Value:
-    """With ranks, it is the hash of the action in which each object is replaced by its rank."""
+def hash_of(action: ir.Action, grids: Grids, ranks: Value | None, code: Emitter) -> Value:
+    """That of the action with its parameters' values. With ranks, each object is replaced by its rank."""
 
     def renamed(value: Value, type_: types.Type) -> Value:
         if ranks is None or not isinstance(type_, types.Ref):
@@ -260,7 +260,7 @@ class _Listing:
                 code.put(
                     entries,
                     code.load(count),
-                    code.struct([_hash(action, {}, self.ranks(code), code), code.load(count)]),
+                    code.struct([hash_of(action, {}, self.ranks(code), code), code.load(count)]),
                 )
                 code.increase(count)
 

@@ -15,6 +15,7 @@ from oomdp_lang.generalization.features import (
     Feature,
     Features,
     Reader,
+    classes_taken,
     read_feature,
     read_state,
     variants,
@@ -22,7 +23,6 @@ from oomdp_lang.generalization.features import (
 from oomdp_lang.generalization.pool import values_of
 from oomdp_lang.generalization.shield import PENALTY
 from oomdp_lang.generalization.teachers import Teacher
-from oomdp_lang.model import types
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
@@ -94,7 +94,7 @@ def candidate_features(concepts: Sequence[Concept], examples: Examples, has_advi
         yield Feature("action", label=action.name)
         if 1 < len(texts := variants(action, model)) <= MOST_LOOKED_AHEAD:
             yield from (Feature("action", label=text) for text in texts)
-        taken = [axis.type.cls for axis in action.axes if isinstance(axis.type, types.Ref)]
+        taken = classes_taken(action)
         signatures.add(tuple(list(cls.lineage())[-1].name for cls in taken))
     yield from (Feature("argument", form) for form in ("scaled", "least", "greatest"))
     for concept in concepts:

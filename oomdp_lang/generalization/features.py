@@ -18,7 +18,9 @@ from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import as_real, call, mix
 from oomdp_lang.native.kernel import helper
+from oomdp_lang.runtime.numbering import action_table, grids_of, has_entry, no_table
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.entry_maps import axes_of
 
 KINDS = ("concept", "action", "argument", "advice", "change", "effect")
 _CONCEPT, _ACTION, _ARGUMENT, _ADVICE, _CHANGE, _EFFECT = range(6)
@@ -88,13 +90,29 @@ def feature_of_json(data: dict[str, Any], model: TaskModel) -> Feature:
 
 
 def variants(action: ir.Action, model: TaskModel) -> list[str]:
-    """The action with each choice of the arguments that are not objects, as in `move(_, north)`."""
+    """The action with each choice of the arguments that are not objects or arrays, as in `move(_, north)`."""
     choices = [
-        ["_"] if isinstance(a.type, types.Ref) else [model.show(v, a.type) for v in a.values] for a in action.axes
+        ["_"] if values is None else [model.show(value, field.type) for value in values]
+        for field in action.fields
+        for values in [_varied(field, model)]
     ]
     return [f"{action.name}({', '.join(each)})" for each in product(*choices)]
 
 
+def classes_taken(action: ir.Action) -> list[types.Class]:
+    """Of the objects that an action takes: its arguments, and then those of the first cells that its arrays set."""
+    scalars = [axis.type.cls for axis in action.axes if isinstance(axis.type, types.Ref)]
+    cells = [axis.type.cls for f in action.fields if f.axes for axis in axes_of(f) if isinstance(axis.type, types.Ref)]
+    return scalars + [cls for cls in cells for _ in range(_CELLS_SEEN)]
+
+
+def _varied(field: ir.Field, model: TaskModel) -> Sequence[Any] | None:
+    if field.axes or isinstance(field.type, types.Ref):
+        return None
+    return grids_of(model)[field] if field.values is None else field.values
+
+
+_CELLS_SEEN = 2
 _FEATURE = np.dtype([(name, "i8") for name in ("kind", "form", "number", "first", "second")] + [("threshold", "f8")])
 _GROUND = np.dtype([(name, "i4") for name in ("schema", "variant", "look")] + [("argument", "f4")])
 
@@ -193,23 +211,43 @@ class Features:
 
 def _ground_actions(model: TaskModel) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
     """Their descriptions, their objects, and the numbers of the actions' names and then of their variants."""
-    width = 1 + max((sum(isinstance(axis.type, types.Ref) for axis in a.axes) for a in model.actions), default=0)
-    ground, objects = (
-        np.zeros(model.action_starts[-1], _GROUND),
-        np.full((model.action_starts[-1], width), -1, np.int32),
-    )
+    if (table := action_table(model)) is None:
+        raise no_table(model, "a generalized policy")
+    width = 1 + max((len(classes_taken(action)) for action in model.actions), default=0)
+    ground, objects = np.zeros(len(table), _GROUND), np.full((len(table), width), -1, np.int32)
     labels, ground["look"] = {action.name: number for number, action in enumerate(model.actions)}, -1
-    for number, (action, start) in enumerate(zip(model.actions, model.action_starts, strict=False)):
-        rows, position, variant = slice(start, start + action.ground_count), 0, np.zeros(action.ground_count, np.int64)
-        indexes = np.indices([len(axis.values) for axis in action.axes]).reshape(len(action.axes), action.ground_count)
-        for axis, index in zip(action.axes, indexes, strict=True):
-            if isinstance(axis.type, types.Ref):
-                objects[rows, position], position = np.array(model.choices(axis), np.int64)[index], position + 1
+    for number, action in enumerate(model.actions):
+        rows = np.flatnonzero(table.actions == number)
+        positions, words, variant, taken = table.positions[rows], table.words[rows], np.zeros(len(rows), np.int64), []
+        for field in sorted(action.fields, key=lambda field: bool(field.axes)):
+            is_own = has_entry(field, positions)
+            values = np.where(is_own, words.view(np.float64) if types.is_real(field.type) else words, 0).sum(axis=1)
+            if field.axes:
+                taken += _objects_of_cells(field, positions, words)
+            elif (choices := _varied(field, model)) is None:
+                taken.append(values)
             else:
-                variant, ground["argument"][rows] = variant * len(axis.values) + index, axis.values.start + index
+                index = values - choices.start if isinstance(choices, range) else np.searchsorted(choices, values)
+                variant = variant * len(choices) + index
+            if not isinstance(field.type, types.Ref):
+                ground["argument"][rows] = values
+        for column, ids in enumerate(taken):
+            objects[rows, column] = ids
         ground["schema"][rows], ground["variant"][rows] = number, len(labels) + variant
         labels |= {text: len(labels) + offset for offset, text in enumerate(variants(action, model))}
     return ground, objects, labels
+
+
+def _objects_of_cells(field: ir.Field, positions: np.ndarray, words: np.ndarray) -> list[np.ndarray]:
+    """For each axis of objects and each of the first cells that are set, the object in each row, or -1."""
+    is_own, found, stride = has_entry(field, positions), [], field.size
+    for number, axis in enumerate(axes_of(field)):
+        stride //= max(1, len(axis.values))
+        index = (positions - field.offset) // max(1, stride) % max(1, len(axis.values)) + axis.values.start
+        for nth in range(_CELLS_SEEN if isinstance(axis.type, types.Ref) else 0):
+            is_nth = is_own & (is_own.cumsum(axis=1) == nth + 1)
+            found.append(np.where(is_nth, index if number < len(field.axes) else words, -1).max(axis=1, initial=-1))
+    return found
 
 
 @helper

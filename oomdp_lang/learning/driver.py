@@ -72,17 +72,20 @@ class Simulation(NamedTuple):
     most_episodes: int
     most_steps: int
     """0 unless the budget is in steps. The episode in which they run out is cut short."""
+    record: np.ndarray
+    """The action to take next, or no words if actions are numbers."""
     proxy: Proxy = Proxy()
     """The rewards that the agent sees. The log has the task's own."""
 
 
-def new_simulation(task: Task, episodes: int, seed: int, steps: int = 0) -> Simulation:
-    """The budget is the episodes, or else the steps if there are any."""
-    context, cursor = task.simulator.new_context(), np.zeros(1, _CURSOR)
+def new_simulation(task: Task, episodes: int, seed: int, steps: int = 0, by_records: bool = False) -> Simulation:
+    """The budget is the episodes, or else the steps if there are any. An action is a number, or a record's address."""
+    simulator = task.record_simulator if by_records else task.simulator
+    context, cursor = simulator.new_context(), np.zeros(1, _CURSOR)
     context[abi.RANDOM], cursor["handle"] = seed, NO_HANDLE
     return Simulation(
-        task.simulator.address("reset"),
-        task.simulator.address("step"),
+        simulator.address("reset"),
+        simulator.address("apply" if by_records else "step"),
         context,
         np.zeros((2, task.layout.size), np.int64),
         task.horizon,
@@ -91,6 +94,7 @@ def new_simulation(task: Task, episodes: int, seed: int, steps: int = 0) -> Simu
         np.zeros(min(episodes, _FIRST_LOG) if steps else episodes, EPISODE),
         episodes,
         steps,
+        record=np.zeros(task.model.record_words * by_records, np.int64),
     )
 
 
@@ -149,8 +153,10 @@ def fault_at(
     task: Task, simulation: Simulation, result: int, state: np.ndarray | None, action: int | None
 ) -> Exception:
     """The fault that a kernel met in a state, perhaps at an action. Without a state it was resetting."""
-    notes = [AT_THE_START] if state is None else task.notes(State(task, state.tobytes()), action)
-    return task.simulator.fault(result, simulation.context, notes)
+    by_records = len(simulation.record) > 0
+    taken = simulation.record if by_records and action is not None else action
+    notes = [AT_THE_START] if state is None else task.notes(State(task, state.tobytes()), taken)
+    return (task.record_simulator if by_records else task.simulator).fault(result, simulation.context, notes)
 
 
 def _fault(task: Task, simulation: Simulation, result: int) -> Exception:

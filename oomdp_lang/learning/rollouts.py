@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.learning.driver import Step, drive, new_simulation
+from oomdp_lang.learning.record_actors import RecordActor, Records
 from oomdp_lang.native.intrinsics import call, random_below
 from oomdp_lang.native.kernel import Closure, method
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
@@ -64,12 +65,12 @@ class _Follower(NamedTuple):
     horizon: int
 
     @method
-    def begin(self, actor: _Actor, action: int, episode: int) -> int:
+    def begin(self, actor: _Actor | RecordActor, action: int, episode: int) -> int:
         actor.steps_left[0] -= 1
         return action
 
     @method
-    def advance(self, actor: _Actor, step: Step) -> int:
+    def advance(self, actor: _Actor | RecordActor, step: Step) -> int:
         actor.steps_left[0] = self.horizon if step.is_last else actor.steps_left[0] - 1
         return step.next_handle
 
@@ -94,9 +95,21 @@ def play(
 
     A caller that has the policy's entry point at hand may give it.
     """
-    task, q_function, chooser = policy.task, q_function or policy.q_function(), policy.chooser()
+    task, act = policy.task, policy.actor()
     horizon = horizon or policy.horizon or task.horizon
-    simulation = new_simulation(task, episodes, seed_word(seed_sequence(seed, 0)), steps)._replace(horizon=horizon)
+    simulation = new_simulation(task, episodes, seed_word(seed_sequence(seed, 0)), steps, act is not None)
+    simulation, generator = simulation._replace(horizon=horizon), np.array([seed_word(seed_sequence(seed, 1))])
+
+    def between_slices(done: int) -> None:
+        policy.raise_failure()
+        progress(done)
+
+    if act:
+        records = Records(task, act, simulation.record, generator, horizon)
+        log = drive(task, simulation, _Follower(horizon), records, between_slices)
+        records.grow()
+        return log
+    q_function, chooser = q_function or policy.q_function(), policy.chooser()
     actor = _Actor(
         q_function.function,
         q_function.context,
@@ -104,16 +117,11 @@ def play(
         simulation.context,
         np.zeros(task.action_count + 1),
         np.zeros(task.action_count, np.bool_),
-        np.array([seed_word(seed_sequence(seed, 1))]),
+        generator,
         np.array([horizon]),
         chooser.address("choices") if chooser else 0,
         chooser.new_context() if chooser else np.zeros(0, np.int64),
         np.zeros(task.action_count if chooser else 0, np.int64),
         policy.marks_illegal,
     )
-
-    def between_slices(done: int) -> None:
-        policy.raise_failure()
-        progress(done)
-
     return drive(task, simulation, _Follower(horizon), _Fixed(actor), between_slices)

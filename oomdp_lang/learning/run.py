@@ -45,9 +45,15 @@ class Run:
     validation_steps: int = 0
     """Those that it took after its last episode, to check that the policy earns what the episodes did."""
 
+    @property
+    def grid(self) -> dict[str, list[float]]:
+        """The values that it tried for each real argument, by `action.parameter`."""
+        return self.policy.task.action_space.grid
+
     def __repr__(self) -> str:
         late = self.returns[-max(1, len(self.returns) // 10) :].mean()
         spent = f"{len(self.returns):,} episodes" + f" after {self.extra_steps:,} extra steps" * bool(self.extra_steps)
+        spent += "".join(f", {name} on a grid of {len(points)}" for name, points in self.grid.items())
         return f"Run({self.method} on {self.policy.task}, {spent}, final return {late:.4g})"
 
     def _repr_html_(self) -> str:

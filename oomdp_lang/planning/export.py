@@ -33,6 +33,7 @@ def to_scipy(graph: StateGraph) -> SparseModel:
     from scipy.sparse import csr_array, diags_array
 
     mdp, count, task = graph.mdp, len(graph), graph.task
+    task.action_space.expect_one_numbering("a matrix for each action")
     owners, is_terminal = mdp.owners(), mdp.is_terminal()
     steps = csr_array((mdp.probabilities, mdp.targets, mdp.entry_starts), (len(owners), count))
     steps = diags_array(1 / steps.sum(axis=1)) @ steps  # Other solvers allow sums very little rounding.
@@ -50,11 +51,12 @@ def to_scipy(graph: StateGraph) -> SparseModel:
 
 
 def choices_of(graph: StateGraph, row: int) -> Iterator[tuple[str, float, list[tuple[int, float]]]]:
-    mdp = graph.mdp
+    mdp, space = graph.mdp, graph.task.action_space
+    state = graph.state(row) if space.goes_by_state else None
     for choice in range(mdp.choice_starts[row], mdp.choice_starts[row + 1]):
         entries = slice(mdp.entry_starts[choice], mdp.entry_starts[choice + 1])
         pairs = sorted(zip(mdp.targets[entries].tolist(), mdp.probabilities[entries].tolist(), strict=True))
-        yield str(graph.task.ground_actions[graph.actions[choice]]), float(mdp.rewards[choice]), pairs
+        yield str(space.at(int(graph.actions[choice]), state)), float(mdp.rewards[choice]), pairs
 
 
 def to_networkx(graph: StateGraph) -> Any:

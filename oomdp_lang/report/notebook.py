@@ -26,12 +26,11 @@ def state_html(state: State) -> str:
 
 def task_html(task: Task) -> str:
     """Its picture, actions and settings."""
-    count = task.action_count
-    actions = [str(task.action_space.at(index)) for index in range(min(count, _LISTED_ACTIONS))]
+    count, actions = task.action_space.described(_LISTED_ACTIONS)
     rows = {
         "task": f"{task.model.domain_name}.{task.label}",
         "signature": task.signature,
-        counted(count, "action"): ", ".join(actions + ["…"] * (count > _LISTED_ACTIONS)),
+        count.replace("ground ", ""): ", ".join(actions),
         "discount": f"{task.discount:g}",
         "horizon": f"{task.horizon:,}",
     }

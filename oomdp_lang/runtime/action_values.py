@@ -16,6 +16,7 @@ from oomdp_lang.codegen.layout import decode, encode
 from oomdp_lang.errors import OomdpError, counted, unknown
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.values import from_python, to_python, to_text
 
 if TYPE_CHECKING:
@@ -58,13 +59,16 @@ class Action:
     name: str
     arguments: tuple[Any, ...]
     """Numbers and bools, the names of objects and enum members, and for an array a mapping of its cells."""
-    _index: "int | Task" = field(compare=False)
-    """Its number, or the task that can find it."""
+    _index: "int | Task | State" = field(compare=False)
+    """Its number, or the task or the state in which to find it."""
 
     @property
     def index(self) -> int:
         """Its place among the task's ground actions."""
-        return self._index if isinstance(self._index, int) else self._index.action_space.index(self)
+        known = self._index
+        if isinstance(known, State):
+            return known.task.action_space.index(self, known)
+        return known if isinstance(known, int) else known.action_space.index(self)
 
     def __hash__(self) -> int:
         return self._hash

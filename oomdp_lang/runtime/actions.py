@@ -9,15 +9,22 @@ import numpy as np
 
 from oomdp_lang.arguments import shown
 from oomdp_lang.codegen.numbering import Numbering, NumbersByState
-from oomdp_lang.errors import OomdpError
-from oomdp_lang.limits import TOO_MANY_PASSES
+from oomdp_lang.errors import OomdpError, counted
+from oomdp_lang.limits import GROUND_ACTIONS, TOO_MANY_PASSES
 from oomdp_lang.model import ir
 from oomdp_lang.runtime.action_values import Action, arguments_of, parse_action, record_of
 from oomdp_lang.runtime.compiled import Fault, Seed, address, compiled_once, seed_sequence, seed_word
-from oomdp_lang.runtime.numbering import grids_of, listing_order, number_actions, room_for_records, too_many_actions
+from oomdp_lang.runtime.numbering import (
+    action_table,
+    grids_of,
+    listing_order,
+    no_table,
+    numbers_by_state,
+    room_for_records,
+    too_many_actions,
+)
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.values import to_python
-from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
@@ -28,6 +35,7 @@ ActionLike = Action | str | int
 """An action, its text, or its number."""
 _KEPT_ACTIONS = 2**16
 _FIRST_ROOM_WORDS = 2**16
+_DESCRIBED_WORDS = 64
 _EFFORT_WORDS = 20_000
 
 
@@ -49,7 +57,10 @@ class ActionSpace:
     @compiled_once
     def numbering(self) -> Numbering | None:
         """None if the actions are plain. It is an error if they cannot be numbered."""
-        return None if self._model.has_plain_actions else number_actions(self._task)
+        if self._model.has_plain_actions:
+            return None
+        table = action_table(self._model)
+        return numbers_by_state(self._task) if table is None else table
 
     @property
     def goes_by_state(self) -> bool:
@@ -97,11 +108,11 @@ class ActionSpace:
         action = action if isinstance(action, Action) else self.action(action, state)
         return record_of(action.name, action.arguments, self._model)
 
-    def from_record(self, record: np.ndarray) -> Action:
-        """The action in a record."""
+    def from_record(self, record: np.ndarray, state: State | None = None) -> Action:
+        """The action in a record. Where numbers go by state, it needs the state to have one."""
         model, action = self._model, self._model.actions[record[0]]
         if not model.has_plain_actions:
-            return Action(action.name, arguments_of(record, model), self._task)
+            return Action(action.name, arguments_of(record, model), self._task if state is None else state)
         number = 0
         for axis, value in zip(action.axes, record[1:].tolist(), strict=False):
             number = number * len(axis.values) + model.choices(axis).index(value)
@@ -110,8 +121,7 @@ class ActionSpace:
     def index(self, action: ActionLike, state: State | None = None) -> int:
         """The number of an action, which may be one of another task. A real goes to the nearest point of its grid."""
         if isinstance(action, str | Action) and self.numbering is not None:
-            record = self.record(action)
-            if (number := self._convert("number_of", state, address(record), None) - 1) < 0:
+            if (number := self.nearest_index(self.record(action), state)) < 0:
                 raise OomdpError(
                     f"`{action}` has no number, since it is {'not' if self.goes_by_state else 'never'} legal"
                 )
@@ -123,6 +133,26 @@ class ActionSpace:
         if not isinstance(action, int | np.integer) or not 0 <= action < len(self):
             raise OomdpError(f"expected an action, its name, or a number below {len(self)}, but got {shown(action)}")
         return int(action)
+
+    def nearest_index(self, record: np.ndarray, state: State | None) -> int:
+        """The number of a record of a task that is not plain, with its reals moved to the grid; -1 if it has none."""
+        return self._convert("number_of", state, address(record), None) - 1
+
+    def described(self, most: int) -> tuple[str, list[str]]:
+        """How many ground actions there are, in words, and the first of them; or else the heads of the actions."""
+        model = self._model
+        is_small = model.record_words <= _DESCRIBED_WORDS and all(action.is_finite for action in model.actions)
+        if model.has_plain_actions or (is_small and action_table(model) is not None):
+            texts = [str(self.at(index)) for index in range(min(len(self), most))]
+            return counted(len(self), "ground action"), texts + ["..."] * (len(self) > most)
+        return counted(len(model.actions), "action"), self.heads
+
+    @property
+    def heads(self) -> list[str]:
+        """Each action with the types of its parameters."""
+        return [
+            f"{name}({', '.join(map(_declared, fields))})" if fields else name for name, fields in self.fields.items()
+        ]
 
     def mask(self, state: State) -> np.ndarray:
         """Which numbers are legal. In a terminal state none is."""
@@ -139,14 +169,15 @@ class ActionSpace:
         """The legal actions, in the order of their numbers."""
         if self._model.has_plain_actions:
             return list(map(self._numbered, self.legal_indexes(state).tolist()))
-        records = self.legal_records(state)
-        return list(map(self.from_record, records[listing_order(records, self._model)]))
+        if self._task.is_on_grid:
+            return [self.at(index, state) for index in self.legal_indexes(state).tolist()]
+        return [self.from_record(record, state) for record in self.legal_records(state)]
 
-    def legal_records(self, state: State) -> np.ndarray:
-        """Those of the legal actions, in no order."""
+    def legal_records(self, state: State, most: int | None = None) -> np.ndarray:
+        """Those of the legal actions, in order. It is an error if they are more than the most, or than the limit."""
         task, model = self._task, self._model
         model.expect_finite_actions("the legal actions cannot be listed", "`task.action_space.sample` draws one")
-        most, count = room_for_records(model), 0
+        most, count = min(room_for_records(model), most or GROUND_ACTIONS), 0
         for room in () if task.is_terminal(state) else (min(most, _FIRST_ROOM_WORDS // model.record_words), most):
             records = np.empty((room, model.record_words), np.int64)
             try:
@@ -156,7 +187,7 @@ class ActionSpace:
                     raise
                 raise too_many_actions(model, task.notes(state)) from None
             if count <= room:
-                return records[:count]
+                return records[listing_order(records[:count], model)]
         if count:
             raise too_many_actions(model, task.notes(state))
         return np.empty((0, model.record_words), np.int64)
@@ -192,15 +223,12 @@ class ActionSpace:
         task.action_search.run(
             "draw_action", state.words, self.effort, record, lambda: task.notes(state), seed_word(seed)
         )
-        return self.from_record(record)
+        return self.from_record(record, state)
 
     def expect_one_numbering(self, purpose: str) -> None:
         """Refuses, with the line, if numbers go by state."""
         if self.goes_by_state:
-            action = max(self._model.actions, key=lambda action: (action.record_words, action.ground_count))
-            message = f"{purpose} needs one number for each action, but `{action.name}` has too many possible choices"
-            advice = "bounds on the attributes that its `requires` reads can make them fewer"
-            raise CheckError([Diagnostic(action.span, message, (advice,))])
+            raise no_table(self._model, purpose)
 
     def _illegal(self, action: Action, state: State) -> OomdpError:
         reason = "the state is terminal" if self._task.is_terminal(state) else "its `requires` does not hold"
@@ -220,7 +248,7 @@ class ActionSpace:
     def _convert(self, name: str, state: State | None, number: int, output: np.ndarray | None) -> int:
         task = self._task
         if state is None:
-            self.expect_one_numbering("this")
+            self.expect_one_numbering("a number without a state")
             return task.simulator.run(name, 0, number, output, list)
         return task.simulator.run(name, task.own(state).words, number, output, lambda: task.notes(state))
 
@@ -237,3 +265,8 @@ class ActionSpace:
             number, choice = divmod(number, len(axis.values))
             arguments.append(to_python(model.choices(axis)[choice], axis.type, model))
         return Action(action.name, tuple(reversed(arguments)), index)
+
+
+def _declared(field: ir.Field) -> str:
+    indexes = ", ".join(str(axis.type).removeprefix("int[").removesuffix("]") for axis in field.axes)
+    return f"{field.local.name}{f'[{indexes}]' * bool(indexes)}: {field.type}"

@@ -1,17 +1,18 @@
 """Numbers the actions of a task with arrays, reals or very many choices. Nothing is numbered until a tool asks."""
 
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.branch_and_prune import Grids
 from oomdp_lang.codegen.drawing import listing_unit
+from oomdp_lang.codegen.layout import Layout
 from oomdp_lang.codegen.numbering import (
     ACTION_FACTOR,
     POSITION_FACTOR,
     ActionTable,
-    Numbering,
     NumbersByState,
     possible_actions_unit,
 )
@@ -24,6 +25,7 @@ from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
 
+_TABLES = WeakKeyDictionary[TaskModel, ActionTable | None]()
 _GRID_SIZES = (11, 9, 7, 5, 3)
 _GRID_ACTIONS = 1000
 _WALKS, _WALK_STEPS, _WALK_WORDS = 20, 50, 2**22
@@ -55,22 +57,56 @@ def room_for_records(model: TaskModel) -> int:
 
 def too_many_actions(model: TaskModel, notes: list[str]) -> Fault:
     """The refusal for a state whose legal actions do not fit in a list."""
-    action = max(model.actions, key=lambda action: (action.record_words, action.ground_count))
+    action = _largest(model)
     message = f"a state has too many legal choices of `{action.name}` to list; the limit is {room_for_records(model):,}"
     return Fault([Diagnostic(action.span, message, (*notes, "it can still be simulated, and used with Gymnasium"))])
 
 
-def number_actions(task: "Task") -> Numbering:
-    """One table for all states if the text leaves few enough actions possible, and else numbers by state."""
-    model, grids = task.model, grids_of(task.model)
+def action_table(model: TaskModel) -> ActionTable | None:
+    """The numbered actions, unless the text leaves too many possible."""
+    if model not in _TABLES:
+        _TABLES.setdefault(model, _plain_table(model) if model.has_plain_actions else _searched_table(model))
+    return _TABLES[model]
+
+
+def numbers_by_state(task: "Task") -> NumbersByState:
+    """The numbering for a task without a table. It has room for many more legal actions than random walks meet."""
+    model, grids, plan = task.model, grids_of(task.model), task.keys.plan
     records = np.empty((room_for_records(model), model.record_words), np.int64)
-    compiled = Compiled(possible_actions_unit(task.layout, grids), model)
+    room = min(len(records), max(_LEAST_ROOM, _SPARE_ROOM * _most_legal(task, grids, records)))
+    return NumbersByState(grids, room, task.keys.compiled.address("key"), plan.rank, plan.words)
+
+
+def no_table(model: TaskModel, purpose: str) -> CheckError:
+    """The refusal for what cannot do with numbers by state."""
+    action = _largest(model)
+    message = f"{purpose} needs one number for each action, but `{action.name}` has too many possible choices"
+    advice = "bounds on the attributes that its `requires` reads can make them fewer"
+    return CheckError([Diagnostic(action.span, message, (advice,))])
+
+
+def _largest(model: TaskModel) -> ir.Action:
+    return max(model.actions, key=lambda action: (not action.is_plain, action.record_words, action.ground_count))
+
+
+def _searched_table(model: TaskModel) -> ActionTable | None:
+    grids, records = grids_of(model), np.empty((room_for_records(model), model.record_words), np.int64)
+    compiled = Compiled(possible_actions_unit(Layout(model), grids), model)
     context = compiled.new_context()
     count = compiled.function("list_actions")(address(context), 0, len(records), address(records))
-    if 0 <= count <= len(records):
-        return table_of(records[:count], grids, model)
-    room = min(len(records), max(_LEAST_ROOM, _SPARE_ROOM * _most_legal(task, grids, records)))
-    return NumbersByState(grids, room, task.keys.compiled.address("key"), task.keys.plan.rank, task.keys.plan.words)
+    if not 0 <= count <= len(records):
+        return None
+    return _table_of(records[listing_order(records[:count], model)], grids, model)
+
+
+def _plain_table(model: TaskModel) -> ActionTable:
+    records = np.zeros((model.action_starts[-1], model.record_words), np.int64)
+    for number, (action, start) in enumerate(zip(model.actions, model.action_starts, strict=False)):
+        rows = records[start : start + action.ground_count]
+        rows[:, 0] = number
+        for column, values in enumerate(np.meshgrid(*map(model.choices, action.axes), indexing="ij"), 1):
+            rows[:, column] = values.ravel()
+    return _table_of(records, {}, model)
 
 
 def entries_of(records: np.ndarray, model: TaskModel) -> tuple[np.ndarray, np.ndarray]:
@@ -104,10 +140,8 @@ def has_entry(field: ir.Field, positions: np.ndarray) -> np.ndarray:
     return (positions >= field.offset) & (positions < field.offset + field.size)
 
 
-def table_of(records: np.ndarray, grids: Grids, model: TaskModel) -> ActionTable:
-    """The table of these records, which must all differ."""
-    order = listing_order(records, model)
-    actions, (positions, words) = records[order, 0], (part[order] for part in entries_of(records, model))
+def _table_of(records: np.ndarray, grids: Grids, model: TaskModel) -> ActionTable:
+    actions, (positions, words) = records[:, 0].copy(), entries_of(records, model)
     hashes = hashes_of(actions, positions, words)
     rows = np.argsort(hashes)
     return ActionTable(grids, actions, positions, words, hashes[rows], rows)

@@ -55,6 +55,8 @@ class Task:
         self.model = expect(model, TaskModel, "a checked model (`domain.task()` makes a task)")
         self.layout = Layout(model)
         self.action_space = ActionSpace(self)
+        self.is_on_grid = False
+        """Whether exact tools may take real arguments on the learners' grid."""
         self._formulas: dict[tuple[str, types.Type | None], tuple[Compiled, types.Type]] = {}
         self._policies = WeakKeyDictionary[DecisionList, Compiled]()
         texts = tuple(source.text for source in model.program.sources)
@@ -152,6 +154,12 @@ class Task:
         """Every start state with its probability."""
         return [(probability, state) for probability, state, _ in self._listed(self.outcomes(None, 0))]
 
+    def on_grid(self) -> "Task":
+        """The same task, in which `solve` and `actions` take each real argument on the learners' grid."""
+        task = Task(self.model)
+        task.is_on_grid = True
+        return task
+
     def subgoal(self, option: str) -> "Task":
         """The task of reaching an option's goal. Its policy, as a source, is that option."""
         return Task(self.model.for_subgoal(expect(option, str, "the name of an option")))
@@ -192,6 +200,9 @@ class Task:
     @compiled_once
     def tape(self) -> Compiled:
         """The compiled functions by which outcomes are listed."""
+        if not self.is_on_grid:
+            advice = "it can be simulated and learned; for exact work, make the argument a bounded int"
+            self.model.expect_finite_actions("the choices cannot be listed, as exact work needs", advice)
         return Compiled(tape_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
 
     @compiled_once
@@ -208,7 +219,8 @@ class Task:
         """The compiled function of a `policy` block that was checked for this task."""
         if policy not in self._policies:
             # `setdefault`, so that a thread which loses a race does not free code that runs.
-            self._policies.setdefault(policy, Compiled(policy_unit(self.layout, policy), self.model))
+            unit = policy_unit(self.layout, policy, self.action_space.numbering)
+            self._policies.setdefault(policy, Compiled(unit, self.model, prepare=self._prepare))
         return self._policies[policy]
 
     def telling_apart(self, policy: DecisionList) -> "Task":

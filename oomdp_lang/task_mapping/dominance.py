@@ -62,12 +62,16 @@ def _differences(source: TaskModel, target: TaskModel) -> list[str]:
     for action in source.actions:
         if action.name not in actions:
             found.append(f"the target has no action `{action.name}`")
-        elif _form(action.axes) != _form(actions[action.name].axes):
-            forms = _form(action.axes), _form(actions[action.name].axes)
+        elif _parameters(action) != _parameters(actions[action.name]):
+            forms = _parameters(action), _parameters(actions[action.name])
             found.append(
                 f"`{action.name}` takes {forms[0] or 'nothing'} there, but {forms[1] or 'nothing'} in the target"
             )
     return list(dict.fromkeys(found))
+
+
+def _parameters(action: ir.Action) -> str:
+    return f"[{', '.join(_form(field.axes, field.type) for field in action.fields)}]" if action.fields else ""
 
 
 def _form(axes: Sequence[ir.Axis], type_: types.Type | None = None) -> str:

@@ -165,7 +165,7 @@ def _task_roles(source: TaskModel, target: TaskModel, own: list[int], theirs: li
     def takes(type_: types.Type) -> bool:
         return isinstance(type_, types.Ref) and own[0] in source.population.extents[type_.cls.name]
 
-    in_actions = any(takes(axis.type) for action in source.actions for axis in action.axes)
+    in_actions = any(takes(t) for a in source.actions for f in a.fields for t in (f.type, *(x.type for x in f.axes)))
     in_states = any(takes(t) for a in source.attributes for t in (a.type, *(axis.type for axis in a.axes)))
     if not theirs or not (in_actions or in_states):
         return []

@@ -1,7 +1,7 @@
 """A Python function as a policy that kernels can call."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -26,26 +26,50 @@ class FunctionPolicy(TaskPolicy):
         self._failure: BaseException | None = None
 
     def q_function(self, looks_nearby: bool = False) -> Closure:
-        """The chosen action scores 0, and the others -1."""
-        task, generator = self.task, np.random.default_rng(self._seed)
-        size, scores = 8 * task.layout.size, np.empty(task.action_count + 1)
+        """The chosen action scores 0, and the others -1. A real argument goes to the nearest point of its grid."""
+        space, scores = self.task.action_space, np.empty(self.task.action_count + 1)
 
-        def write_q(state_at: int, _: int, output: int) -> int:
-            if self._failure:
-                return UNKNOWN
-            try:
-                state = State(task, ctypes.string_at(state_at, size))
+        def write_q(state: State, generator: np.random.Generator, output: int) -> int:
+            if space.numbering is None:
                 chances = chances_of(self.function(state), state)
                 actions = list(chances)
                 action = generator.choice(actions, p=list(chances.values())) if actions[1:] else actions[0]
-            except BaseException as failure:
-                self._failure = failure
+            elif (action := space.nearest_index(self._record(state, generator), state)) < 0:
                 return UNKNOWN
             scores[:-1], scores[action], scores[-1] = -1.0, 0.0, np.inf
             ctypes.memmove(output, scores.ctypes.data, scores.nbytes)
             return 0
 
-        return Callback(write_q)
+        return self._callback(write_q)
+
+    def actor(self) -> Closure | None:
+        """For a task whose actions are not plain."""
+
+        def act(state: State, generator: np.random.Generator, output: int) -> int:
+            record = self._record(state, generator)
+            ctypes.memmove(output, record.ctypes.data, record.nbytes)
+            return 0
+
+        return None if self.task.model.has_plain_actions else self._callback(act)
+
+    def _record(self, state: State, generator: np.random.Generator) -> np.ndarray:
+        actions, chances = zip(*_options(self.function(state), state), strict=True)
+        chosen = generator.choice(len(actions), p=np.divide(chances, sum(chances))) if actions[1:] else 0
+        return self.task.action_space.legal_record(state, actions[chosen])
+
+    def _callback(self, answer: Callable[[State, np.random.Generator, int], int]) -> Callback:
+        task, generator = self.task, np.random.default_rng(self._seed)
+
+        def guarded(state_at: int, _: int, output: int) -> int:
+            if self._failure:
+                return UNKNOWN
+            try:
+                return answer(State(task, ctypes.string_at(state_at, 8 * task.layout.size)), generator, output)
+            except BaseException as failure:
+                self._failure = failure
+                return UNKNOWN
+
+        return Callback(guarded)
 
     def for_task(self, task: Task) -> TaskPolicy:
         """A function may be asked about any task."""
@@ -60,14 +84,17 @@ class FunctionPolicy(TaskPolicy):
 
 def chances_of(answer: Any, state: State) -> dict[int, float]:
     """The probability of each ground action, from a function's answer: an action, or a dict of probabilities."""
-    task, found = state.task, dict[int, float]()
+    found = dict[int, float]()
+    for action, chance in _options(answer, state):
+        number = state.task.action_space.legal_index(state, action)
+        found[number] = found.get(number, 0.0) + chance
+    whole = sum(found.values())
+    return {number: chance / whole for number, chance in found.items()}
+
+
+def _options(answer: Any, state: State) -> list[tuple[Any, float]]:
     pairs = list(answer.items()) if isinstance(answer, Mapping) else [(answer, 1.0)]
     chances = [chance for _, chance in pairs]
     if not all(isinstance(chance, Real) and not chance < 0 for chance in chances) or not abs(sum(chances) - 1) <= 1e-9:
-        raise OomdpError(f"the policy's probabilities {shown(answer)} do not sum to 1\n  {task.notes(state)[0]}")
-    for action, chance in pairs:
-        if chance:
-            number = task.action_space.legal_index(state, action)
-            found[number] = found.get(number, 0.0) + chance
-    whole = sum(found.values())
-    return {number: chance / whole for number, chance in found.items()}
+        raise OomdpError(f"the policy's probabilities {shown(answer)} do not sum to 1\n  {state.task.notes(state)[0]}")
+    return [(action, chance) for action, chance in pairs if chance]

@@ -109,6 +109,13 @@ class TaskPolicy(ABC):
         """Code whose `choices` lists the best legal actions without q_values all, as in `codegen/policies.py`."""
         return None
 
+    def actor(self) -> Closure | None:
+        """`act(context, state, steps_left, record)` writes a legal action, so that episodes need no numbers.
+
+        It gives 0, or UNKNOWN to leave the choice to chance. On entry, the record's first word is a seed for ties.
+        """
+        return None
+
     def raise_failure(self) -> None:
         """Native code cannot raise. An entry point that fails gives UNKNOWN, and leaves the error for this call."""
         return
@@ -123,7 +130,7 @@ class TaskPolicy(ABC):
         if len(best) > 1:
             generator = seed if isinstance(seed, np.random.Generator) else np.random.default_rng(seed_sequence(seed))
             best = best[generator.integers(len(best)) :]
-        return self._for_state(state).task.action_space.at(int(best[0]))
+        return self._for_state(state).task.action_space.at(int(best[0]), state)
 
     def action(self, state: State, seed: int | np.random.Generator | None = None) -> Action:
         """The same as calling the policy."""
@@ -131,7 +138,8 @@ class TaskPolicy(ABC):
 
     def best_actions(self, state: State) -> list[Action]:
         """The legal actions whose scores are the highest, up to rounding."""
-        return list(map(self._for_state(state).task.action_space.at, self._best(state, 0, True).tolist()))
+        space = self._for_state(state).task.action_space
+        return [space.at(index, state) for index in self._best(state, 0, True).tolist()]
 
     def q(self, state: State) -> dict[Action, float]:
         """The value of each legal action; empty where the policy has none."""
@@ -202,10 +210,10 @@ class GreedyPolicy(TaskPolicy):
 
     def q(self, state: State) -> dict[Action, float]:
         """The value of each legal action; empty where the policy knows nothing."""
-        q_values = self._q_values(state)
-        return (
-            {} if q_values is None else {action: float(q_values[action.index]) for action in self.task.actions(state)}
-        )
+        q_values, space = self._q_values(state), self.task.action_space
+        if q_values is None:
+            return {}
+        return {space.at(index, state): float(q_values[index]) for index in space.legal_indexes(state).tolist()}
 
 
 class TransferPolicy(GreedyPolicy):

@@ -10,6 +10,7 @@ import numpy as np
 
 from oomdp_lang import archive
 from oomdp_lang.arguments import as_path
+from oomdp_lang.codegen.numbering import ActionTable
 from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.files import writing
@@ -71,10 +72,11 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
         return archive.pack("policy", VERSION, facts | {"kind": "transfer", "written_by": __version__}, parts)
     if not isinstance(policy, GreedyPolicy):
         raise OomdpError("a function cannot be saved, since loading a file never runs code")
-    values, arrays = policy.values, {}
+    values, arrays = policy.values, dict[str, np.ndarray]()
     header: dict[str, Any] = {"kind": values.kind, "written_by": __version__, "experience": asdict(policy.experience)}
+    arrays |= _numbering_of(policy.task)
     if isinstance(values, ScheduledValues):
-        header["horizon"], arrays, values = values.horizon, values.schedule._asdict(), values.table
+        header["horizon"], arrays, values = values.horizon, arrays | values.schedule._asdict(), values.table
     if isinstance(values, TableValues):
         states, q = states_of_table(policy.task, values)
         is_small = np.abs(states).max(initial=0) < 2**15 and states.min(initial=0) > -(2**15)
@@ -86,7 +88,7 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
         if q.rows.is_packed:
             arrays |= {"counts": np.diff(q.rows.starts), "actions": q.rows.columns}
     elif isinstance(values, LinearValues):
-        arrays = {f"{number}.{name}": a for number, subset in enumerate(values.subsets) for name, a in subset.items()}
+        arrays |= {f"{number}.{name}": a for number, subset in enumerate(values.subsets) for name, a in subset.items()}
         arrays |= {"q": values.q, "frequencies": values.frequencies}
     else:
         raise OomdpError(_ADAPTED)
@@ -130,6 +132,8 @@ def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
             np.ascontiguousarray(arrays["q"], np.float64),
             arrays["frequencies"],
         )
+        if not all(np.array_equal(arrays[key], part) for key, part in _numbering_of(task).items()):
+            raise ValueError("its actions are not those of its task")
         is_packed = "counts" in arrays and header["kind"] != LinearValues.kind
         shape = arrays["actions"].shape if is_packed else (len(frequencies), task.action_count)
         if q.shape != shape or frequencies.ndim != 1 or not (q < np.inf).all():
@@ -142,6 +146,14 @@ def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:
         else:
             values = {"table": _table, "features": _linear}[header["kind"]](task, q, arrays)
         return _named(GreedyPolicy(task, values, experience), name)
+
+
+def _numbering_of(task: Task) -> dict[str, np.ndarray]:
+    """What each number means, where that takes a search or a grid to say."""
+    table = task.action_space.numbering
+    if not isinstance(table, ActionTable):
+        return {}
+    return {"table_actions": table.actions, "table_positions": table.positions, "table_words": table.words}
 
 
 def _named(policy: TaskPolicy, name: str) -> TaskPolicy:

@@ -41,7 +41,7 @@ class Moment(NamedTuple):
 
     def after(self, action: Action | str | int, generator: np.random.Generator) -> "Moment":
         task = self.state.task
-        action = task.action_space.at(task.action_space.index(action))
+        action = task.action_space.action(action, self.state)
         state, reward = task.step(self.state, action, generator)
         return Moment(state, self.step + 1, action, reward, self.total + reward)
 

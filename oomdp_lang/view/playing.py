@@ -1,6 +1,7 @@
 """Plays a task by hand: turns each typed line into the text that answers it."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
 from itertools import compress, islice
 from typing import TYPE_CHECKING
@@ -13,8 +14,8 @@ from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.layout import decode
 from oomdp_lang.codegen.observations import Propositions
 from oomdp_lang.codegen.unit import Unit
-from oomdp_lang.errors import OomdpError, printable, suggestion
-from oomdp_lang.model import ir
+from oomdp_lang.errors import OomdpError, printable, shortened, suggestion
+from oomdp_lang.model import ir, types
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Compiled
 from oomdp_lang.runtime.state import State
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
     from oomdp_lang.values.policy import TaskPolicy
 
 HELP = """\
-ACTION   take it: by its number, its name (`stack(a, b)` or `stack a b`), or the start of its name
+ACTION   take it: by its number, its name (`stack(a, b)` or `stack a b`), or the start of its name;
+         with reals and arrays as in `torque 0.5`, `press a b` or `fill({a: 2.5, b: 1})`
 Enter    take the last action again, or with --policy the policy's
 FORMULA  evaluate it here, as in `goal`, `agent.x + 1` or an object's name; `= FORMULA` is never an action
 undo     go back one step
@@ -108,7 +110,10 @@ class Game:
         return "\n".join(map(repr, self._now.state.objects))
 
     def actions(self, most: int | None = None) -> str:
-        legal = self._legal()
+        legal, space = self._legal(), self.task.action_space
+        if not len(legal) and not self._now.ending:
+            example = space.sample(self._now.state, 0)
+            return f"{_listing('actions', space.heads, 0, '')}\nfor example: {shortened(str(example))}"
         numbered = [f"{number} {action}" for number, action in enumerate(self._actions_at(legal[:most]), 1)]
         return _listing("actions", numbered, len(legal), "actions")
 
@@ -136,11 +141,17 @@ class Game:
         return propositions, Compiled(code.unit, self.task.model)
 
     def _legal(self) -> np.ndarray:
-        """The legal actions' numbers. There may be too many to make an `Action` of each at every step."""
-        return np.flatnonzero([] if self._now.ending else self.task.action_mask(self._now.state))
+        """The legal actions' numbers or records, as an `Action` for each might take long; none if they are endless."""
+        task, state = self.task, self._now.state
+        if self._now.ending or task.model.has_plain_actions:
+            return np.flatnonzero([] if self._now.ending else task.action_mask(state))
+        with suppress(OomdpError):  # If it is a fault of the task, drawing an example will meet it too.
+            return task.action_space.legal_records(state, _COMPLETED)
+        return np.zeros(0, np.int64)
 
     def _actions_at(self, indexes: np.ndarray) -> list[Action]:
-        return list(map(self.task.action_space.at, indexes.tolist()))
+        space = self.task.action_space
+        return list(map(space.from_record, indexes) if indexes.ndim > 1 else map(space.at, indexes.tolist()))
 
     def _choices(self) -> str:
         ending = self._now.ending
@@ -162,8 +173,11 @@ class Game:
         if re.fullmatch("[0-9]{1,9}", line):
             self._refuse_if_ended()
             if not 1 <= int(line) <= len(legal := self._legal()):
-                raise OomdpError(f"the actions are numbered from 1 to {len(legal)}")
-            return self.task.action_space.at(int(legal[int(line) - 1]))
+                raise OomdpError(f"the actions are numbered from 1 to {len(legal)}" if len(legal) else self.actions())
+            return self._actions_at(legal[int(line) - 1 :][:1])[0]
+        for action in (a for a in self.task.model.actions if not a.is_plain and words and a.name == words[0]):
+            self._refuse_if_ended()
+            return self._with_arguments(action, line.removeprefix(action.name).strip())
         if not words or not re.fullmatch(r"\w+(?:[\s(,]+-?\w+(?:\[\d+\])?)*[\s(),]*", line):
             return None
         names = [words[0]] if words[0] in action_names else [n for n in action_names if n.startswith(words[0])]
@@ -172,7 +186,7 @@ class Game:
                 raise OomdpError(f"there is no action, command or name `{line}`{near}")
             return None
         self._refuse_if_ended()
-        if not names[1:] and len(words) > len(self.task.model.actions[action_names.index(names[0])].axes):
+        if not names[1:] and len(words) > len(self.task.model.actions[action_names.index(names[0])].fields):
             return self.task.action(names[0], *map(_argument, words[1:]))
         actions = self._actions_at(self._legal())
         fitting = [a for a in actions if a.name in names and _words(str(a))[1 : len(words)] == words[1:]]
@@ -182,6 +196,15 @@ class Game:
         if not fitting and names[1:]:
             raise OomdpError(f"no legal action starts with `{line}`")
         return fitting[0] if fitting else self.task.action(names[0], *map(_argument, words[1:]))
+
+    def _with_arguments(self, action: ir.Action, text: str) -> Action:
+        """Spaces may stand for the parentheses and commas, and the names of the true cells for one array of bools."""
+        text = text[1:-1] if text.startswith("(") and text.endswith(")") else text
+        if "{" not in text and not re.search(r"(?<!\w)\[", text):
+            text = ", ".join(_words(text))
+            if text and len(action.fields) == 1 and action.fields[0].type == types.BOOL:
+                text = f"{{{text}}}"
+        return self.task.action_space.action(f"{action.name}({text})")
 
     def _is_formula(self, line: str) -> bool:
         try:

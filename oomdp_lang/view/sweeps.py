@@ -82,7 +82,7 @@ class Sweep:
         for cell in cells[self._generator.integers(len(cells), size=_TRIES)].tolist():
             state = self._state_at(cell)
             with suppress(OomdpError):  # It is not legal there, or faults.
-                following, _ = self.task.step(state, action.index, self._generator)
+                following, _ = self.task.step(state, action, self._generator)
                 moves.append(complex(*(axis.read(following) - axis.read(state) for axis in self.axes)))
         made = np.array([move for move in moves if move])
         if 5 * len(made) <= len(moves):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.codegen.features import feature_blocks
-from oomdp_lang.model import types
 from oomdp_lang.native.intrinsics import array_at, call, load
 from oomdp_lang.native.kernel import Closure, Context, helper, method
 from oomdp_lang.runtime.task import Task
@@ -14,7 +13,7 @@ from oomdp_lang.values.linear.memory import Memory
 from oomdp_lang.values.linear.tiles import Tiles
 from oomdp_lang.values.options import Options, action_under_map, gather_options, option_column, take_estimate
 from oomdp_lang.values.policy import UNKNOWN, Values
-from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, action_column, action_map, new_twins
+from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, action_column, action_map, moves_actions, new_twins
 from oomdp_lang.values.weights import ILLEGAL, Weights, frequency_of, new_weights, value_of
 
 _FIRST_ROWS = 2**13
@@ -188,8 +187,8 @@ def _new_linear(
     """A store without its coders."""
     model, most, columns = task.model, sum(subset.most_active for subset in subsets), weights.values.shape[1]
     moving = {id_ for cell in model.cells if cell[1:] for id_ in cell}
-    taken = {id_ for action in model.actions for a in action.axes if isinstance(a.type, types.Ref) for id_ in a.values}
-    renames = bool(moving & taken) or any(
+    task.action_space.expect_one_numbering("learning with features")
+    renames = moves_actions(model, moving) or any(
         moving & set(column) and len(set(column) - {-1}) > 1 for column in options.objects.T.tolist()
     )
     objects = len(model.population.names) * renames

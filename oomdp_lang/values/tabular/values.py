@@ -11,7 +11,7 @@ from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.rows import call_on_rows
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.policy import UNKNOWN, Values
-from oomdp_lang.values.renaming import ActionMap, Twins, action_column, action_map, new_twins, renamed
+from oomdp_lang.values.renaming import ActionMap, Twins, action_column, action_map, moves_actions, new_twins, renamed
 from oomdp_lang.values.tabular.nearby import NO_TRIES, Nearby, Tries, nearest_row, new_tries
 from oomdp_lang.values.tabular.rows import QTable, cell_count, column_at, first_cell, legal_cells, table_of_cells
 from oomdp_lang.values.weights import ILLEGAL
@@ -44,7 +44,7 @@ def column_of(table: Renaming, action: int) -> int:
 def new_renaming(task: Task) -> tuple[Keyer, Twins, ActionMap, bool]:
     """A keyer, and the parts of a `Renaming` that follow it."""
     keyer, model = task.keys.new_keyer(), task.model
-    renames = any(task.keys.plan.moves(axis.type) for action in model.actions for axis in action.axes)
+    renames = moves_actions(model, {id_ for cell in model.cells if cell[1:] for id_ in cell})
     return keyer, new_twins(keyer.rank, keyer.first_twin, model), action_map(model, model), renames
 
 
