@@ -73,7 +73,7 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
     from oomdp_lang.syntax.program import tasks_of
 
     chosen = load_task(file, task, overrides)
-    model, count = chosen.model, chosen.action_count
+    model, space = chosen.model, chosen.action_space
     objects, tasks = identities(model), list(tasks_of(model.program))
     if as_json:
         show_json(
@@ -84,17 +84,17 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
                 "signature": dict(model.signature),
                 "discount": model.discount,
                 "horizon": model.horizon,
-                "actions": list(map(str, chosen.ground_actions)),
+                "actions": space.described(limits.GROUND_ACTIONS)[1],
                 "policies": list(model.policies),
                 "capacities": capacities(model),
                 "objects": [identity._asdict() for identity in objects],
             }
         )
         return
-    actions = ", ".join(str(chosen.action_space.at(index)) for index in range(min(count, _LISTED_ACTIONS)))
+    count, actions = space.described(_LISTED_ACTIONS)
     show(f"{model.domain_name}, task {chosen.label} (of {', '.join(tasks)})")
     show(f"signature {model.signature}, discount {model.discount:g}, horizon {model.horizon:,}")
-    show(f"{counted(count, 'ground action')}: {actions}{', ...' * (count > _LISTED_ACTIONS)}")
+    show(f"{count}: {', '.join(actions)}")
     for identity in objects:
         names = identity.names if len(identity.names) <= 6 else [*identity.names[:2], "...", identity.names[-1]]
         show(f"  {', '.join(names)}: {identity.class_name}, {identity.reason}")

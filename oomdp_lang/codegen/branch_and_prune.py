@@ -23,7 +23,8 @@ from oomdp_lang.native import abi, random
 
 Grids = Mapping[ir.Field, Sequence[float]]
 """For real arguments, the only values to try, in ascending order."""
-_LOW, _HIGH, _PIVOT = range(3)
+_SPLIT_WORDS = 4
+"""A level has its bounds, its pivot, and whether the values above that come first."""
 _SPLITS = 128
 """Room for the branches that narrow down a wide word without settling it."""
 _FEW_VALUES = 8.0
@@ -48,7 +49,7 @@ class BranchAndPrune:
         wide = sum(field.size for field in action.fields if field.values is None or len(field.values) > 2)
         self._most_depth = self._size + _SPLITS * min(wide, _SPLITS) + 8 * wide
         self._positions, self._branches = (code.buffer(WORD, self._most_depth) for _ in range(2))
-        self._splits = code.buffer(DOUBLE, 3 * self._most_depth)
+        self._splits = code.buffer(DOUBLE, _SPLIT_WORDS * self._most_depth)
         self._depth, self._is_possible = code.cell(0), code.cell(BIT(1))
 
     @contextmanager
@@ -242,9 +243,10 @@ class BranchAndPrune:
         has_few = code.select(
             is_real, BIT(bool(self._grids)), code.compare(code.fsub(high, low), "<", DOUBLE(_FEW_VALUES))
         )
-        pivot = code.select(has_few, low, middle)
+        pivot, goes_up = code.select(has_few, low, middle), BIT(0)
         if may_be_random:
-            end = code.select(code.compare(random.random_below(code, self.generator, WORD(2)), "==", 0), low, high)
+            goes_up = code.and_(is_random, code.trunc(random.random_word(code, self.generator), BIT))
+            end = code.select(goes_up, high, low)
             first = self._finite(self.root_bounds(position))
             is_used_up = code.compare(code.fsub(high, low), "<", code.fmul(code.fsub(first.high, first.low), _TINY))
             is_zero = code.and_(code.and_(is_real, is_used_up), code.between(ZERO, low, high))
@@ -252,8 +254,8 @@ class BranchAndPrune:
             pivot = code.select(is_random, code.select(prefers_ends, end, drawn), pivot)
         code.put(self._positions, depth, position)
         code.put(self._branches, depth, 0)
-        for slot, value in ((_LOW, bounds.low), (_HIGH, bounds.high), (_PIVOT, pivot)):
-            code.put(self._splits, code.plus(code.mul(depth, WORD(3)), slot), value)
+        for slot, value in enumerate((*bounds, pivot, code.uitofp(goes_up, DOUBLE))):
+            code.put(self._splits, code.plus(code.mul(depth, WORD(_SPLIT_WORDS)), slot), value)
         code.increase(self._depth)
         self._set(position, Bounds(pivot, pivot), is_real)
 
@@ -261,11 +263,13 @@ class BranchAndPrune:
         """The word that a level decides, and the bounds of its present branch."""
         code = self._code
         position, branch = code.get(self._positions, level), code.get(self._branches, level)
-        low, high, pivot = (code.get(self._splits, code.plus(code.mul(level, WORD(3)), slot)) for slot in range(3))
+        split = code.at(self._splits, code.mul(level, WORD(_SPLIT_WORDS)))
+        low, high, pivot, goes_up = (code.get(split, slot) for slot in range(_SPLIT_WORDS))
         below, above = (next_value(pivot, direction, self.is_real(position), code) for direction in (-1, 1))
-        is_first, is_second = (code.compare(branch, "==", n) for n in (0, 1))
-        low = code.select(is_first, pivot, code.select(is_second, low, above))
-        return position, Bounds(low, code.select(is_first, pivot, code.select(is_second, below, high)))
+        is_first = code.compare(branch, "==", 0)
+        is_below = code.xor(code.compare(branch, "==", 1), code.compare(goes_up, "==", ONE))
+        low = code.select(is_first, pivot, code.select(is_below, low, above))
+        return position, Bounds(low, code.select(is_first, pivot, code.select(is_below, below, high)))
 
     def _backtrack(self) -> None:
         """Moves to the next branch that is not empty. The depth is 0 if there is none."""

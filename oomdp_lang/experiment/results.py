@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from oomdp_lang.entry_points import entry_point
 from oomdp_lang.experiment.basis_results import basis_json
 from oomdp_lang.experiment.jobs import Job, Plan
 from oomdp_lang.experiment.measures import MethodResults, Reference, default_threshold
-from oomdp_lang.experiment.trial import Trial
+from oomdp_lang.experiment.trial import Trial, task_of
 from oomdp_lang.statistics import Estimate, estimate, holm, permutation_test
 
 SUMMARY_VERSION = 2
@@ -84,6 +85,14 @@ class Results:
             points.setdefault(own.arm.point, []).append(own)
         return points
 
+    @cached_property
+    def grid(self) -> dict[str, list[float]]:
+        """The values that the bundled learners tried for each real argument of the target."""
+        job = next((arm.job for arm in self.plan.arms if arm.job.learner), None)
+        if job is None or not any("real" in text for _, text in self.plan.files):
+            return {}
+        return task_of(self.plan, job).action_space.grid
+
     @property
     def on_bases(self) -> dict[str, MethodResults]:
         """The methods that run LSPI."""
@@ -107,6 +116,7 @@ class Results:
             "checkpoints": plan.checkpoints_of(job),
             "trials": plan.trials,
             "seed": plan.seed,
+            **({"grid": self.grid} if self.grid else {}),
             "sources": [source.to_json() for source in self.sources],
             "dropped_sources": [asdict(verdict) for verdict in plan.verdicts],
             "methods": {

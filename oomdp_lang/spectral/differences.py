@@ -13,7 +13,7 @@ from oomdp_lang.runtime.state import State
 from oomdp_lang.spectral.alignment import Alignment
 from oomdp_lang.spectral.samples import Samples
 from oomdp_lang.task_mapping.enumeration import MappingEnumeration
-from oomdp_lang.values.renaming import NO_ACTION, action_map, renamed
+from oomdp_lang.values.renaming import NO_ACTION, action_map, image_of
 
 _ROUNDING = 1e-9
 _LONGEST_STATE = 120
@@ -113,7 +113,7 @@ class Differences:
             action_map(self.first.task.model, self.second.task.model),
             np.array(self._object_map, np.int64),
         )
-        images = np.array([renamed(actions, n, object_map) for n in range(self.first.task.action_count)], np.int64)
+        images = np.array([image_of(actions, n, object_map) for n in range(self.first.task.action_count)], np.int64)
         return np.flatnonzero(images != NO_ACTION), images[images != NO_ACTION]
 
     @cached_property

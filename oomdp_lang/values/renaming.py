@@ -8,7 +8,7 @@ import numpy as np
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native.intrinsics import mix
-from oomdp_lang.native.kernel import helper
+from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.runtime.numbering import action_table, no_table, room_for_records
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.entry_maps import axes_of, entry_map
@@ -127,6 +127,16 @@ def renamed(actions: ActionMap, action: int, images: np.ndarray) -> int:
         if actions.objects[action, position] != types.NO_OBJECT:
             image += actions.offsets[actions.parameters[action, position], images[actions.objects[action, position]]]
     return max(image, NO_ACTION)
+
+
+def image_of(actions: ActionMap, action: int, images: np.ndarray) -> int:
+    """`renamed`, for Python to call."""
+    return (_renamed_natively if len(actions.hashed.hashes) else renamed)(actions, action, images)
+
+
+@kernel
+def _renamed_natively(actions: ActionMap, action: int, images: np.ndarray) -> int:
+    return renamed(actions, action, images)
 
 
 @helper

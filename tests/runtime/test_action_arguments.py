@@ -29,7 +29,7 @@ policy nothing { press }
 policy chance {}
 """
 LAKES = """
-class Lake { level: real = 10.0 }
+class Lake { level: real[0..20] = 10.0 }
 object lakes[2]: Lake
 action release(q[Lake]: real[0..100]) requires forall l in Lake: q[l] <= l.level {
   for l in Lake { l.level -= q[l]; reward q[l] }
