@@ -84,3 +84,12 @@ def moving_mean(series: np.ndarray, window: int) -> np.ndarray:
     totals = np.cumsum(series, axis=-1, dtype=np.float64)
     totals[..., window:] = totals[..., window:] - totals[..., :-window]
     return totals / np.minimum(np.arange(1, series.shape[-1] + 1), window)
+
+
+def richness(counts: np.ndarray) -> float:
+    """At least about so many kinds exist, if S were seen, f₁ of them once and f₂ twice (Chao, 1987).
+
+    S + f₁ (f₁ − 1) / (2 (f₂ + 1))
+    """
+    once, twice = int((counts == 1).sum()), int((counts == 2).sum())
+    return len(counts) + once * (once - 1) / (2 * (twice + 1))

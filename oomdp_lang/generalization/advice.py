@@ -90,22 +90,28 @@ def new_advice(advisor: Advisor | None, target: Task) -> tuple[Advice, object, f
 def consult(advice: Advice, state: np.ndarray) -> None:
     """Fills the results."""
     for focus in range(len(advice.values)):
-        advice.values[focus] = np.nan
-        if advice.role_of[focus] < 0:
-            continue
-        _choose_around(advice, state, focus)
-        project(advice.projection, state, advice.chosen)
-        if call(advice.q_function, advice.q_context, advice.projection.state, 0, advice.q_values):
-            continue
-        best = -np.inf
+        consult_about(advice, state, focus)
+
+
+@helper
+def consult_about(advice: Advice, state: np.ndarray, focus: int) -> None:
+    """Fills the results of one object."""
+    advice.values[focus] = np.nan
+    if advice.role_of[focus] < 0:
+        return
+    _choose_around(advice, state, focus)
+    project(advice.projection, state, advice.chosen)
+    if call(advice.q_function, advice.q_context, advice.projection.state, 0, advice.q_values):
+        return
+    best = -np.inf
+    for action in range(len(advice.q_values) - 1):
+        best = max(best, advice.q_values[action])
+    if best > -np.inf:
+        advice.values[focus], advice.steps[focus] = best, advice.q_values[-1]
         for action in range(len(advice.q_values) - 1):
-            best = max(best, advice.q_values[action])
-        if best > -np.inf:
-            advice.values[focus], advice.steps[focus] = best, advice.q_values[-1]
-            for action in range(len(advice.q_values) - 1):
-                loss = (best - advice.q_values[action]) / advice.gap
-                advice.images[focus, action] = renamed(advice.actions, action, advice.chosen) if loss < np.inf else -1
-                advice.merits[focus, action] = 1 / (1 + loss) if loss > 1e-6 else 1.0
+            loss = (best - advice.q_values[action]) / advice.gap
+            advice.images[focus, action] = renamed(advice.actions, action, advice.chosen) if loss < np.inf else -1
+            advice.merits[focus, action] = 1 / (1 + loss) if loss > 1e-6 else 1.0
 
 
 @helper

@@ -34,9 +34,16 @@ def generalize(
     """
     expect(task, Task, A_TASK)
     expect_function(progress, "progress")
-    generator = np.random.default_rng(seed_sequence(seed))
     listed: Any = sources if sources is None or isinstance(sources, list | tuple) else [sources]
-    teachers = teachers_for(task, listed, int(generator.integers(2**62)), progress)
+    return generalized(task, listed, seed, progress)
+
+
+def generalized(
+    task: Task, sources: Sequence[Source] | None, seed: int | None, progress: Progress, effort: float = 1.0
+) -> GeneralizedPolicy:
+    """As `generalize`, with that share of the usual budget for races."""
+    generator = np.random.default_rng(seed_sequence(seed))
+    teachers = teachers_for(task, sources, int(generator.integers(2**62)), progress)
     # Advice is perfect in its own task, so the examples come from the largest and the advice from the smallest.
     examples = collect(teachers[-1], _EXAMPLE_ACTIONS, generator)
     advisor = advisor_of(teachers[0], collect(teachers[0], _EXAMPLE_ACTIONS // 10, generator).gap, task)
@@ -44,6 +51,6 @@ def generalize(
     del teachers
     found = fits(examples, advisor, task, generator, progress)
     race = Race(task, advisor, generator, progress, examples.has_unsafe)
-    policy = GeneralizedPolicy(task, chosen(found, advisor, examples.task, race, generator), advisor)
+    policy = GeneralizedPolicy(task, chosen(found, advisor, examples.task, race, generator, effort), advisor)
     policy.summary = Summary(policy, origins, race.steps, int(generator.integers(2**62)), progress)
     return policy

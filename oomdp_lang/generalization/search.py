@@ -94,13 +94,17 @@ def _distinct(features: list[Feature], examples: Examples, advisor: Advisor | No
     return {first: rest for first, *rest in list(found.values())[:_MOST_FEATURES]}
 
 
-def chosen(found: Fits, advisor: Advisor | None, small: Task, race: Race, generator: np.random.Generator) -> Terms:
+def chosen(
+    found: Fits, advisor: Advisor | None, small: Task, race: Race, generator: np.random.Generator, effort: float
+) -> Terms:
     """The best on the race's task. Each fit enters its best sum on the small task, and then its shortest."""
     heats, starts = race.on(small), start_examples(race.task, generator)
     variants = cache(lambda feature: _variants(feature, found.aliases.get(feature, []), starts, advisor))
-    entries = [[*heats.ranked(sums, _SMALL_BUDGET), *sums[:4], *_swapped(sums[0], variants)] for sums in found.sums]
+    entries = [
+        [*heats.ranked(sums, effort * _SMALL_BUDGET), *sums[:4], *_swapped(sums[0], variants)] for sums in found.sums
+    ]
     entrants = {frozenset(term.factors for term in each): each for row in zip_longest(*entries) for each in row if each}
-    leaders = race.ranked(list(entrants.values()) or [()], _FIRST_BUDGET, 3)
+    leaders = race.ranked(list(entrants.values()) or [()], effort * _FIRST_BUDGET, 3)
     spare, tried = list(dict.fromkeys(term for each in [*leaders, *entrants.values()] for term in each)), set(leaders)
     for _ in range(_REFINEMENTS):
         kinds = zip_longest(*_neighbours(leaders[0], spare), _swapped(leaders[0], variants))
@@ -108,8 +112,8 @@ def chosen(found: Fits, advisor: Advisor | None, small: Task, race: Race, genera
             :_MOST_NEIGHBOURS
         ]
         tried.update(others)
-        leaders = race.ranked([*leaders, *others], _LATER_BUDGET, 2)
-    return race.ranked(leaders, _LATER_BUDGET / 2)[0]
+        leaders = race.ranked([*leaders, *others], effort * _LATER_BUDGET, 2)
+    return race.ranked(leaders, effort * _LATER_BUDGET / 2)[0]
 
 
 def _variants(feature: Feature, aliases: list[Feature], starts: Examples, advisor: Advisor | None) -> list[Feature]:

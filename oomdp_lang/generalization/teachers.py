@@ -37,31 +37,36 @@ class Teacher(NamedTuple):
     """What its values charge for an unsafe action."""
 
 
+def task_beside(target: Task, name: str) -> Task:
+    """Another task of the target's file, with the target's overrides."""
+    domain = Domain(target.model.program)
+    if name not in domain.tasks:
+        raise OomdpError(unknown("task", name, domain.tasks))
+    # What a task sets for itself is what makes it that task, so the target's overrides leave it alone.
+    own = domain.task(name).model.own_settings
+    return domain.task(name, **{key: text for key, text in target.model.overrides.items() if key not in own})
+
+
+def smaller_tasks(target: Task) -> list[Task]:
+    """Those of its file that have the same goal, the smallest first."""
+    tasks = (task_beside(target, name) for name in Domain(target.model.program).tasks if name != target.name)
+    smaller = (task for task in tasks if target.signature.strictly_dominates(task.signature))
+    fitting = (
+        t for t in smaller if have_same_goal(t.model, target.model) and not incompatibility(t.model, target.model)
+    )
+    return sorted(fitting, key=lambda task: len(task.model.population.names))
+
+
 def teachers_for(target: Task, sources: Sequence[Source] | None, seed: int, progress: Progress) -> list[Teacher]:
     """The smallest first. Without sources they are those of the file's smaller tasks that have the same goal."""
-    domain = Domain(target.model.program)
-
-    def task_of(name: str) -> Task:
-        if name not in domain.tasks:
-            raise OomdpError(unknown("task", name, domain.tasks))
-        # What a task sets for itself is what makes it that task, so the target's overrides leave it alone.
-        own = domain.task(name).model.own_settings
-        return domain.task(name, **{key: text for key, text in target.model.overrides.items() if key not in own})
-
-    if sources is None:
-        smaller = (task for task in map(task_of, domain.tasks) if target.signature.strictly_dominates(task.signature))
-        sources = [
-            task
-            for task in smaller
-            if have_same_goal(task.model, target.model) and not incompatibility(task.model, target.model)
-        ]
+    sources = smaller_tasks(target) if sources is None else sources
     if not sources:
         raise OomdpError(
             f"`{target.label}` has no smaller task with the same goal; add one to the file, or name a source"
         )
     found = []
     for source in sources:
-        source = task_of(source) if isinstance(source, str) else source
+        source = task_beside(target, source) if isinstance(source, str) else source
         if not isinstance(source, Task | TaskPolicy):
             raise OomdpError(f"a source is a task, its name or a policy for it, but got {shown(source)}")
         task = source if isinstance(source, Task) else source.task

@@ -1,10 +1,7 @@
 """Tells whether a table could hold a task, by how often short random walks come to the same states.
 
-If f₁ of the S states seen lie on one walk only and f₂ on two, the task has at least about
-
-    S + f₁ (f₁ − 1) / (2 (f₂ + 1))
-
-states up to renaming (Chao 1987). A table needs at most a cell for each of them and each ground action.
+The number of walks on which each state lies gives an estimate of the states up to renaming.
+A table needs at most a cell for each of them and each ground action.
 """
 
 from typing import NamedTuple
@@ -20,6 +17,7 @@ from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.rows import words_of
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.statistics import richness
 
 _FIRST_WALKS, _MOST_WALKS, _LENGTH = 32, 1024, 20
 _FEW_NEW = 0.25
@@ -47,8 +45,7 @@ def size_of(task: Task, settings: AutoSettings, seed: np.random.SeedSequence) ->
         steps += _walk(*walker, codes)
         walks += [np.unique(walk[walk != 0]) for walk in codes]
         counts = np.unique(np.concatenate(walks), return_counts=True)[1]
-        once, twice = int((counts == 1).sum()), int((counts == 2).sum())
-        fits = len(counts) + once * (once - 1) / (2 * (twice + 1)) <= most_states
+        once, fits = int((counts == 1).sum()), richness(counts) <= most_states
         if len(walks) >= _MOST_WALKS or (fits and once <= _FEW_NEW * counts.sum()):
             return Size(bool(fits), steps)
 
