@@ -9,13 +9,14 @@ import numpy as np
 
 from oomdp_lang.planning.bellman import choice_values
 from oomdp_lang.planning.component_gains import Gains, by_label, component_gains, recurrent_classes
-from oomdp_lang.planning.figures import Start
+from oomdp_lang.planning.figures import PRECISION, Start, unit_of
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.optimum import optimise
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 from oomdp_lang.planning.structure import links
 
 _SPREADING_STEPS = 100
+_NARROW = PRECISION / 100
 
 
 def stationary_mean(chain: SparseMdp, classes: np.ndarray, values: np.ndarray, progress: Progress) -> Gains:
@@ -30,39 +31,87 @@ def bias_of(
     """By state, with its errors."""
     classes, is_recurrent = recurrent_classes(chain, chain.first_choices())
     is_transient = ~is_recurrent[chain.owners()]
+    recurrent, least = chain.only(~is_transient), _NARROW * unit_of(chain)
+    anchors = _frequent_states(recurrent, classes)
     with np.errstate(all="ignore"):
-        values, errors = _recurrent(chain.only(~is_transient), classes, progress)
+        values, errors = _by_relative_values(recurrent, classes, anchors, progress)
+        if not (errors <= np.maximum(_NARROW * by_label(np.maximum, classes, np.abs(values) * anchors), least)).all():
+            found, bounds = _by_renewals(recurrent, classes, anchors, gains, gain_errors, progress)
+            values, errors = np.where(bounds < errors, found, values), np.fmin(bounds, errors)
     if not is_transient.any() or not np.isfinite(errors).all():
         return values, np.where(is_recurrent | chain.is_terminal(), errors, np.inf)
-    part = chain.only(is_transient)
-    owners, unpaid = part.owners(), part.paying(0.0)
-    sizes = np.abs(part.rewards) + np.abs(gains[owners]) + choice_values(unpaid, np.abs(values), 1.0)
-    rounding = (2 * part.rounding + ROUNDOFF * (np.diff(part.entry_starts) + 2)) * sizes
-    doubts = rounding + gain_errors[owners] + 2 * choice_values(unpaid, errors, 1.0)
-    doubts += part.reward_errors if len(part.reward_errors) else 0.0
-    part = part._replace(rewards=choice_values(part, values, 1.0) - gains[owners], reward_errors=doubts)
-    totals = optimise(part, 1.0, start, progress)
+    part = _beyond_gain(chain.only(is_transient), gains, gain_errors)
+    totals = optimise(_backed_up(part, values, errors), 1.0, start, progress)
     return values + totals.values, errors + totals.errors
 
 
-def _recurrent(chain: SparseMdp, classes: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+def _beyond_gain(chain: SparseMdp, gains: np.ndarray, errors: np.ndarray) -> SparseMdp:
+    owners = chain.owners()
+    rewards = chain.rewards - gains[owners]
+    doubts = errors[owners] + ROUNDOFF * np.abs(rewards) + (chain.reward_errors if len(chain.reward_errors) else 0.0)
+    return chain._replace(rewards=rewards, reward_errors=doubts)
+
+
+def _backed_up(chain: SparseMdp, values: np.ndarray, errors: np.ndarray) -> SparseMdp:
+    """The chain whose rewards include the next state's value. It must list the errors of its own."""
+    sizes, doubts = (choice_values(chain.paying(0.0), part, 1.0) for part in (np.abs(values), errors))
+    rounding = (2 * chain.rounding + ROUNDOFF * (np.diff(chain.entry_starts) + 2)) * (np.abs(chain.rewards) + sizes)
+    doubts = chain.reward_errors + rounding * (sizes > 0) + 2 * doubts
+    return chain._replace(rewards=choice_values(chain, values, 1.0), reward_errors=doubts)
+
+
+def _by_renewals(
+    chain: SparseMdp,
+    classes: np.ndarray,
+    anchors: np.ndarray,
+    gains: np.ndarray,
+    gain_errors: np.ndarray,
+    progress: Progress,
+) -> tuple[np.ndarray, np.ndarray]:
+    """From totals until the next visit to an anchor. It takes longer, but a state seldom met spoils nothing."""
+    owners, states = chain.owners(), np.flatnonzero(anchors & ~chain.is_terminal())
+    is_away = ~anchors[owners]
+
+    def totals(paid: SparseMdp) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """By state; and then for each state, over a whole round from its anchor. Each comes with its errors."""
+        away = optimise(paid.only(is_away), 1.0, Start(states, np.ones(len(states)), 0.0), progress)
+        rounds, found = _backed_up(paid.only(~is_away), away.values, away.errors), np.zeros((2, len(classes)))
+        found[:, classes[states]] = rounds.rewards, rounds.reward_errors
+        return away.values, away.errors, found[0, classes], found[1, classes]
+
+    values, errors, _, _ = totals(_beyond_gain(chain, gains, gain_errors))
+    _, _, total, total_error = totals(chain._replace(rewards=values[owners], reward_errors=errors[owners]))
+    _, _, time, time_error = totals(chain._replace(rewards=np.ones(len(owners)), reward_errors=np.zeros(len(owners))))
+    mean = total / np.maximum(time, 1.0)
+    errors += (total_error + np.abs(mean) * time_error) / np.maximum(time - time_error, 1.0)
+    return values - mean, errors + 2 * ROUNDOFF * (np.abs(values) + np.abs(mean))
+
+
+def _by_relative_values(
+    chain: SparseMdp, classes: np.ndarray, anchors: np.ndarray, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
     own = component_gains(chain, classes, np.arange(len(chain.rewards)), progress, refines=False)
     mean = stationary_mean(chain, classes, own.relative, progress)
-    missed = np.where(own.residuals > 0, 2 * own.residuals * _time_to_one_state(chain, classes, progress), 0.0)
+    missed = np.where(own.residuals > 0, 2 * own.residuals * _time_to(anchors, chain, classes, progress), 0.0)
     largest = by_label(np.maximum, classes, np.abs(own.relative))
     return own.relative - mean.values, np.nan_to_num(
         missed + mean.errors + 4 * ROUNDOFF * largest, nan=np.inf, posinf=np.inf
     )
 
 
-def _time_to_one_state(chain: SparseMdp, classes: np.ndarray, progress: Progress) -> np.ndarray:
-    """For each class. If a frequent state pays 1, every other step raises the relative value by at least the gain."""
+def _frequent_states(chain: SparseMdp, classes: np.ndarray) -> np.ndarray:
+    """Marks one in each class, its anchor."""
     shares, steps = np.ones(chain.state_count), links(chain, np.asarray(chain.probabilities)).T
     for _ in range(_SPREADING_STEPS):
         shares = (shares + steps @ shares) / 2
     states = np.arange(chain.state_count)
     tops = np.where(shares == by_label(np.maximum, classes, shares), states, -1)
-    visits = stationary_mean(chain, classes, 1.0 * (states == by_label(np.maximum, classes, tops)), progress)
+    return states == by_label(np.maximum, classes, tops)
+
+
+def _time_to(anchors: np.ndarray, chain: SparseMdp, classes: np.ndarray, progress: Progress) -> np.ndarray:
+    """A bound for each class. If only its anchor pays, each other step raises the relative value by the gain."""
+    visits = stationary_mean(chain, classes, 1.0 * anchors, progress)
     span = by_label(np.maximum, classes, visits.relative) - by_label(np.minimum, classes, visits.relative)
     least = visits.values - visits.errors - visits.residuals
     return np.where(least > 0, 2 * span / least, np.inf)

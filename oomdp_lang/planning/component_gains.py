@@ -119,12 +119,22 @@ class _Components:
             return best
         solved = self._iterated(part, relative, best.policy)
         if not _is_narrow(best := self._better(best, solved), part).all():
-            # Large relative values have no digits left for a correction, so it is kept apart.
-            rewards, errors = advantages(part, solved.relative)
-            shaped = part._replace(rewards=rewards, reward_errors=errors)
-            again = self._iterated(shaped, np.zeros(part.state_count), solved.policy)
-            best = self._better(best, again._replace(relative=solved.relative + again.relative))
+            best = self._better(best, self._bracketed(solved))
         return best
+
+    def _bracketed(self, near: Gains) -> Gains:
+        """Solves again with A for rewards, once raised and once lowered by its error.
+
+        A state's rounding then counts only as often as the state is met, and the correction has all its digits.
+        """
+        found, errors = advantages(self._part, near.relative)
+        errors, zeros = errors + 2 * ROUNDOFF * np.abs(found), np.zeros(len(self._acts))
+        lowered, raised = (self._part._replace(rewards=found + s * errors, reward_errors=zeros[:0]) for s in (-1, 1))
+        low = self._iterated(lowered, zeros, near.policy)
+        high = self._iterated(raised, low.relative, low.policy)
+        lower = np.nextafter(low.values - low.errors, -np.inf)
+        values, errors = _between(lower, np.nextafter(high.values + high.errors, np.inf))
+        return Gains(values, errors, near.relative, low.policy, near.residuals)
 
     @staticmethod
     def _better(old: Gains, new: Gains) -> Gains:
@@ -151,8 +161,7 @@ class _Components:
             return by_label(np.minimum, labels, least), by_label(np.maximum, labels, self._most(found + errors))
 
         lower, upper = bounds(*advantages(mdp, relative))
-        own = self._part
-        lowest, highest = bounds(np.asarray(own.rewards), own.reward_errors if len(own.reward_errors) else 0.0)
+        lowest, highest = bounds(np.asarray(mdp.rewards), mdp.reward_errors if len(mdp.reward_errors) else 0.0)
         values, errors = _between(np.fmax(lower, lowest), np.fmin(upper, highest))
         return Gains(values, errors, relative, policy, np.nan_to_num(upper - lower, nan=np.inf, posinf=np.inf))
 

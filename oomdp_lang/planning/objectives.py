@@ -56,12 +56,12 @@ def criterion_of(task: Task, horizon: int | None, discount: float | None, object
 def horizon_of(policy: Policy, task: Task) -> int | None:
     """The horizon that a policy is scored over if none is given: that which it was solved for.
 
-    Where that was just its own task's, another task that has an objective decides for itself.
+    Where that was just its own task's, a task with the objective `finite` decides for itself. `goal_cost` has none.
     """
-    if not isinstance(policy, TaskPolicy):
+    if not isinstance(policy, TaskPolicy) or task.model.objective == "goal_cost":
         return None
-    is_given = policy.horizon != policy.task.horizon or policy.task.model.objective != "finite"
-    return policy.horizon if is_given or task.model.objective == "discounted" else None
+    is_its_tasks = policy.task.model.objective == "finite" and policy.horizon == policy.task.horizon
+    return task.horizon if is_its_tasks and task.model.objective == "finite" else policy.horizon
 
 
 def within_horizon(objective: str, stages: Stages, horizon: int, at_goal: np.ndarray) -> Stages:

@@ -4,21 +4,22 @@ Discount 1 is first reduced to a stochastic shortest path problem (Bertsekas and
 state can surely end and no cycle is free. Values come from doubles if those can be certified, and else from decimals.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.native.kernel import kernel
-from oomdp_lang.planning.bellman import excess
+from oomdp_lang.planning.bellman import excess, excesses
 from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
 from oomdp_lang.planning.figures import Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
-from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
+from oomdp_lang.planning.iteration import TOLERANCE, Progress, converge, first_estimate, greedy_policy
 from oomdp_lang.planning.precise import Work, refinements
 from oomdp_lang.planning.quotient import Quotient, quotient_of
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, carried_back
-from oomdp_lang.planning.structure import attract, surely_reaching
+from oomdp_lang.planning.structure import attract, links, surely_reaching
 
 _SIDE_OPERATIONS = 5_000_000
 """The work in decimals that states get on which the start does not depend."""
@@ -91,8 +92,11 @@ def _certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress
     values = np.where(np.isfinite(guess) & ~mdp.is_terminal(), guess, 0.0)
     with np.errstate(all="ignore"):
         effort = Effort(converge(mdp, values, discount, progress), progress)
-        policy, advantages = greedy_policy(mdp, values, discount), np.zeros(0)
-        below = values - lower_bound(mdp.chain(policy), values, discount, effort)
+        greedy, advantages = greedy_policy(mdp, values, discount), np.zeros(0)
+        for policy in (*_quick_among_ties(mdp, values, discount, greedy, progress), greedy):
+            below = values - lower_bound(mdp.chain(policy), values, discount, effort)
+            if policy is greedy or _suffices(mdp, start, values, below):
+                break
         errors = np.maximum(below, upper_bound(mdp, values, discount, effort) - values)
         errors = np.nan_to_num(errors * (1 + ROUNDOFF), nan=np.inf, posinf=np.inf)
         if not _suffices(mdp, start, values, errors):
@@ -106,6 +110,33 @@ def _certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress
     if not mdp.is_chain:
         _shortfalls(mdp, values, discount, advantages, errors, shortfalls)
     return Optimum(values, errors, policy, shortfalls)
+
+
+def _quick_among_ties(
+    mdp: SparseMdp, values: np.ndarray, discount: float, greedy: np.ndarray, progress: Progress
+) -> Iterator[np.ndarray]:
+    """Where free steps leave values level, a greedy policy may wander for so long that no bound on it can be proved."""
+    if discount < 1 or mdp.is_chain or not (mdp.rewards == 0).any():
+        return
+    from scipy.sparse.csgraph import connected_components
+
+    if connected_components(links(mdp.chain(greedy)), connection="strong")[0] == mdp.state_count:
+        return
+    gains, owners = excesses(mdp, values, 1.0), mdp.owners()
+    is_near = gains >= gains[greedy[owners]] - 10 * TOLERANCE * np.abs(values[owners])
+    is_near[greedy[greedy != NO_CHOICE]] = True
+    if not (part := mdp.only(is_near)).is_chain:
+        policy = fewest_steps(part, attract(part, part.is_terminal()).order, progress)[0]
+        yield carried_back(policy, np.flatnonzero(is_near))
+
+
+def fewest_steps(mdp: SparseMdp, order: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    """A policy that ends soonest, and its expected steps, without bounds. The order is by the distance to the end."""
+    costs = mdp.paying(-1.0)
+    values = first_estimate(costs, order, 1.0)
+    with np.errstate(all="ignore"):
+        converge(costs, values, 1.0, progress)
+        return greedy_policy(costs, values, 1.0), -values
 
 
 def _suffices(mdp: SparseMdp, start: Start, values: np.ndarray, errors: np.ndarray) -> bool:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start, trace_of
-from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
-from oomdp_lang.planning.optimum import Optimum, optimise
+from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.planning.optimum import Optimum, fewest_steps, optimise
 from oomdp_lang.planning.reachability import best_chance
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back
 from oomdp_lang.planning.structure import surely_reaching
@@ -97,14 +97,12 @@ def _candidates(
 
 def quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     """A policy with the fewest expected steps. It has no choice where no goal is in reach and no end is sure."""
-    costs, origins = mdp.paying(-1.0), np.arange(len(mdp.rewards), dtype=np.int32)
-    ending, is_safe = surely_reaching(costs, costs.is_terminal())
+    origins = np.arange(len(mdp.rewards), dtype=np.int32)
+    ending, is_safe = surely_reaching(mdp, mdp.is_terminal())
     if not is_safe.all():
         owners = mdp.owners()
         is_kept = np.where(is_hopeless[owners], is_safe, True)
-        costs, origins = costs.only(is_kept), origins[is_kept]
-        ending = surely_reaching(costs, costs.is_terminal())[0]
-    values = first_estimate(costs, ending.order, 1.0)
-    with np.errstate(all="ignore"):
-        converge(costs, values, 1.0, progress)
-        return carried_back(greedy_policy(costs, values, 1.0), origins), -values
+        mdp, origins = mdp.only(is_kept), origins[is_kept]
+        ending = surely_reaching(mdp, mdp.is_terminal())[0]
+    policy, steps = fewest_steps(mdp, ending.order, progress)
+    return carried_back(policy, origins), steps
