@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from oomdp_lang.check.objects import check_given
 from oomdp_lang.check.scope import Abandon, Reach, Scope
-from oomdp_lang.check.usage import Use
+from oomdp_lang.check.usage import Usage, Use
 from oomdp_lang.model import faults, ir, types
 from oomdp_lang.model.evaluate import ConstantFault, Evaluator, NotConstant
 from oomdp_lang.model.population import Turnover
@@ -38,8 +38,7 @@ def check_new(node: tree.New, scope: Scope, out: list[ir.Statement]) -> ir.Var:
     is_misspelt = len(symbols.diagnostics) > errors
     for attribute in (attribute for attribute in symbols.attributes(cls) if attribute not in values):
         if default := symbols.default(attribute):
-            values[attribute] = default[0]
-            scope.calls(default[1], span)
+            values[attribute] = _used(default, span, scope)
         elif not is_misspelt:
             symbols.report(
                 span, f"the new `{cls.name}` has no value for `{attribute.name}`; give one here or as a default"
@@ -58,6 +57,15 @@ def check_new(node: tree.New, scope: Scope, out: list[ir.Statement]) -> ir.Var:
     return made
 
 
+def _used(default: tuple[ir.Expr, Usage], span: Span, scope: Scope) -> ir.Expr:
+    """A default that a `new` uses is part of its rule, with the objects that it names."""
+    value, usage = default
+    scope.calls(usage, span)
+    scope.usage.named = usage.named | scope.usage.named
+    scope.usage.indexed = usage.indexed | scope.usage.indexed
+    return value
+
+
 def _indexed_by(cls: types.Class, symbols: "SymbolTable") -> list[ir.Attribute]:
     """The arrays that can change and have cells for an object of the class."""
     return [
@@ -72,9 +80,8 @@ def _new_cell(attribute: ir.Attribute, span: Span, scope: Scope) -> ir.Const:
     """What an array holds for a new object: its default, or else false, 0 or `none`."""
     type_, problem = attribute.type, f"the array `{attribute.name}` of `{attribute.owner.name}` needs a value for this"
     if default := scope.symbols.default(attribute):
-        scope.calls(default[1], span)
         try:
-            return ir.Const(span, type_, Evaluator().value(default[0], {}))
+            return ir.Const(span, type_, Evaluator().value(_used(default, span, scope), {}))
         except NotConstant:
             scope.fail(span, f"{problem} new object, so its default must be constant")
         except ConstantFault as fault:

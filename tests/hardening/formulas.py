@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from hardening.reference import COLORS
+
 OPEN, IMPLIES, OR, AND, NOT, COMPARISON, RANGE, SUM, TERM, UNARY, POWER, ATOM = range(12)
 LEVELS = {"implies": IMPLIES, "or": OR, "and": AND, "+": SUM, "-": SUM, "**": POWER}
 LEVELS |= dict.fromkeys(["*", "/", "//", "%"], TERM)
-COLORS = ["red", "green", "blue"]
 TYPES = ["int", "int", "real", "bool", "Color", "pair", "A"]
 ORDERS = ["<", "<=", ">", ">=", "==", "!="]
 CONSTANTS = {
@@ -33,6 +34,7 @@ class Binder(NamedTuple):
     names: list
     domain: Node
     text: str
+    inner: "Binder | None" = None
 
 
 class Where(NamedTuple):
@@ -43,7 +45,9 @@ class Where(NamedTuple):
     old: bool = False
     predicates: tuple = ()
     own: str | None = None
-    """In a loop over objects: the only name that may be assigned to, or "" for none."""
+    """In a loop over objects that keeps to its own: the only name that is assigned to."""
+    is_shared: bool = False
+    """In a loop whose passes write anywhere."""
 
 
 def constant(value, text=None):
@@ -73,6 +77,10 @@ def indexed(whole, position):
     return Node("index", (whole, position), f"{whole.at(ATOM)}[{position.text}]")
 
 
+def without(names, name):
+    return {other: type_ for other, type_ in names.items() if other != name}
+
+
 def widened(node):
     return Node("widen", (node,), node.text, node.level)
 
@@ -82,6 +90,7 @@ class Formulas:
 
     def __init__(self, random):
         self.random, self.lines, self._count = random, {}, 0
+        self.indexes_group = True
 
     def pick(self, *options):
         return self.random.choice(options)
@@ -116,6 +125,21 @@ class Formulas:
         known = [name for name, other in where.names.items() if other == type_ or (type_, other) == ("A", "B")]
         if known and not varies and not self.odds(3):
             return variable(self.pick(*known))
+        arrays = [(name, p) for name, p in where.names.items() if not isinstance(p, str) and p.type == type_]
+        if arrays and self.odds(2):
+            name, array = self.pick(*arrays)
+            (index,) = indexes = [
+                self.expr(axis, where._replace(names=without(where.names, name)), 0) for axis in array.axes
+            ]
+            return Node("argument", (name, array, indexes), f"{name}[{index.text}]")
+        if type_ == "B" and not self.indexes_group:
+            binder, inside = self.bound(where, Node("objects", ("B",), "B"), "B")
+            member, condition = variable(binder.names[0])._replace(type="B"), self.leaf("bool", inside, True)
+            return Node(
+                "fold",
+                ("the", binder, condition, member, None),
+                f"the({member.text} for {binder.text} if {condition.text})",
+            )
         if type_ == "B":
             return indexed(Node("objects", ("bs",), "bs"), self.below(self.group_size or 1, where, 0))
         return self.literal(type_) if not varies and self.odds(2) else self.attribute(type_, where, 0)
@@ -303,7 +327,9 @@ class Formulas:
 
     def binder(self, where, depth, of_objects=False):
         """A binder, and the place inside it."""
-        domain, type_ = self.domain(where, depth, of_objects)
+        return self.bound(where, *self.domain(where, depth, of_objects))
+
+    def bound(self, where, domain, type_):
         names = [self.fresh("v") for _ in range(1 + (type_ == "pair" and self.odds(2)))]
         pattern = f"({', '.join(names)})" if names[1:] else names[0]
         inside = where._replace(names={**where.names, **dict.fromkeys(names, "int" if names[1:] else type_)})
@@ -314,11 +340,19 @@ class Formulas:
         if kind in ("forall", "exists"):
             body = self.expr("bool", inside, depth + 1 - self.odds(2))
             return Node("fold", (kind, binder, None, body, None), f"{kind} {binder.text}: {body.text}", OPEN)
+        second = None
+        if self.odds(5):
+            second, inside = self.binder(inside._replace(chance=False), 0)
+            binder, inside = binder._replace(text=f"{binder.text}, {second.text}"), inside._replace(chance=where.chance)
         condition = self.expr("bool", inside, depth) if kind in ("the", "count") or self.odds(3) else None
         weight = self.below(3, inside, 0) if kind == "choose" and self.odds(3) else None
         element = self.expr(type_, inside, depth)
         text = f"{binder.text.partition(' in ')[0] if kind == 'count' else element.text} for {binder.text}"
         text += (f" if {condition.text}" if condition else "") + (f" weighted {weight.text}" if weight else "")
+        if second and kind == "sum" and type_ == "int":
+            element, condition = Node("fold", (kind, second, condition, element, None), "", type="int"), None
+        else:
+            binder = binder._replace(inner=second)
         return Node("fold", (kind, binder, condition, element, weight), f"{kind}({text})")
 
     def function(self, type_, where, depth):

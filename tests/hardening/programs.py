@@ -1,10 +1,12 @@
 """Random well-typed programs. They declare only what they use, so that they compile quickly."""
 
-from itertools import product
+import re
+from collections import Counter
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from hardening.formulas import ATOM, COLORS, TYPES, Formulas, Node, Where, binary, call, constant, gathered, variable
-from hardening.reference import HORIZON
+from hardening.formulas import ATOM, TYPES, Formulas, Node, Where, binary, call, constant, gathered, variable
+from hardening.reference import COLORS, HORIZON
 
 
 class Attribute(NamedTuple):
@@ -23,6 +25,7 @@ class Parameter(NamedTuple):
     text: str
     bounds: Any
     values: list
+    axes: tuple = ()
 
 
 class Action(NamedTuple):
@@ -42,6 +45,7 @@ ATTRIBUTES = [
     Attribute("on", "bool", "on: bool"),
     Attribute("lit", "bool", "lit[0..1, 0..2]: bool", None, (2, 3)),
     Attribute("knows", "bool", "knows[A]: bool", None, ("A",)),
+    Attribute("owes", "int", "owes[A]: int[0..3]", (0, 3), ("A",)),
     Attribute("hue", "Color", "hue: Color"),
     Attribute("pos", "pair", "pos: (int[0..2], int[0..3])", [(0, 2), (0, 3)]),
     Attribute("link", "A", "link: A?"),
@@ -49,25 +53,42 @@ ATTRIBUTES = [
 ]
 
 
+def names_of(parameters):
+    """The type of each; an array stands for itself."""
+    return {parameter.name: parameter if parameter.axes else parameter.type for parameter in parameters}
+
+
 def braced(statements):
     return "{ " + "; ".join(statement.text for statement in statements) + " }"
 
 
 class Program(Formulas):
-    """Class B and task class T extend A. The objects are `a`, the group `bs`, and perhaps `others` and `t`."""
+    """Class B and task class T extend A. The objects are `a`, the group `bs`, and perhaps `others` and `t`.
 
-    def __init__(self, random, size=2):
+    In half of the programs objects come and go.
+    """
+
+    def __init__(self, random, size=2, statements=0):
         super().__init__(random)
-        self.size = size
+        self.size, self.statements, self.has_turnover = size, 0, self.odds(2)
+        self.indexes_group = not self.has_turnover or self.odds(5)
         self.group_size, self.attributes, self._effects = self.pick(2, 2, 1, 0, 3), {}, []
         groups = [("a", "A", None), ("bs", "B", self.group_size)]
-        groups += [("others", self.pick("A", "B"), 1)] * self.odds(4) + [("t", "T", None)] * self.odds(8)
+        groups += [("others", self.pick("A", "B"), 1)] * self.odds(2 if self.has_turnover else 4) + [
+            ("t", "T", None)
+        ] * self.odds(8)
         self.groups = groups[::-1] if self.odds(2) else groups
         self.objects = {
             name if count is None else f"{name}[{index}]": cls
             for name, cls, count in self.groups
             for index in range(1 if count is None else count)
         }
+        self.capacities = Counter(self.objects.values())
+        if self.has_turnover:
+            self.lines["lasting"] = "def lasting() = a"
+            for cls in "AB":
+                self.capacities[cls] += self.pick(0, 1, 2, 3, 4)
+                self.lines[cls] = f"capacity {cls} = {self.capacities[cls]}"
         never, state = constant(False), Where({})
         self.goal = self.expr("bool", state, 1) if size and self.odds(8) else never
         self.terminal = (
@@ -81,8 +102,11 @@ class Program(Formulas):
         if self.init and self.odds(2):
             condition = self.expr("bool", Where({}, chance=True), 1)
             self.init.append(Node("require", (condition,), f"require {condition.text}"))
+        while self.statements < statements:
+            action = self.pick(*self.actions)
+            action.body.extend(self.block(step._replace(names=names_of(action.parameters)), self.pick(1, 1, 2)))
 
-    @property
+    @cached_property
     def text(self):
         def declared(cls):
             own = [a for a in self.attributes.values() if a.owner == cls]
@@ -100,19 +124,18 @@ class Program(Formulas):
         lines += [f"{word} {text}" for word, text in settings.items() if text not in ("false", "0")]
         return "\n".join([*lines, *self.lines.values(), "enum Color { red, green, blue }", f"horizon {HORIZON}"])
 
-    def members(self, name):
-        if name == "bs":
-            return [f"bs[{index}]" for index in range(self.group_size)]
-        return [thing for thing, cls in self.objects.items() if name in ("A", cls)]
+    @cached_property
+    def lasting(self):
+        """The objects that cannot be deleted."""
+        rules = "\n".join(
+            line for line in self.text.splitlines() if not line.startswith(("class ", "object ", "init "))
+        )
+        return ["a", "t", *(thing for thing in self.objects if thing.startswith("bs") and re.search(r"\bbs\[", rules))]
 
-    def attributes_of(self, thing):
-        return [attribute for attribute in self.attributes.values() if thing in self.members(attribute.owner)]
+    def attributes_of(self, cls):
+        return [attribute for attribute in self.attributes.values() if attribute.owner in ("A", cls)]
 
-    def cells(self, attribute):
-        listed = {"Color": COLORS, "A": self.members("A")}
-        return list(product(*(listed.get(axis) or range(axis) for axis in attribute.axes)))
-
-    def some_value(self, attribute, random):
+    def some_value(self, attribute, random, objects):
         """A value for a state that is built by hand."""
         choices = {
             "int": [0, 1, 2, 3] if attribute.bounds else [0, 1, 2, 3, -1, -7, 63, 2**62, -(2**63)],
@@ -120,15 +143,17 @@ class Program(Formulas):
             "bool": [True, False],
             "Color": COLORS,
             "pair": [(0, 0), (1, 2), (2, 1), (2, 0), (0, 1), (1, 3)],
-            "A": [*self.objects, *[None] * (not attribute.bounds)],
+            "A": [*objects, *[None] * (not attribute.bounds)],
         }
         return random.choice(choices[attribute.type])
 
     def declare(self, attribute):
         if attribute.name not in self.attributes:
-            value = self.some_value(attribute._replace(bounds=attribute.bounds or "any"), self.random)
+            objects = ["a"] if self.has_turnover else self.objects
+            value = self.some_value(attribute._replace(bounds=attribute.bounds or "any"), self.random, objects)
             default = constant(value, str(value)) if attribute.type == "A" else constant(value)
-            if "t" not in self.objects and attribute.type == "bool" and self.odds(4):
+            must_be_constant = "t" in self.objects or (self.has_turnover and "A" in attribute.axes)
+            if not must_be_constant and attribute.type == "bool" and self.odds(4):
                 default = call("bernoulli", constant(0.25))
             self.attributes[attribute.name] = attribute._replace(default=default)
         return self.attributes[attribute.name]
@@ -151,8 +176,8 @@ class Program(Formulas):
 
     def parameters(self, are_listed=False):
         kinds = [
-            ("A", "A", "object", self.members("A")),
-            ("B", "B", "object", self.members("B")),
+            ("A", "A", "object", []),
+            ("B", "B", "object", []),
             ("int", "int[0..2]", (0, 2), [0, 1, 2]),
             ("Color", "Color", None, COLORS),
             ("bool", "bool", None, [False, True]),
@@ -165,8 +190,14 @@ class Program(Formulas):
 
     def action(self, where, size):
         parameters = self.parameters(are_listed=True)
-        names = {parameter.name: parameter.type for parameter in parameters}
-        requires = self.expr("bool", Where(names), 1) if self.odds(5) else constant(True)
+        if has_array := self.odds(8):
+            name, axis = self.fresh("q"), self.pick("A", "B", "Color")
+            type_, text, values = self.pick(("bool", "bool", [False, True]), ("int", "int[0..1]", [0, 1]))
+            parameters[1:] = [Parameter(name, type_, f"{name}[{axis}]: {text}", None, values, (axis,))]
+        names = names_of(parameters)
+        requires = (
+            self.expr("bool", Where(names), 1 + has_array) if self.odds(2 if has_array else 5) else constant(True)
+        )
         return Action(self.fresh("act"), parameters, requires, self.block(where._replace(names=names), size))
 
     def amount(self, where, depth):
@@ -175,14 +206,45 @@ class Program(Formulas):
     def block(self, where, depth):
         statements = []
         for _ in range(1 + (self.size > 0 and self.odds(4 if self.size < 2 else 2))):
-            if self.odds(4):
+            if self.has_turnover and self.odds(8):
+                name, value = self.fresh("x"), self.new(where)
+                statements.append(Node("let", ([name], value), f"let {name} = {value.text}"))
+                where = where._replace(names={**where.names, name: value.type})
+            elif self.odds(4):
                 type_ = self.pick(*TYPES)
                 names = [self.fresh("x") for _ in range(1 + (type_ == "pair" and self.odds(2)))]
                 value = self.expr(type_, where, max(depth, 1))
                 statements.append(Node("let", (names, value), f"let {', '.join(names)} = {value.text}"))
                 where = where._replace(names={**where.names, **dict.fromkeys(names, "int" if names[1:] else type_)})
             statements.append(self.statement(where, depth))
+        self.statements += len(statements)
         return statements
+
+    def new(self, where):
+        cls = self.pick("A", "B")
+        known = self.attributes_of(cls)
+        chosen = self.random.sample(known, min(len(known), self.pick(0, 1, 1, 2)))
+        given = {attribute.name: self.stored(attribute, where, 0) for attribute in chosen}
+        text = f"new {cls}({', '.join(f'{name} = {value.text}' for name, value in given.items())})"
+        return Node("new", (cls, given), text, type=cls)
+
+    def delete(self, where):
+        """Mostly of an object that can go."""
+        known = [name for name, other in where.names.items() if other in ("A", "B")]
+        if not known and not self.odds(4):
+            binder, inside = self.bound(where, Node("objects", ("B",), "B"), "B")
+            condition, body = self.leaf("bool", inside, True), [self.delete(inside)]
+            return Node("for", (binder, condition, body), f"for {binder.text} if {condition.text} {braced(body)}")
+        target = variable(self.pick(*known)) if known and not self.odds(4) else self.attribute("A", where, 0)
+        deletion = Node(
+            "delete", (target,), f"delete {target.text}" if target.text[0].isalpha() else f"delete({target.text})"
+        )
+        condition = binary(target, "in", Node("objects", ("B",), "B"))
+        return (
+            deletion
+            if self.odds(4)
+            else Node("if", (condition, [deletion], []), f"if {condition.text} {braced([deletion])}")
+        )
 
     def statement(self, where, depth):
         def branch():
@@ -192,13 +254,19 @@ class Program(Formulas):
             return Node("if", (condition, then, otherwise), text)
 
         def loop():
-            binder, inside = self.binder(where, 0)
-            if binder.domain.kind == "objects":
-                inside = inside._replace(own=binder.names[0] if where.own is None else "")
+            binders, inside = [], where
+            for _ in range(1 + self.odds(3)):
+                binder, inside = self.binder(inside, 0, self.odds(2))
+                binders.append(binder)
+                if binder.domain.kind == "objects":
+                    keeps_to_own = not (inside.own or inside.is_shared) and self.odds(3)
+                    inside = inside._replace(own=binder.names[0] if keeps_to_own else None, is_shared=not keeps_to_own)
             condition = self.expr("bool", inside, 1) if self.odds(3) or "t" in self.objects else None
-            body = self.block(inside, depth - 1)
-            text = f"for {binder.text}{f' if {condition.text}' if condition else ''} {braced(body)}"
-            return Node("for", (binder, condition, body), text)
+            body, head = self.block(inside, depth - 1), ", ".join(binder.text for binder in binders)
+            text = f"for {head}{f' if {condition.text}' if condition else ''} {braced(body)}"
+            for binder in reversed(binders):
+                condition, body = None, [Node("for", (binder, condition, body), text)]
+            return body[0]
 
         def repeat():
             counter = self.place("int", where, 0)
@@ -222,19 +290,31 @@ class Program(Formulas):
             amount = self.amount(where, depth)
             return Node("reward", (amount,), f"reward {amount.text}")
 
-        may_write = where.own != ""
         return self.one_of(
-            *[may_write and (lambda: self.assignment(where, max(depth, 1)))] * 4,
+            *[lambda: self.assignment(where, max(depth, 1))] * 4,
+            *[where.is_shared and (lambda: self.shared_assignment(where))] * 6,
+            *[self.has_turnover and (lambda: self.delete(where))] * 2,
+            self.has_turnover and (lambda: self.new(where)),
+            self.has_turnover and (lambda: self.assigned([self.place("A", where, 0)], "", [self.new(where)])),
             where.old and reward,
-            not (may_write or where.old) and (lambda: Node("let", (["z"], constant(0)), "let z = 0")),
-            *[depth > 0 and maker for maker in (branch, loop, loop, loop, may_write and repeat)],
+            *[depth > 0 and maker for maker in (branch, *[loop] * 8, repeat)],
             depth > 0 and where.chance and lottery,
-            depth > 0 and may_write and (lambda: self.effect(where, depth - 1)),
+            depth > 0 and (lambda: self.effect(where, depth - 1)),
         )
+
+    def shared_assignment(self, where):
+        """One that several passes can well do together."""
+        type_ = self.pick("int", "int", "real", "real", "pair", "bool", "A")
+        owner = self.pick(None, None, constant("a"), self.attribute("A", where, 0))
+        place = self.attribute(type_, where, 0, owner)
+        if type_ in ("bool", "A") or self.odds(5):
+            return self.assigned([place], "", [self.stored(place.parts[1], where, 0)])
+        change = self.pick(constant(1), binary(self.below(3, where, 0), "-", constant(1))) if type_ == "int" else None
+        return self.assigned([place], self.pick("+", "-"), [change or self.leaf(type_, where)])
 
     def effect(self, where, depth):
         """A call of an effect. One that is called again shares its locals with the first call."""
-        key = (where.chance, where.old, bool(where.own))
+        key = (where.chance, where.old, bool(where.own), where.is_shared)
         if not (known := [effect for effect in self._effects if effect[0] == key]):
             name, parameters = self.fresh("e"), self.parameters()
             parameters += [Parameter("me", "A", "me: A", "object", [])] * bool(where.own)

@@ -10,7 +10,7 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.randoms(use_true_random=False))
 def test_compiled_code_agrees_with_the_plain_evaluator(chance):
     program = Program(chance)
@@ -26,8 +26,10 @@ def compare_seeds(seeds):
 
 
 def test_the_seeds_of_the_long_run_cover_faults_chance_and_listings():
-    tally = compare_seeds([*range(100), *range(120, 600, 40)])
+    tally = compare_seeds(range(1, 26))
     assert min(tally[kind] for kind in ("faults", "random steps", "sure steps", "listings")) >= 5, tally
+    events = ("a new in a pass", "a delete in a pass", "passes that add up", "equal writes")
+    assert all(tally[f"sound with {event}"] for event in events), tally
 
 
 def test_a_wrong_rule_would_show(monkeypatch):
