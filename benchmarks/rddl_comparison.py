@@ -39,9 +39,9 @@ QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.9)
 class Ours:
     """An imported task, with states and actions as pyRDDLGym has them: an array a fluent, and objects by position."""
 
-    def __init__(self, domain_file, instance_file, edit=lambda text: text):
-        translation = Translation([read_foreign(domain_file), read_foreign(instance_file)])
-        self.task = task = oomdp.compile(edit(translation.result.source.text), str(domain_file)).task()
+    def __init__(self, files, edit=lambda text: text):
+        translation = Translation(list(map(read_foreign, files)))
+        self.task = task = oomdp.compile(edit(translation.result.source.text), str(files[0])).task()
         self.start, domain, instance = task.reset(0), translation.domain, translation.instances[0]
         self.has_chance = ir.draws(tuple(action.body for action in task.model.actions))
         self._is_single = isinstance(translation.form, OneAtATime)
@@ -127,7 +127,7 @@ class Ours:
 class Theirs:
     """pyRDDLGym's simulator. It ignores `state-action-constraints`, so it is given them as preconditions."""
 
-    def __init__(self, domain_file, instance_file, names):
+    def __init__(self, files, names):
         from pyRDDLGym.core.compiler.model import RDDLLiftedModel
         from pyRDDLGym.core.parser.parser import RDDLParser
         from pyRDDLGym.core.parser.reader import RDDLReader
@@ -135,7 +135,7 @@ class Theirs:
 
         parser = RDDLParser()
         parser.build(debug=False, write_tables=False, errorlog=_Silence())
-        tree = parser.parse(RDDLReader(str(domain_file), str(instance_file)).rddltxt)
+        tree = parser.parse(RDDLReader(*map(str, files)).rddltxt)
         tree.domain.preconds = [*tree.domain.preconds, *tree.domain.constraints]
         self.model, self._names = RDDLLiftedModel(tree), names
         self.simulator = RDDLSimulator(
@@ -174,9 +174,9 @@ class Recording:
     steps: list = field(default_factory=list)
 
 
-def record(ours, domain_file, instance_file, steps=40, repeated=10, samples=100):
+def record(ours, files, steps=40, repeated=10, samples=100):
     """A run of pyRDDLGym under the legal actions that the imported task draws. With chance, only some steps count."""
-    theirs = Theirs(domain_file, instance_file, [fluent.name for fluent in ours.states])
+    theirs = Theirs(files, [fluent.name for fluent in ours.states])
     generator, model = np.random.default_rng(0), theirs.model
     theirs.simulator.reset()
     recording = Recording(theirs.state(), theirs.defaults, (model.horizon, model.discount))
@@ -265,14 +265,14 @@ def _rank_scores(mine, theirs):
     return (ranks[len(mine) :] - ranks.mean(axis=0)).sum(axis=0) / np.where(spread > 0, spread, 1)
 
 
-def compare(domain_file, instance_file, cache=None):
+def compare(files, cache=None):
     """How an instance was compared, and the differences."""
-    ours = Ours(domain_file, instance_file)
-    name = hashlib.sha256(domain_file.read_bytes() + instance_file.read_bytes()).hexdigest()
+    ours = Ours(files)
+    name = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     if cache and (cache / name).exists():
         recording = Recording(**pickle.loads((cache / name).read_bytes()))
     else:
-        recording = record(ours, domain_file, instance_file)
+        recording = record(ours, files)
         if cache:
             cache.mkdir(parents=True, exist_ok=True)
             (cache / name).write_bytes(pickle.dumps(vars(recording)))
@@ -292,9 +292,9 @@ def main():
         if not re.search(options.pattern, name):
             continue
         chosen, results, started = pairs if options.all else rddl_corpus.extremes(pairs), [], time.process_time()
-        for domain_file, instance_file in chosen:
+        for files in chosen:
             try:
-                method, found = compare(domain_file, instance_file, options.cache)
+                method, found = compare(files, options.cache)
                 results.append(f"DIFFERS in {'; '.join(found[:3])}" if found else f"agrees {method}")
             except oomdp.OomdpError as error:
                 results.append(f"STOPS: {str(error).splitlines()[0].replace(str(rddl_corpus.ARCHIVE), '')}")
