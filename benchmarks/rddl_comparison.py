@@ -237,7 +237,7 @@ def differences(ours, recording, samples=400):
         scores = np.abs(np.sum(ranks, axis=0)) / np.sqrt(np.maximum(1, np.count_nonzero(ranks, axis=0)))
         if 2 * stats.norm.sf(scores.max()) * len(sizes) < FALSE_ALARMS / 2:
             found.append(f"{list(sizes)[scores.argmax()]} over all steps, by {scores.max():.1f} standard errors")
-    return found + [least[1]] * (least[0] * tests < FALSE_ALARMS / 2)
+    return [*found, least[1]] if least[0] * tests < FALSE_ALARMS / 2 else found
 
 
 def _fisher(mine, theirs):

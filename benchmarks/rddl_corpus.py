@@ -8,10 +8,10 @@ ARCHIVE = Path(find_spec("rddlrepository").origin).parent / "archive"
 
 
 def _size(instance):
-    """The number of objects, and then the length, both without comments."""
+    """The number of objects, and then the number in the path."""
     text = re.sub("//.*", "", instance.read_text(encoding="utf-8", errors="replace"))
     lists = re.findall(r":\s*\{([^}]*)\}", text)
-    return sum(listed.count(",") + 1 for listed in lists), len("".join(text.split())), instance.as_posix()
+    return sum(listed.count(",") + 1 for listed in lists), [int(n) for n in re.findall(r"\d+", instance.as_posix())]
 
 
 def domains():
