@@ -33,6 +33,8 @@ from oomdp_lang.model import ir
 TOLERANCE = 1e-9
 FALSE_ALARMS = 1e-5
 """The chance that a correct import of one instance fails, by Bonferroni's bound."""
+SHORT_RUN = (6, 2, 30)
+"""For a very large state: the steps, those that are repeated, and the samples of each."""
 QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.9)
 
 
@@ -115,7 +117,7 @@ class Ours:
             self.task.action_space.legal_record(state, self.action(fluents, defaults))
         except oomdp.Fault:
             raise
-        except oomdp.OomdpError:
+        except (oomdp.OomdpError, ValueError):  # A record whose argument is outside its type gives the second.
             return False
         return True
 
@@ -206,7 +208,7 @@ def _changed(action, model, generator):
     return changed
 
 
-def differences(ours, recording, samples=400):
+def differences(ours, recording):
     """The ways in which the imported task departs from the recording, in words."""
     task, generator, found = ours.task, np.random.default_rng(1), []
     sizes = {fluent.name: recording.start[fluent.name].size for fluent in ours.states} | {"reward": 1, "the end": 1}
@@ -222,7 +224,7 @@ def differences(ours, recording, samples=400):
         if theirs is None or found:
             continue
         chosen = ours.action(action, recording.defaults)
-        mine = np.array([ours.outcome(state, chosen, generator) for _ in range(samples if len(theirs) > 1 else 1)])
+        mine = np.array([ours.outcome(state, chosen, generator) for _ in range(4 * len(theirs) - 3)])
         if len(theirs) == 1:
             for cell in np.flatnonzero(~np.isclose(mine[0], theirs[0], TOLERANCE, TOLERANCE))[:1]:
                 found.append(f"{labels[cell]} at step {step}: {mine[0, cell]}, and not {theirs[0, cell]}")
@@ -272,7 +274,7 @@ def compare(files, cache=None):
     if cache and (cache / name).exists():
         recording = Recording(**pickle.loads((cache / name).read_bytes()))
     else:
-        recording = record(ours, files)
+        recording = record(ours, files, *(SHORT_RUN if len(ours.values(ours.start)) > 5000 else ()))
         if cache:
             cache.mkdir(parents=True, exist_ok=True)
             (cache / name).write_bytes(pickle.dumps(vars(recording)))

@@ -5,10 +5,7 @@ from collections.abc import Container, Iterable
 from itertools import chain, count
 
 from oomdp_lang.importers.terms import Term
-from oomdp_lang.syntax.reserved import KEYWORDS, RESERVED
-
-_NEEDED_BUILT_INS = ("categorical", "exponential", "geometric", "gamma", "beta", "weibull", "index", "lgamma")
-"""A program's own name would hide these, and imported rules may call them."""
+from oomdp_lang.syntax.reserved import FREE_FUNCTIONS, KEYWORDS, RESERVED
 
 
 class Names:
@@ -20,7 +17,8 @@ class Names:
     @staticmethod
     def of_globals() -> "Names":
         """The names of constants, types, enum members, functions, effects and objects."""
-        return Names((*RESERVED, *_NEEDED_BUILT_INS, "new", "delete"))
+        # Imported rules may call the built-in functions that a name would hide.
+        return Names((*RESERVED, *FREE_FUNCTIONS, "new", "delete"))
 
     @staticmethod
     def of_members() -> "Names":

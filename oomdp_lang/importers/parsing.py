@@ -86,11 +86,14 @@ def _explained(error: UnexpectedInput, source: Source, parser: Lark) -> Diagnost
     patterns = {terminal.name: terminal.pattern for terminal in parser.terminals}
     names = sorted(name for name in error.accepts or error.expected if name in patterns)
     signs = [patterns[name].value for name in names if isinstance(patterns[name], PatternStr)]
-    wanted = [f"`{sign}`" for sign in signs]
-    wanted += [_a(name) for name in names if not isinstance(patterns[name], PatternStr)]
-    if len(wanted) > _MOST_LISTED:
-        closers = [f"`{sign}`" for sign in signs if sign in ";,:)]}" or sign in ("then", "else")]
-        wanted = ["an expression"] if "(" in signs and not closers else [*closers, "more of the expression"]
+    wanted = [f"`{sign}`" for sign in signs] + [
+        _a(name) for name in names if not isinstance(patterns[name], PatternStr)
+    ]
+    if closers := [f"`{sign}`" for sign in signs if sign in (";", ",", ":", ")", "]", "then", "else")]:
+        is_in_expression = len(wanted) > _MOST_LISTED or any(re.fullmatch(r"[<=>|*+-]{2,}", sign) for sign in signs)
+        wanted = closers if is_in_expression else wanted
+    elif len(wanted) > _MOST_LISTED and "(" in signs:
+        wanted = ["an expression"]
     expected = " or ".join(filter(None, [", ".join(wanted[:-1]), *wanted[-1:]])) or "the end of the file"
     start, end = error.token.start_pos or 0, error.token.end_pos or 0
     if error.token.type == "$END":

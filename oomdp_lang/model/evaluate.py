@@ -10,6 +10,7 @@ from typing import Any
 from oomdp_lang import limits
 from oomdp_lang.model import faults, ir, rounding, types
 from oomdp_lang.syntax.diagnostics import Diagnostic
+from oomdp_lang.syntax.reserved import FREE_MATHS
 
 Bindings = Mapping[ir.Local, types.Constant]
 
@@ -196,7 +197,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "sign": lambda value: (value > 0) - (value < 0),
     **{function.__name__: function for function in (abs, min, max, round, int, len)},
     **{name: getattr(math, name) for name in ("floor", "ceil", "sqrt", "hypot", "exp", "log")},
-    **{name: getattr(math, name) for name in ("sin", "cos", "tan", "atan2")},
+    **{name: getattr(math, name) for name in ("sin", "cos", "tan", "atan2", *FREE_MATHS)},
 }
 
 

@@ -128,6 +128,7 @@ def test_a_fault_names_the_line_of_the_rddl_file(folder):
         ("FEEDS(a, b);", "is-on(a);", 21, "only a non-fluent"),
         ("FEEDS(a, b);", "COST = 1e999;", 21, "too large"),
         ("{a, b}", "{a, b, a}", 20, "already given"),
+        ("real, default = 0.25", "real", 23, "`COST` has no default"),
         ("  discount = 1.0;\n", "", 23, "no `discount`"),
         pytest.param("COST * ", "COST + " * 600, 15, "limit of 500", id="long"),
         pytest.param("COST * press(?l)", "(" * 20_000 + "COST" + ")" * 20_000, 15, "limit of 500", id="deep"),

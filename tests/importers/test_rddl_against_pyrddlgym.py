@@ -40,7 +40,7 @@ def test_a_run_agrees(name):
 @pytest.mark.parametrize(
     "name, right, wrong, found",
     [
-        ("corners", "= old(world.a_b)", "= world.a_b", "a-b[0] at step 0"),
+        ("corners", "old(world.a_b_)", "world.a_b_", "a_b[0] at step 0"),
         ("draws", "scale * weibull(shape)", "scale * weibull(shape + 1.5)", "weibull"),
         ("lamps", "requires not l.is_on", "", "which actions are legal"),
         ("lamps", "COST = 0.25", "COST = 0.250001", "reward"),

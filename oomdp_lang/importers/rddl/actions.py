@@ -8,10 +8,9 @@ from oomdp_lang.importers import terms
 from oomdp_lang.importers.layout import SPACE, Group, bracketed, laid_out, separated
 from oomdp_lang.importers.names import Names
 from oomdp_lang.importers.printing import printed
-from oomdp_lang.importers.rddl.choices import at_rank
 from oomdp_lang.importers.rddl.domain import ACTION, Domain, Fluent
 from oomdp_lang.importers.rddl.instances import Instance
-from oomdp_lang.importers.terms import BOOL, INT, ZERO, Term, Type, and_, compare, const, fold, var
+from oomdp_lang.importers.terms import BOOL, INT, Term, Type, and_, compare, const, fold, var
 from oomdp_lang.importers.writing import enum_block
 
 Reader = Callable[[Fluent, Sequence[Term]], Term]
@@ -23,10 +22,11 @@ class Head:
     """An action, but for the preconditions that all actions share."""
 
     name: str
-    parameters: list[str]
+    parameters: dict[Term, str]
+    """Each with what follows its name. One whose name starts with `?` is to be named after the rest of that."""
     read: Reader
     requires: list[Term] = field(default_factory=list)
-    body: str | None = None
+    body: Term | None = None
     """None where the step is written out in the action."""
 
 
@@ -44,7 +44,7 @@ class OneAtATime:
     """Each fluent is an action. All run one effect, whose parameters tell what was chosen."""
 
     def __init__(self, domain: Domain, names: Names) -> None:
-        self._domain, self._names, self.fluents = domain, names, domain.of_kind(ACTION)
+        self.fluents = domain.of_kind(ACTION)
         self.constants: dict[str, list[float]] = {}
         actions = Names.of_members()
         self.action_names = actions.give_all(fluent.name for fluent in self.fluents)
@@ -72,9 +72,9 @@ class OneAtATime:
         """What the actions need."""
         return [enum_block(self._chosen.type.name, self._members.values())]
 
-    def heads(self, ranges: Mapping[Fluent, str], names: Names) -> list[Head]:
-        """Doing nothing, and then each fluent. The parameters avoid the names."""
-        return [self._head(fluent, ranges, names.inner()) for fluent in self._members]
+    def heads(self, ranges: Mapping[Fluent, str]) -> list[Head]:
+        """Doing nothing, and then each fluent."""
+        return [self._head(fluent, ranges) for fluent in self._members]
 
     def step_head(self) -> str | None:
         """The first line of the effect."""
@@ -85,37 +85,39 @@ class OneAtATime:
         """The rule of a policy that does nothing."""
         return self._noop
 
-    def _head(self, fluent: Fluent | None, ranges: Mapping[Fluent, str], names: Names) -> Head:
-        given = _variables(fluent, names) if fluent else []
-        given += [var(names.give("value"), fluent.type)] if fluent and fluent.type != BOOL else []
-        parameters = [f"{parameter.label}: {parameter.type.name}" for parameter in given]
+    def _head(self, fluent: Fluent | None, ranges: Mapping[Fluent, str]) -> Head:
+        given = _variables(fluent, Names()) if fluent else []
+        given += [var("value", fluent.type)] if fluent and fluent.type != BOOL else []
+        given = [var(f"?{parameter.label}", parameter.type) for parameter in given]
+        parameters = {parameter: f": {parameter.type.name}" for parameter in given}
         requires = []
         if fluent and fluent.type != BOOL:
-            parameters[-1] += ranges.get(fluent, "")
-            requires.append(compare("!=", given[-1], default_of(fluent, self._domain, self._names)))
+            parameters[given[-1]] += ranges.get(fluent, "")
+            requires.append(compare("!=", given[-1], _default(fluent)))
         filled = dict(zip(_slot_keys(fluent) if fluent else [], given, strict=True))
-        passed = [filled[key].label if key in filled else _unused(key[0]) for key in self._slots]
+        passed = [filled.get(key) or const(_unused(key[0]), key[0]) for key in self._slots]
 
         def read(other: Fluent, args: Sequence[Term]) -> Term:
             if other is fluent:
                 return self._value(other, args, terms.TRUE, given)
-            return default_of(other, self._domain, self._names)
+            return _default(other)
 
         name = self.action_names[fluent.name] if fluent else self._noop
-        return Head(name, parameters, read, requires, f"{self._effect}({', '.join([self._members[fluent], *passed])})")
+        body = terms.call(self._effect, BOOL, const(self._members[fluent], self._chosen.type), *passed)
+        return Head(name, parameters, read, requires, body)
 
     def _value(self, fluent: Fluent, args: Sequence[Term], is_chosen: Term, slots: Sequence[Term]) -> Term:
         is_set = and_(is_chosen, *(compare("==", arg, slot) for arg, slot in zip(args, slots, strict=False)))
         if fluent.type == BOOL:
             return terms.not_(is_set) if fluent.default else is_set
-        return terms.if_(is_set, slots[-1], default_of(fluent, self._domain, self._names))
+        return terms.if_(is_set, slots[-1], _default(fluent))
 
 
 class Concurrent:
     """One action takes every fluent as an argument."""
 
     def __init__(self, domain: Domain, instances: Sequence[Instance], names: Names) -> None:
-        self._domain, self._names, self.fluents = domain, names, domain.of_kind(ACTION)
+        self._names, self.fluents = names, domain.of_kind(ACTION)
         self.pinned = frozenset[str]()
         self.name = Names.of_members().give("act" if self.fluents[1:] else self.fluents[0].name)
         self.constants: dict[str, list[float]] = {}
@@ -134,18 +136,15 @@ class Concurrent:
         """What the action needs."""
         return []
 
-    def heads(self, ranges: Mapping[Fluent, str], _: Names) -> list[Head]:
+    def heads(self, ranges: Mapping[Fluent, str]) -> list[Head]:
         """The one action."""
-        parameters, changes = [], []
+        parameters, changes = {}, []
         for fluent in self.fluents:
             axes = f"[{', '.join(type_.name for type_ in fluent.parameters)}]" if fluent.parameters else ""
-            parameters.append(f"{self.arguments[fluent.name]}{axes}: {fluent.type.name}{ranges.get(fluent, '')}")
-            names = self._names.inner()
-            bound = _variables(fluent, names)
+            parameters[self.read(fluent, ())] = f"{axes}: {fluent.type.name}{ranges.get(fluent, '')}"
+            bound = _variables(fluent, self._names.inner())
             if self.constants:
-                changed = terms.as_number(
-                    compare("!=", self.read(fluent, bound), default_of(fluent, self._domain, names))
-                )
+                changed = terms.as_number(compare("!=", self.read(fluent, bound), _default(fluent)))
                 changes.append(fold("sum", INT, bound, changed) if bound else changed)
         requires = [compare("<=", terms.total(changes), var(limit, INT)) for limit in self.constants]
         return [Head(self.name, parameters, self.read, requires)]
@@ -158,11 +157,10 @@ class Concurrent:
         """The rule of a policy that leaves every fluent at its default."""
         arguments = []
         for fluent in self.fluents:
-            names = self._names.inner()
-            bound = _variables(fluent, names)
-            default = default_of(fluent, self._domain, names)
+            bound = _variables(fluent, self._names.inner())
+            default = _default(fluent)
             arguments.append(printed(fold("array", fluent.type, bound, default) if bound else default))
-        if all(fluent.parameters and fluent.default in (0, False) for fluent in self.fluents):
+        if all(fluent.parameters and fluent.default == 0 for fluent in self.fluents):
             return self.name
         return laid_out(bracketed(f"{self.name}(", Group(*separated(arguments, ",", SPACE)), ")"), 2)
 
@@ -177,10 +175,8 @@ def signature(head: str, parameters: Sequence[str]) -> str:
     return laid_out(bracketed(f"{head}(", Group(*separated(parameters, ",", SPACE)), ")")) if parameters else head
 
 
-def default_of(fluent: Fluent, domain: Domain, names: Names) -> Term:
-    """The value of an action fluent that is not set."""
-    if fluent.default is None:
-        return at_rank(var(names.inner().give("_first"), fluent.type), ZERO, domain)
+def _default(fluent: Fluent) -> Term:
+    assert fluent.default is not None
     return const(fluent.default, fluent.type)
 
 
@@ -194,5 +190,5 @@ def _slot_keys(fluent: Fluent) -> list[tuple[Type, int]]:
     return [(type_, Counter(types[:position])[type_]) for position, type_ in enumerate(types)]
 
 
-def _unused(type_: Type) -> str:
-    return "none" if type_.is_class else type_.members[0] if type_.members else "0"
+def _unused(type_: Type) -> str | int:
+    return "none" if type_.is_class else type_.members[0] if type_.members else 0

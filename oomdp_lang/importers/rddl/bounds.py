@@ -66,6 +66,8 @@ def _limits(condition: Term, fluent: Fluent, instances: Sequence[Instance]) -> I
     for op, (cell, end) in ((comparison.op, comparison.args), (_MIRRORED[comparison.op], comparison.args[::-1])):
         covers_all = len(set(cell.args)) == len(cell.args) and set(cell.args) == set(condition.binders)
         if cell.op == "fluent" and cell.label.fluent is fluent and covers_all:
+            if op in "<>" and cell.type == end.type == INT:
+                op, end = f"{op}=", terms.arithmetic("-" if op == "<" else "+", end, terms.ONE)
             extents = [_extent(end, instance) for instance in instances]
             values = [extent[op[0] == "<"] for extent in extents if extent]
             if len(values) == len(instances) and all(abs(value) < 2**53 for value in values):

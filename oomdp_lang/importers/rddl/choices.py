@@ -9,11 +9,6 @@ from oomdp_lang.importers.rddl.library import SUM_TOLERANCE, Library
 from oomdp_lang.importers.terms import INT, REAL, Term, Type, arithmetic, call, compare, fold, let, var
 
 
-def at_rank(bound: Term, rank: Term, domain: Domain) -> Term:
-    """The object at a place in its instance's list. The variable gives the class."""
-    return fold("the", bound.type, [bound], bound, compare("==", domain.rank(bound), rank))
-
-
 def first_extreme(kind: str, bound: Term, element: Term, domain: Domain, names: Names) -> Term:
     """The first value of the variable at which the element has its `min` or `max`."""
     names = names.apart_from(element)
@@ -23,7 +18,7 @@ def first_extreme(kind: str, bound: Term, element: Term, domain: Domain, names: 
         rank = domain.rank(bound) if bound.type.is_class else call("index", INT, bound)
         least = fold("min", INT, [bound], rank, compare("==", value, extreme))
         if bound.type.is_class:
-            found = let(first, least, at_rank(bound, first, domain))
+            found = let(first, least, fold("the", bound.type, [bound], bound, compare("==", rank, first)))
         else:
             found = Term("index", bound.type, (var(bound.type.name, bound.type), least))
         return let(extreme, fold(kind, element.type, [bound], value), found)

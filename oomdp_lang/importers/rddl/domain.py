@@ -27,7 +27,7 @@ class Fluent:
     parameters: tuple[Type, ...]
     type: Type
     default: Value | None
-    """None for one whose values are objects: it is then the first object of the instance."""
+    """None for one whose values are objects."""
     node: Node
 
     @property
@@ -130,8 +130,10 @@ class Domain:
         if range_.text not in _BASIC and range_.text not in self.types:
             range_.refuse(unknown("type", range_.text, [*_BASIC, *self.types]))
         type_, given = _BASIC.get(range_.text) or self.type(range_), node.one("default")
+        if kind.text == ACTION and not given:
+            name.refuse("an action-fluent needs a default")
         if given and type_.is_class:
-            given.refuse("a domain cannot name an object; give this value in the instance")
+            given.refuse("a domain cannot name an object, so a fluent whose values are objects has no default")
         blank = CASTS[type_]() if type_ in CASTS else next(iter(type_.members), None)
         default = self.value(given.parts[0], type_) if given else blank
         return Fluent(name.text, _KINDS[kind.text], tuple(map(self.type, parameters.parts)), type_, default, node)

@@ -89,6 +89,9 @@ def _instance(node: Node, used: Sequence[Node], domain: Domain) -> Instance:
     for section in (section for block in (*used, node) for section in block.all("fixed", "start")):
         for fact in section.parts:
             _add_fact(fact, FIXED if section.kind == "fixed" else STATE, instance, domain)
+    for fluent in (*domain.of_kind(FIXED), *domain.of_kind(STATE)):
+        if not fluent.node.one("default") and len(instance.values.get(fluent, ())) < instance.cell_count(fluent):
+            node.parts[0].refuse(f"`{fluent.name}` has no default, so this instance must give all its values")
     return instance
 
 
@@ -148,10 +151,6 @@ def as_task(instance: Instance, name: str, domain: Domain, objects: Mapping[str,
             task.settings.append(f"const {domain.constants[fluent.name].label} = {literal(values[()])}")
         if not (attribute := domain.attributes.get(fluent.name)):
             continue
-        if fluent.type.is_class and (len(values) < instance.cell_count(fluent) or not values):
-            for owner in (thing for thing, type_ in task.objects.items() if type_ == attribute.owner):
-                first = instance.named(fluent.type) or instance.node.parts[0].refuse(f"`{fluent.name}` needs an object")
-                task.given[owner, attribute] = objects[first[0]]
         for cell, value in values.items():
             indexes = [str(legal(*pair)) for pair in zip(cell, fluent.parameters, strict=True)]
             owner = domain.world.label if position is None else indexes.pop(position)

@@ -6,6 +6,7 @@ fluent is assigned before it is read, and a fluent that is already assigned is r
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 
@@ -46,6 +47,7 @@ class Step:
         self._scope, self._domain, self._read_action, self._pinned = scope, scope.domain, read_action, pinned
         self._intermediates = scope.names.give_all(fluent.name for fluent in self._domain.of_kind(INTERMEDIATE))
         self._assigned: set[Fluent] = set()
+        self._lists: set[Fluent] = set()
 
     def lines(self) -> Iterator[str]:
         """The statements, each under its comments."""
@@ -87,7 +89,10 @@ class Step:
             term = value.value
             for name, shared_value in reversed(value.in_loop):
                 term = terms.let(name, shared_value, term)
-            term = fold("array", fluent.type, rule.bound, term) if rule.bound else term
+            if _are_lists(rule):
+                self._lists.add(fluent)
+            for axes in reversed([[one] for one in rule.bound] if fluent in self._lists else [rule.bound]):
+                term = fold("array", fluent.type, axes, term) if axes else term
             yield laid_out(hanging(f"let {self._intermediates[fluent.name]} =", term), 2)
         else:
             self._assigned.add(fluent)
@@ -105,7 +110,8 @@ class Step:
         if fluent.kind == ACTION:
             return self._read_action(fluent, args)
         if fluent.kind == INTERMEDIATE:
-            return cell(var(self._intermediates[fluent.name], fluent.type), args)
+            array = var(self._intermediates[fluent.name], fluent.type)
+            return reduce(cell, ([arg] for arg in args), array) if fluent in self._lists else cell(array, args)
         is_other_cell = fluent is rule.fluent and args != list(rule.bound)
         if is_next or not (fluent in self._assigned or is_other_cell):
             return stored(self._domain, fluent, args)
@@ -122,6 +128,12 @@ class Step:
 
 def _head(fluent: Fluent) -> str:
     return fluent.name + "'" * (fluent.kind == STATE)
+
+
+def _are_lists(rule: _Rule) -> bool:
+    """Whether its values must be lists in lists. Over enums alone, constant ones would make one flat list."""
+    varies = any(read.fluent.kind in (STATE, ACTION) for read in reads(rule.value))
+    return not varies and not any(binder.type.is_class for binder in rule.bound)
 
 
 def _in_order(rules: Sequence[_Rule]) -> Iterator[_Rule]:

@@ -48,8 +48,7 @@ class Translation:
         preconditions, invariants, of_data = self._constraints()
         bounds = find_bounds([term for term, _ in preconditions], domain, instances)
         preconditions = [(_without(term, bounds.stated), node) for term, node in preconditions]
-        heads = form.heads(bounds.ranges, scope.names.apart_from(*(term for term, _ in preconditions)))
-        actions = [self._action(head, preconditions, step) for head in heads]
+        actions = [self._action(head, preconditions, step) for head in form.heads(bounds.ranges)]
         effect = ["\n".join([f"{head} {{", *step, "}"]) for head in filter(None, [form.step_head()])]
         ends = [*self._data_check(of_data), *self._ends(invariants)]
         names = Names.of_members()
@@ -102,10 +101,16 @@ class Translation:
 
     def _action(self, head: Head, preconditions: Sequence[Condition], step: Sequence[str]) -> str:
         conditions = self._lowered([*((term, None) for term in head.requires), *preconditions], head.read)
-        lines = [signature(f"action {head.name}", head.parameters), *_joined("requires", "and", conditions)]
+        # Only now is it known which variables of the preconditions remain, for the parameters to avoid.
+        names = self._scope.names.apart_from(*(term for term, _ in conditions))
+        unnamed = (parameter for parameter in head.parameters if parameter.label.startswith("?"))
+        named = {parameter.label: terms.var(names.give(parameter.label[1:]), parameter.type) for parameter in unnamed}
+        parameters = [named.get(own.label, own).label + rest for own, rest in head.parameters.items()]
+        requires = _joined("requires", "and", ((terms.substituted(term, named), node) for term, node in conditions))
+        start = "\n".join([signature(f"action {head.name}", parameters), *requires]) + ("\n" if requires else " ")
         if head.body is None:
-            return "\n".join([*lines, "{", *step, "}"] if lines[1:] else [f"{lines[0]} {{", *step, "}"])
-        return "\n".join([*lines, f"{{ {head.body} }}"]) if lines[1:] else f"{lines[0]} {{ {head.body} }}"
+            return "\n".join([f"{start}{{", *step, "}"])
+        return f"{start}{{ {text(terms.substituted(head.body, named))} }}"
 
     def _prop(self, name: str, conditions: Iterable[Condition]) -> tuple[str, str]:
         """A call of a new `prop`, and its text."""
