@@ -2,6 +2,7 @@
 
 - An `oomdp` block with a `domain` or `import` line must check. If it starts with `# name.oomdp`, it is saved so.
 - `python` blocks run one after another, in one namespace. One that starts with `# name.py` is saved so too.
+- An `rddl` or `pddl` block starts with a comment that names a file, and is saved so.
 - In a `console` block each `$ oomdp…` line runs, and must print the lines below it; `...` stands for any text.
 - `sh` blocks install things or run for minutes. Their `oomdp-run` lines must at least make a plan.
 """
@@ -61,6 +62,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
             path = Path(name[1] if name else "example.oomdp")
             path.write_text(text, encoding="utf-8")
             assert "mistake" in path.name or oomdp.load(path).tasks
+        elif language in ("rddl", "pddl"):
+            Path(text.split()[1]).write_text(text, encoding="utf-8")
         elif language == "python":
             if name := re.match(r"# (\w+\.py)\n", text):
                 Path(name[1]).write_text(text, encoding="utf-8")
