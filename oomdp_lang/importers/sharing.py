@@ -1,7 +1,7 @@
 """Loop-invariant code motion and common subexpressions: a fold that would run many times gets a `let`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from oomdp_lang.importers.names import Names
@@ -19,26 +19,37 @@ class Shared:
     value: Term
 
 
-def shared(value: Term, loop: Sequence[Term], names: Names, pinned: Set[str] = frozenset()) -> Shared:
-    """The value that a loop computes in each pass. A fold that reads a pinned variable stays where it is."""
-    looping, result = {binder.label for binder in loop}, Shared([], [], value)
-    runs = Counter[Term]()
-    for part, is_repeated in _movable(value, pinned, False):
-        runs[part] += 1 + (is_repeated or bool(looping and looping.isdisjoint(part.free)))
-    variables: dict[Term, Term] = {}
+class Sharing:
+    """The variables of one block of statements. A fold that reads a pinned variable stays where it is."""
 
-    def named(term: Term) -> Term:
-        if term.op not in _PREFIXES or runs[term] < 2:
-            return replace(term, args=tuple(map(named, term.args))) if term.args else term
-        if term not in variables:
-            read = [part.label for part in term.walk() if part.op in ("attribute", "fixed")]
-            wanted = "_".join([_PREFIXES[term.op], *read[-1:]])
-            variables[term] = var(names.give(Names(looping, names.apart_from(value)).give(wanted)), term.type)
-            (result.before_loop if looping.isdisjoint(term.free) else result.in_loop).append((variables[term], term))
-        return variables[term]
+    def __init__(self, names: Names, pinned: Set[str] = frozenset()) -> None:
+        self._names, self._pinned = names, pinned
+        self._lasting: dict[Term, Term] = {}
+        """Those that no assignment outdates, by their folds."""
 
-    result.value = named(value)
-    return result
+    def shared(self, value: Term, loop: Sequence[Term] = ()) -> Shared:
+        """The value of the block's next statement, which may stand in a loop."""
+        looping, result = {binder.label for binder in loop}, Shared([], [], value)
+        runs, variables = Counter[Term](), dict(self._lasting)
+        for part, is_repeated in _movable(value, self._pinned, False):
+            runs[_canonical(part, {})] += 1 + (is_repeated or bool(looping and looping.isdisjoint(part.free)))
+
+        def named(term: Term) -> Term:
+            key = _canonical(term, {}) if term.op in _PREFIXES else None
+            if key is None or runs[key] < (1 if key in variables else 2):
+                return replace(term, args=tuple(map(named, term.args))) if term.args else term
+            if key not in variables:
+                read = [part.label for part in term.walk() if part.op in ("attribute", "fixed")]
+                wanted = Names(looping, self._names.apart_from(value)).give("_".join([_PREFIXES[term.op], *read[-1:]]))
+                variables[key] = var(self._names.give(wanted), term.type)
+                is_invariant = looping.isdisjoint(term.free)
+                (result.before_loop if is_invariant else result.in_loop).append((variables[key], term))
+                if is_invariant and not _reads_current_state(term):
+                    self._lasting[key] = variables[key]
+            return variables[key]
+
+        result.value = named(value)
+        return result
 
 
 def _movable(term: Term, pinned: Set[str], is_repeated: bool) -> Iterator[tuple[Term, bool]]:
@@ -48,3 +59,17 @@ def _movable(term: Term, pinned: Set[str], is_repeated: bool) -> Iterator[tuple[
     inner = pinned | {binder.label for binder in term.binders}
     for arg in term.args:
         yield from _movable(arg, inner, is_repeated or (bool(term.binders) and term.op != "let"))
+
+
+def _canonical(term: Term, levels: Mapping[str, Term]) -> Term:
+    """The term with its bound variables numbered by depth, as de Bruijn's levels are."""
+    if term.op == "var":
+        return levels.get(term.label, term)
+    start = 1 + max((int(level.label) for level in levels.values()), default=0)
+    own = {binder.label: var(str(level), binder.type) for level, binder in enumerate(term.binders, start)}
+    args = tuple(_canonical(arg, {**levels, **own}) for arg in term.args)
+    return replace(term, args=args, binders=tuple(own.values()))
+
+
+def _reads_current_state(term: Term) -> bool:
+    return term.op == "attribute" or (term.op != "old" and any(map(_reads_current_state, term.args)))

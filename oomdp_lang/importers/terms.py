@@ -130,7 +130,8 @@ def or_(*terms: Term) -> Term:
 
 
 def _connected(op: str, terms: Sequence[Term]) -> Term:
-    parts = tuple(part for term in terms for part in operands(op, term))
+    given = [part for term in terms for part in operands(op, term)]
+    parts = tuple(part for n, part in enumerate(given) if not (part.op == "==" and part.is_total and part in given[:n]))
     if const(op == "or") in parts:
         return const(op == "or")
     return Term(op, BOOL, parts) if len(parts) > 1 else parts[0] if parts else const(op == "and")

@@ -124,7 +124,8 @@ def _binary(node: Node, scope: Scope) -> Term:
             return terms.implies(*operands)
         if operator.kind == "EQUIVALENT":
             return compare("==", *operands)
-        return terms.and_(*operands) if operator.kind == "AND" else terms.or_(*operands)
+        # In RDDL either operand may guard the other, so one that could fault goes last.
+        return (terms.and_ if operator.kind == "AND" else terms.or_)(*sorted(operands, key=lambda t: not t.is_total))
     combine = compare if operator.kind == "COMPARE" else arithmetic
     return combine(operator.text, scope.typed(left, REAL), scope.typed(right, REAL))
 

@@ -18,7 +18,7 @@ from oomdp_lang.importers.printing import assignment, binders, hanging
 from oomdp_lang.importers.rddl.actions import Reader, cell
 from oomdp_lang.importers.rddl.domain import ACTION, INTERMEDIATE, STATE, Domain, Fluent, by_name, comments
 from oomdp_lang.importers.rddl.expressions import Read, Scope, reads
-from oomdp_lang.importers.sharing import shared
+from oomdp_lang.importers.sharing import Sharing
 from oomdp_lang.importers.terms import REAL, Term, fold, var
 from oomdp_lang.importers.writing import origin
 
@@ -44,7 +44,8 @@ class Step:
     """The statements of one step. The scope's names gain those of the intermediate fluents."""
 
     def __init__(self, scope: Scope, read_action: Reader, pinned: Set[str]) -> None:
-        self._scope, self._domain, self._read_action, self._pinned = scope, scope.domain, read_action, pinned
+        self._scope, self._domain, self._read_action = scope, scope.domain, read_action
+        self._sharing = Sharing(scope.names, pinned)
         self._intermediates = scope.names.give_all(fluent.name for fluent in self._domain.of_kind(INTERMEDIATE))
         self._assigned: set[Fluent] = set()
         self._lists: set[Fluent] = set()
@@ -80,8 +81,7 @@ class Step:
         )
 
     def _statements(self, rule: _Rule) -> Iterator[str]:
-        fluent, names = rule.fluent, self._scope.names
-        value = shared(simplified(self._lowered(rule.value, rule)), rule.bound, names, self._pinned)
+        fluent, value = rule.fluent, self._sharing.shared(simplified(self._lowered(rule.value, rule)), rule.bound)
         yield from (laid_out(hanging(f"let {name.label} =", term), 2) for name, term in value.before_loop)
         if fluent is None:
             yield from (laid_out(hanging("reward", part), 2) for part in _summands(value.value))
