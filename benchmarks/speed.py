@@ -26,14 +26,13 @@ from oomdp_lang.runtime.compiled import address
 from oomdp_lang.runtime.rows import call_on_rows
 
 PEERS = ["jax", "pyRDDLGym", "pyRDDLGym-jax", "rddlrepository", "stormpy"]
+OF_2011 = "CooperativeRecon CrossingTraffic Elevators GameOfLife Navigation SkillTeaching SysAdmin Traffic_CTM"
+OF_2014 = "AcademicAdvising Tamarisk TriangleTireworld Wildfire"
+"""The other four domains of 2014 are those of 2011 again."""
 IMPORTED = [
-    f"{problem}:{instance}"
-    for problem in (
-        "SysAdmin_MDP_ippc2011",
-        "Wildfire_MDP_ippc2014",
-        "Tamarisk_MDP_ippc2014",
-        "Traffic_CTM_MDP_ippc2011",
-    )
+    f"{domain}_MDP_ippc{year}:{instance}"
+    for year, domains in ((2011, OF_2011), (2014, OF_2014))
+    for domain in domains.split()
     for instance in (1, 10)
 ]
 PLAIN = {"method": "scratch", "alpha": 0.1, "q0": 0, "epsilon": 0.1, "epsilon_decay": 1}
@@ -136,19 +135,32 @@ def environments():
         rates(f"1,024 environments, {name}", stepping_rate(task.gym(BATCH), actions), fastest, others[fastest], 2)
 
 
+def imported_rates(files):
+    """Those of one environment and of a batch, with their defaults. Each action sets one action fluent, at random."""
+    task, generator = oomdp.load(*files).task(), np.random.default_rng(0)
+    single = task.gym()
+    space, shapes = single.action_space, (4000, (41, BATCH))
+    if isinstance(space, gymnasium.spaces.Discrete):
+        alone, together = (generator.integers(1, space.n, shape) for shape in shapes)
+        alone = alone.tolist()
+    else:
+        choices = np.eye(space.shape[0], dtype=space.dtype)
+        alone, together = (list(generator.choice(choices, shape)) for shape in shapes)
+    return stepping_rate(single, alone), stepping_rate(task.gym(BATCH), together)
+
+
 def imported():
-    """Our environments have their defaults, and sample their action spaces, so some actions must be replaced."""
+    ratios = []
     for name in IMPORTED:
-        path = scratch / f"{name.replace(':', '_')}.oomdp"
-        process(*OOMDP, "import", *peer("rddl_files", name)[0].split(os.pathsep), "--out", path)
-        task, label = oomdp.load(path).task(), f"{name.partition('_')[0]} {name.partition(':')[2]}"
-        for env, work, peer_name, theirs, target in (
-            (task.gym(), "one environment", "pyRDDLGym", peer("rddl_single", name), 30),
-            (task.gym(BATCH), "1,024 environments", "pyRDDLGym-jax", peer("rddl_batch", name, 41), 2),
-        ):
-            env.action_space.seed(0)
-            actions = [env.action_space.sample() for _ in range(4000 if isinstance(env, gymnasium.Env) else 41)]
-            rates(f"{work}, imported {label}", stepping_rate(env, actions), peer_name, float(theirs[0]), target)
+        ours = imported_rates(peer("rddl_files", name)[0].split(os.pathsep))
+        theirs = float(peer("rddl_single", name)[0]), float(peer("rddl_batch", name, 41)[0])
+        label = f"imported {name.partition('_')[0]} {name.partition(':')[2]}"
+        rates(f"one environment, {label}", ours[0], "pyRDDLGym", theirs[0], 1)
+        rates(f"1,024 environments, {label}", ours[1], "pyRDDLGym-jax", theirs[1], 1)
+        ratios.append(np.divide(ours, theirs))
+    alone, together = np.exp(np.log(ratios).mean(axis=0))
+    row("one environment, imported, geometric mean", "", "pyRDDLGym", alone, 30)
+    row("1,024 environments, imported, geometric mean", "", "pyRDDLGym-jax", together, 2)
 
 
 def solving():
