@@ -244,7 +244,17 @@ class Intervals:
         return known.bounds if isinstance(known, Alias) else self.at(known)
 
     def _anything(self, node: ir.Expr) -> Bounds:
-        return Bounds(*map(DOUBLE, type_bounds(node.type, self.code.model)))
+        model = self.code.model
+        if (
+            isinstance(node, ir.Place)
+            and node.attribute.owner.is_task
+            and isinstance(node.attribute.type, types.Number)
+        ):
+            values = [model.fixed_values.get((id_, node.attribute)) for id_ in model.owners(node.attribute)]
+            numbers = [float(v) for v in values if isinstance(v, int | float) and abs(v) <= types.EXACT_INT]
+            if numbers and len(numbers) == len(values):
+                return Bounds(DOUBLE(min(numbers)), DOUBLE(max(numbers)))
+        return Bounds(*map(DOUBLE, type_bounds(node.type, model)))
 
     def _guarded(self, node: ir.Expr, emit: Callable[[], Bounds]) -> Bounds:
         code = self.code

@@ -251,7 +251,7 @@ class _Listing:
         code.call(key_function, [code.inttoptr(key_context, WORDS), code.input, WORD(0), key])
         entries, message = (
             self.entries(code),
-            f"a state has more than the {numbering.room:,} legal actions that this task can number",
+            f"a state has more than the {numbering.room:,} legal actions that were foreseen for this task",
         )
         for action in (action for action in code.model.actions if action.has_choices):
             with legal_choices(action, code, numbering.grids):

@@ -12,6 +12,7 @@ from oomdp_lang.experiment.basis_results import basis_json
 from oomdp_lang.experiment.jobs import Job, Plan
 from oomdp_lang.experiment.measures import MethodResults, Reference, default_threshold
 from oomdp_lang.experiment.trial import Trial, task_of
+from oomdp_lang.runtime.task import Task
 from oomdp_lang.statistics import Estimate, estimate, holm, permutation_test
 
 SUMMARY_VERSION = 2
@@ -86,12 +87,12 @@ class Results:
         return points
 
     @cached_property
-    def grid(self) -> dict[str, list[float]]:
-        """The values that the bundled learners tried for each real argument of the target."""
-        job = next((arm.job for arm in self.plan.arms if arm.job.learner), None)
+    def gridded_task(self) -> Task | None:
+        """The target, if a bundled learner took its real arguments on a grid."""
+        job = next((own.arm.job for own in self.methods.values() if own.outcomes[0].learner), None)
         if job is None or not any("real" in text for _, text in self.plan.files):
-            return {}
-        return task_of(self.plan, job).action_space.grid
+            return None
+        return task if (task := task_of(self.plan, job)).action_space.grid else None
 
     @property
     def on_bases(self) -> dict[str, MethodResults]:
@@ -116,7 +117,7 @@ class Results:
             "checkpoints": plan.checkpoints_of(job),
             "trials": plan.trials,
             "seed": plan.seed,
-            **({"grid": self.grid} if self.grid else {}),
+            **({"grid": self.gridded_task.action_space.grid} if self.gridded_task else {}),
             "sources": [source.to_json() for source in self.sources],
             "dropped_sources": [asdict(verdict) for verdict in plan.verdicts],
             "methods": {

@@ -68,6 +68,7 @@ class Summary:
             for row in self.rows
         )
         terms = [str(term).strip() for term in self._policy.terms]
+        target |= {"grid": grid} if (grid := self._policy.task.action_space.grid) else {}
         return target | {"target_steps": self.steps, "relies_on": terms, "sources": sources}
 
     def __repr__(self) -> str:
@@ -80,5 +81,6 @@ class Summary:
         advisor = self._policy.advisor
         lines = ["An action on objects x, y, z scores:", str(self._policy)]
         lines += [f"The advice is that of `{advisor.policy.task.label}`."] if advisor else []
+        lines += self._policy.task.action_space.grid_notes
         lines += [f"Choosing this took {self.steps:,} steps of `{self._policy.task.label}`.", "", aligned(table)]
         return "\n".join([*lines, *filter(None, [scoring_of(self._policy.task).meaning])])

@@ -28,6 +28,8 @@ class _Shapes:
                 return cls.name
             case ir.Attribute():
                 return part.owner.name, part.name
+            case ir.Field():
+                return part.local.name, self(part.axes), None if isinstance(part.type, types.Ref) else part.type
             case ir.Local():
                 return part.name
             case ir.Node() | ir.Axis():

@@ -88,8 +88,7 @@ def _table(headings: Mapping[str, str], rows: list[dict[str, str]]) -> Table:
 def notes(results: Results) -> list[str]:
     """What the tables count, and what is missing from them."""
     found = ["± marks 95% intervals over the trials."] * (results.plan.trials > 1)
-    for name, points in results.grid.items():
-        found.append(f"Learners take `{name}` on the grid {', '.join(f'{point:g}' for point in points)}.")
+    found += results.gridded_task.action_space.grid_notes if results.gridded_task else []
     found += _curve_notes(results) if results.learns_online else []
     return found + (basis_notes(results.on_bases) if results.on_bases else [])
 

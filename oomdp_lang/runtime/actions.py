@@ -74,6 +74,12 @@ class ActionSpace:
         return {f"{a.name}.{f.local.name}": list(grids[f]) for a in actions for f in a.fields if f in grids}
 
     @property
+    def grid_notes(self) -> list[str]:
+        """The same in words."""
+        texts = {name: ", ".join(f"{point:g}" for point in points) for name, points in self.grid.items()}
+        return [f"Learners take `{name}` on the grid {points}." for name, points in texts.items()]
+
+    @property
     def effort(self) -> int:
         """The nodes of search that an even draw of an action is worth."""
         return _EFFORT_WORDS // self._model.record_words

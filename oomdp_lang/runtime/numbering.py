@@ -28,12 +28,17 @@ if TYPE_CHECKING:
 _TABLES = WeakKeyDictionary[TaskModel, ActionTable | None]()
 _GRID_SIZES = (11, 9, 7, 5, 3)
 _GRID_ACTIONS = 1000
-_WALKS, _WALK_STEPS, _WALK_WORDS = 20, 50, 2**22
-_LEAST_ROOM, _SPARE_ROOM = 2048, 16
+_MOST_ROWS = 2**17
+"""A larger table would cost more in each state than numbers by state do."""
+_WALKS, _WALK_STEPS, _WALK_WORDS = 10, 300, 2**24
+_LEAST_ROOM, _SPARE_ROOM = 2**14, 16
 
 
 def grids_of(model: TaskModel) -> Grids:
-    """Evenly spaced values for each real argument: the most that keep an action's choices few, and both bounds."""
+    """Evenly spaced values for each real argument: the most that keep an action's choices few, with both bounds.
+
+    Where 0 lies between those, it takes the place of the nearest inner value.
+    """
     grids = {}
     for action in model.actions:
         reals = [field for field in action.fields if field.values is None]
@@ -45,7 +50,8 @@ def grids_of(model: TaskModel) -> Grids:
                 raise CheckError([Diagnostic(field.span, message, ("give it bounds, as in `[0..10]`",))])
             (low, high), shares = field.type.bounds, np.arange(size)
             points = low / (size - 1) * shares[::-1] + high / (size - 1) * shares
-            inner = (float(f"{point:.15g}") + 0.0 for point in points[1:-1])
+            inner = [float(f"{point:.15g}") + 0.0 for point in points[1:-1]]
+            inner = [0.0, *sorted(inner, key=abs)[1:]] if low < 0 < high else inner
             grids[field] = sorted({float(low), float(high), *(point for point in inner if low < point < high)})
     return grids
 
@@ -90,7 +96,8 @@ def _largest(model: TaskModel) -> ir.Action:
 
 
 def _searched_table(model: TaskModel) -> ActionTable | None:
-    grids, records = grids_of(model), np.empty((room_for_records(model), model.record_words), np.int64)
+    rows = min(room_for_records(model), _MOST_ROWS)
+    grids, records = grids_of(model), np.empty((rows, model.record_words), np.int64)
     compiled = Compiled(possible_actions_unit(Layout(model), grids), model)
     context = compiled.new_context()
     count = compiled.function("list_actions")(address(context), 0, len(records), address(records))
@@ -168,7 +175,7 @@ def _most_legal(task: "Task", grids: Grids, records: np.ndarray) -> int:
     states, most, work = np.zeros((2, task.layout.size), np.int64), 0, 0
     for _ in range(_WALKS):
         status = reset(address(contexts[1]), 0, 0, address(states[0]))
-        for step in range(_WALK_STEPS):
+        for step in range(min(task.horizon, _WALK_STEPS)):
             if status != abi.RUNNING or work > _WALK_WORDS:
                 break
             state, following = (address(states[(step + side) % 2]) for side in range(2))
@@ -178,6 +185,7 @@ def _most_legal(task: "Task", grids: Grids, records: np.ndarray) -> int:
             if count < 0:
                 break  # The tool that asked will meet the fault, and can say how it came about.
             most, work, names = max(most, count), work + count * records.shape[1], records[:count, 0]
-            chosen = generator.choice(np.flatnonzero(names == generator.choice(np.unique(names))))
+            alike = np.flatnonzero(names == generator.choice(np.flatnonzero(np.bincount(names))))
+            chosen = alike[generator.integers(len(alike))]
             status = apply(address(contexts[1]), state, address(records[chosen]), following)
     return most

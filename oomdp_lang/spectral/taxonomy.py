@@ -181,7 +181,10 @@ def _bounds(model: TaskModel) -> list[tuple[str, str]]:
 
 def _actions(source: TaskModel, target: TaskModel) -> Finding:
     ours, theirs = (
-        {f"{a.name}({', '.join(_parameter(axis.type) for axis in a.axes)})".removesuffix("()") for a in model.actions}
+        {
+            f"{a.name}({', '.join(_parameter(local.type) for local in a.parameters)})".removesuffix("()")
+            for a in model.actions
+        }
         for model in (source, target)
     )
     if ours != theirs:
@@ -194,6 +197,8 @@ def _actions(source: TaskModel, target: TaskModel) -> Finding:
 
 
 def _parameter(type_: types.Type) -> str:
+    if isinstance(type_, types.Array):
+        return f"[{', '.join(map(_parameter, type_.indexes))}] {_parameter(type_.item)}"
     return "|".join(sorted(type_.members)) if isinstance(type_, types.Enum) else str(types.unbounded(type_))
 
 

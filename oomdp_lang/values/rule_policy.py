@@ -76,7 +76,9 @@ class RulePolicy(TaskPolicy):
         task = own.task
         if task.model.has_plain_actions:
             return super().best_actions(state)
-        if task.is_terminal(state) or not (count := own._decide(state, 0, 0)[0]):
+        if task.is_terminal(state):
+            return []
+        if not (count := own._decide(state, 0, 0)[0]):
             return task.actions(state)
         tied = own._decide(state, count, 0)[1][1:]
         return [task.action_space.from_record(record, state) for record in tied[listing_order(tied, task.model)]]

@@ -97,10 +97,15 @@ def _draw_values(sweep: Sweep, axes: Axes, backdrop: _Backdrop | None) -> None:
         axes.figure.colorbar(_fill(sweep, sweep.values, axes, backdrop, cmap="viridis"), ax=axes)
 
 
+def _order(action: Action) -> tuple[object, ...]:
+    return action.name, *(value if isinstance(value, int | float) else str(value) for value in action.arguments)
+
+
 def _draw_actions(sweep: Sweep, axes: Axes, backdrop: _Backdrop | None) -> None:
-    used: list[Action] = sorted(set(sweep.actions.flat) - {None}, key=lambda action: action.index)
-    is_scale = len({action.name for action in used}) == 1 and list(map(type, used[0].arguments)) == [int]
-    if is_scale:
+    is_plain = sweep.task.model.has_plain_actions
+    used: list[Action] = sorted(set(sweep.actions.flat) - {None}, key=lambda a: a.index if is_plain else _order(a))
+    is_scale = len({action.name for action in used}) == 1 and list(map(type, used[0].arguments)) in ([int], [float])
+    if is_scale and is_plain:
         used = [sweep.task.action_space.at(index) for index in range(used[0].index, used[-1].index + 1)]
     numbers = {action: float(number) for number, action in enumerate(used)}
     ranks = np.array([numbers.get(action, np.nan) for action in sweep.actions.flat]).reshape(sweep.actions.shape)

@@ -7,19 +7,18 @@ import random
 import sys
 import traceback
 from collections import Counter
+from contextlib import suppress
 from itertools import product
 from math import prod
 
-from hardening import reference
-from hardening.comparison import FORESEEN_FAULT, attempt, built, check_outcomes, some_state
+from hardening.comparison import FORESEEN_FAULT, attempt, built, check_outcomes, some_objects, some_state
 from hardening.formulas import COLORS, OPEN, ORDERS, Binder, Node, Where, binary, call, constant, variable, widened
 from hardening.programs import Action, Parameter, Program
-from hardening.reference import FAULT, Faulted, Run, TooMany, outcomes
+from hardening.reference import FAULT, Faulted, Run, TooMany, outcomes, values_of
 
 import oomdp_lang as oomdp
 
 MOST_CHOICES = 600
-reference.OPERATIONS["cell of"] = lambda array, *indexes: array[indexes]
 
 
 class JointProgram(Program):
@@ -29,46 +28,50 @@ class JointProgram(Program):
         self.arrays = {}
         super().__init__(random, 1)
 
-    def values_of(self, type_):
-        listed = {"bool": [False, True], "Color": COLORS, "int": [-1, 0, 1, 2], "A": [None, *self.members("A")]}
-        return listed[type_]
+    def count(self, type_):
+        """The most values that an axis or a scalar can have."""
+        return {"A": self.capacities.total(), "B": self.capacities["B"], "bool": 2}.get(type_, 3)
+
+    def choices(self, parameter):
+        cells = prod(map(self.count, parameter.axes))
+        return len(parameter.values) ** cells if parameter.axes else self.count(parameter.type)
 
     def array(self):
-        name, type_ = self.fresh("w"), self.pick("bool", "bool", "bool", "int", "int", "Color", "A")
+        name = self.fresh("w")
+        type_ = self.pick("bool", "bool", "bool", "int", "int", "Color", "bool" if self.has_turnover else "A")
         axes = self.pick(["A"], ["A"], ["B"], ["Color"], ["B", "B"], ["B", "Color"], ["A", "B"])
-        cells = list(product(*(COLORS if axis == "Color" else self.members(axis) for axis in axes)))
-        if len(self.values_of(type_)) ** len(cells) > MOST_CHOICES:
-            return self.array()
-        self.arrays[name] = type_, axes
-        text = f"{name}[{', '.join(axes)}]: { {'int': 'int[-1..2]', 'A': 'A?'}.get(type_, type_) }"
-        choices = [dict(zip(cells, each, strict=True)) for each in product(self.values_of(type_), repeat=len(cells))]
-        return Parameter(name, "array", text, None, choices)
+        values = {"bool": [False, True], "Color": COLORS, "int": [0, -1, 1, 2], "A": [None, *self.objects]}[type_]
+        declared = {"int": "int[-1..2]", "A": "A?"}.get(type_, type_)
+        self.arrays[name] = Parameter(name, type_, f"{name}[{', '.join(axes)}]: {declared}", None, values, (*axes,))
+        return self.arrays[name] if self.choices(self.arrays[name]) <= MOST_CHOICES else self.array()
 
     def action(self, where, size):
         arrays = [self.array() for _ in range(self.pick(0, 1, 1, 1, 1, 2))]
         parameters = [*self.parameters(are_listed=True), *arrays]
         parameters += self.parameters(are_listed=True) if not arrays else []
-        if prod(len(parameter.values) for parameter in parameters) > MOST_CHOICES:
+        if prod(map(self.choices, parameters)) > MOST_CHOICES:
             return self.action(where, size)
         self.random.shuffle(parameters)
-        names = {parameter.name: parameter.type for parameter in parameters}
+        names = {parameter.name: "array" if parameter.axes else parameter.type for parameter in parameters}
         requires = self.constraint(Where(names))
         for _ in range(self.pick(0, 0, 1, 2)):
             requires = binary(requires, self.pick("and", "and", "and", "or", "implies"), self.constraint(Where(names)))
         return Action(self.fresh("act"), parameters, requires, self.block(where._replace(names=names), 0))
 
     def cell(self, name, indexes):
-        return Node("cell of", (variable(name), *indexes), f"{name}[{', '.join(index.text for index in indexes)}]")
+        return Node(
+            "argument", (name, self.arrays[name], indexes), f"{name}[{', '.join(index.text for index in indexes)}]"
+        )
 
     def leaf(self, type_, where, varies=False):
-        known = [name for name in where.names if self.arrays.get(name, [""])[0] == type_]
+        known = [name for name in where.names if name in self.arrays and self.arrays[name].type == type_]
         if not known or self.odds(3) or type_ == "A" and self.odds(2):
             return super().leaf(type_, where, varies)
         name = self.pick(*known)
-        bound = {axis: [n for n, other in where.names.items() if other == axis] for axis in self.arrays[name][1]}
+        bound = {axis: [n for n, other in where.names.items() if other == axis] for axis in self.arrays[name].axes}
         if not all(bound.values()):
             return super().leaf(type_, where, varies)
-        return self.cell(name, [variable(self.pick(*bound[axis])) for axis in self.arrays[name][1]])
+        return self.cell(name, [variable(self.pick(*bound[axis])) for axis in self.arrays[name].axes])
 
     def constraint(self, where):
         """A count, a sum or a quantifier over the cells of an array, or else any condition."""
@@ -76,9 +79,12 @@ class JointProgram(Program):
         if not known or self.odds(8):
             return self.expr("bool", where, 1)
         name, binders = self.pick(*known), []
-        type_, axes = self.arrays[name]
+        type_, axes = self.arrays[name].type, self.arrays[name].axes
         for axis in axes:
-            local, domain = self.fresh("v"), constant(COLORS, axis) if axis == "Color" else Node("objects", (axis,), axis)
+            local, domain = (
+                self.fresh("v"),
+                constant(COLORS, axis) if axis == "Color" else Node("objects", (axis,), axis),
+            )
             binders.append(Binder([local], domain, f"{local} in {axis}"))
             where = where._replace(names={**where.names, local: axis})
         cell = self.cell(name, [variable(binder.names[0]) for binder in binders])
@@ -118,7 +124,7 @@ def by_brute_force(program, task, values):
     """The legal actions, each with what the evaluator needs to take it, and whether any choice faults."""
     run, legal, faults = Run(program, values), {}, False
     for action in program.actions:
-        for choice in product(*(parameter.values for parameter in action.parameters)):
+        for choice in product(*(values_of(values, parameter) for parameter in action.parameters)):
             names = {parameter.name: value for parameter, value in zip(action.parameters, choice, strict=True)}
             try:
                 if run.value(action.requires, names):
@@ -129,7 +135,7 @@ def by_brute_force(program, task, values):
 
 
 def compare(program, is_thorough, tally):
-    """The search may miss a fault in a choice that it rules out, but no legal choice."""
+    """The search misses no legal choice. Unless the actions are plain, it may miss a fault in an illegal one."""
     program.goal = program.terminal = constant(False)
     try:
         task = oomdp.compile(program.text).task()
@@ -138,7 +144,7 @@ def compare(program, is_thorough, tally):
         return
     chance, space = random.Random(program.text), task.action_space
     for seed in range(6):
-        values = some_state(program, chance)
+        values = some_state(program, some_objects(program, task, chance), chance)
         try:
             state, (legal, faults) = built(task, values), by_brute_force(program, task, values)
         except TooMany:
@@ -147,6 +153,7 @@ def compare(program, is_thorough, tally):
             assert faults or not legal, state
         else:
             assert Counter(found) == Counter(legal.keys()), state
+        assert found == FAULT or not (faults and task.model.has_plain_actions), state
         tally["states with faults" if faults else "states" if legal else "dead ends"] += 1
         tally["legal actions"] += len(legal)
         if is_thorough and not faults:
@@ -160,7 +167,7 @@ def compare(program, is_thorough, tally):
             expected = outcomes(program, values, lambda run, chosen=legal[drawn]: run.step(*chosen))
         except TooMany:
             continue
-        if "stuck" not in program.text or not any(after == FAULT for _, after, _ in expected):
+        with suppress(TooMany):
             check_outcomes(task, expected, lambda given=(state, drawn, seed): task.step(*given), None, tally)
     tally["programs"] += 1
 
