@@ -149,7 +149,7 @@ def load_program(source: Source, path: Path | None = None, read: Callable[[Path]
             if len(parsed) > limits.IMPORTED_FILES:
                 raise CheckError([Diagnostic(node.span, f"more than {limits.IMPORTED_FILES} files are imported")])
             seen.add(imported.resolve())
-            source = read(imported)
+            source = entry_point("imported_source")([imported]) if is_foreign(imported) else read(imported)
             if (room := room - len(source.text)) < 0:
                 message = f"with its imports, this is larger than the limit of {limits.FILE_BYTES:,} bytes"
                 raise CheckError([Diagnostic(node.span, message)])

@@ -65,6 +65,11 @@ def test_a_folder_supplies_what_is_not_given(folder):
         oomdp.load("instance2.rddl")
 
 
+def test_a_file_of_our_own_adds_a_policy_to_a_foreign_one():
+    domain = oomdp.compile('import "instance2.rddl"\npolicy first { press(a); press(b) }')
+    assert oomdp.evaluate(domain.policy("first"), domain.task()).value == pytest.approx(VALUE)
+
+
 def test_the_text_is_lifted_and_keeps_names_and_comments():
     rules, _, tasks = oomdp.import_model("domain.rddl").partition("\ntask ")
     for part in (
