@@ -11,7 +11,7 @@ from oomdp_lang.codegen.code import Code, Value, word
 from oomdp_lang.codegen.estimates import Estimates
 from oomdp_lang.codegen.layout import UNSET, Layout, word_range
 from oomdp_lang.codegen.references import References
-from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, Unit
+from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.syntax.source import Span
 
@@ -40,6 +40,8 @@ class Members:
     live: tuple[tuple[Value, types.Type], ...]
     is_taken: Callable[[Value], Value] | None = None
     """Where objects come and go: whether there is one at a position."""
+    subset: tuple[Value, Value, Value] | None = None
+    """Where only some need a pass: a table of their positions, and the first and last of its entries."""
 
 
 class Emitter(Code):
@@ -114,13 +116,12 @@ class Emitter(Code):
     @contextmanager
     def each(self, local: ir.Local, members: Members, span: Span) -> Iterator[tuple[Value, Callable[[Value], None]]]:
         """A loop over a domain: the position of the member that the local holds, and the function that leaves."""
-        with (
-            self.span(members.low, members.high) as (position, leave_if),
-            self.metered(members.most, span),
-            self.if_then(members.is_taken(position)) if members.is_taken else nullcontext(),
-        ):
-            self.locals[local] = members.at(position)
-            yield position, leave_if
+        table, first, last = members.subset or (None, members.low, members.high)
+        with self.span(first, last) as (entry, leave_if), self.metered(members.most, span):
+            position = entry if table is None else self.get(table, entry)
+            with self.if_then(members.is_taken(position)) if members.is_taken else nullcontext():
+                self.locals[local] = members.at(position)
+                yield position, leave_if
 
     @contextmanager
     def metered(self, most: int | None, span: Span) -> Iterator[None]:
@@ -179,13 +180,30 @@ class Emitter(Code):
             )
             self.require(inside, place.span, f"{what} must be {type_}, but is {ir.VALUE} {when}", value, type_)
 
+    def may_fault(self, attribute: ir.Attribute) -> bool:
+        """Whether reading an attribute can fault here."""
+        refers_to = map(self.model.population.comes_and_goes, (attribute.type, *attribute.coordinate_types))
+        return (self.is_starting and attribute in self.model.unset) or self.defers_bounds(attribute) or any(refers_to)
+
+    def other_data(self) -> Value:
+        """The address of the state's shared data, or 0 if that is the task's own."""
+        return self.get(self.state, self.layout.size - 1)
+
+    def _words_with(self, attribute: ir.Attribute) -> Value:
+        """What the attribute's offsets count from."""
+        if attribute not in self.layout.shared:
+            return self.state
+        other, own = self.other_data(), self.unit.once(self.layout, "data", lambda: self.unit.hold(self.layout.data))
+        data = self.select(self.compare(other, "==", 0), WORD(own), other)
+        return self.inttoptr(self.plus(data, -8 * self.layout.size), WORDS)
+
     def read(self, place: ir.Place, is_changed: bool = False) -> Value:
         """The value at a place, which is a fault if it is unset. Unless it is only to be changed, it is in its type."""
         is_partial = self.defers_bounds(place.attribute)
-        _, offset = self.locate(place)
+        (_, offset), words = self.locate(place), self._words_with(place.attribute)
         parts = []
         for position, type_ in enumerate(types.scalars(place.type)):
-            loaded = self.get(self.state, self.plus(offset, position))
+            loaded = self.load(self.gep(words, [self.plus(offset, position)], inbounds=words is self.state))
             low, high = word_range(type_, self.model)
             if self.is_starting and place.attribute in self.model.unset:
                 message = f"{place.span.quoted} is read before it is given a value"

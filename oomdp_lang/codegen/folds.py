@@ -10,6 +10,7 @@ from oomdp_lang.codegen.arithmetic import combine
 from oomdp_lang.codegen.chance import Weights
 from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.emitter import Emitter, Members, emit
+from oomdp_lang.codegen.sparse import thinned
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, llvm_type
 from oomdp_lang.model import faults, ir, types
 from oomdp_lang.model.ir import is_over_objects
@@ -31,9 +32,8 @@ def _matches(node: ir.Fold, members: Members, code: Emitter) -> Iterator[tuple[V
     with ExitStack() as loops:
         positions: list[Value] = []
         for local, domain in ir.binders(node.local, node.domain):
-            position, leave_if = loops.enter_context(
-                code.each(local, code.members(domain) if positions else members, node.span)
-            )
+            visited = thinned(code.members(domain) if positions else members, local, node, code)
+            position, leave_if = loops.enter_context(code.each(local, visited, node.span))
             positions.append(position)
         with code.if_then(code.value(node.condition) if node.condition else BIT(1)):
             yield code.struct(positions), leave_if

@@ -105,10 +105,12 @@ def emit_reset(code: Emitter) -> None:
     code.position_at_end(attempt)
     with code.count(layout.size) as offset:
         code.put(code.state, offset, UNSET)
+    if layout.shared:
+        code.put(code.state, layout.size - 1, 0)
     emit_declared(code)
-    emit_block((*model.object_lines, *model.init), code)
+    emit_block(layout.start, code)
     emit_sweep(code)
-    for attribute in (attribute for attribute in model.attributes if attribute in model.unset and attribute.width):
+    for attribute in (attribute for attribute in layout.held if attribute in model.unset and attribute.width):
         words, message = layout.words(attribute), f"`{attribute.name}` of `{ir.VALUE}` is never given a value"
         with code.count(len(words)) as offset:
             owner = code.plus(code.sdiv(offset, WORD(attribute.width)), model.owners(attribute).start)

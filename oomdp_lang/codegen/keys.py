@@ -55,12 +55,12 @@ class KeyPlan:
         return [(high - low).bit_length() for low, high in ranges]
 
 
-def key_unit(plan: KeyPlan) -> Unit:
-    """`pack`, `key` and `unpack`."""
+def key_unit(plan: KeyPlan, name: str = "key") -> Unit:
+    """`pack`, `key` and `unpack`. Where another function is to serve as `key`, this one has another name."""
     unit = Unit()
     unit.reserve(3 * len(plan.model.population.names))
     pack = _pack(plan, Code(unit, "pack"))
-    _key(plan, pack, Code(unit, "key"))
+    _key(plan, pack, Code(unit, name))
     _unpack(plan, Code(unit, "unpack"))
     return unit
 

@@ -17,12 +17,46 @@ ALWAYS = -1
 
 
 class Layout:
-    """The offsets in the states of one task, and their `size` in words."""
+    """The offsets in the states of one task, and their `size` in words.
 
-    def __init__(self, model: TaskModel) -> None:
-        self.model = model
-        *starts, self.size = accumulate((a.width * len(model.owners(a)) for a in model.stored), initial=0)
-        self._starts = dict(zip(model.stored, starts, strict=True))
+    Attributes that states share lie past that size, in an extended state; `runtime/shared_data.py` has the details.
+    """
+
+    def __init__(self, model: TaskModel, shared: tuple[ir.Attribute, ...] = ()) -> None:
+        self.model, self.shared = model, shared
+        self.held = tuple(attribute for attribute in model.stored if attribute not in shared)
+        self.start: ir.Block = (*model.object_lines, *model.init)
+        """The statements that make a start state."""
+        self.data = np.zeros(0, np.int64)
+        """What extends a state that has the task's own data."""
+        *starts, end = accumulate((a.width * len(model.owners(a)) for a in self.held), initial=0)
+        self.size = end + bool(shared)
+        starts += list(accumulate((a.width * len(model.owners(a)) for a in shared), initial=self.size))[:-1]
+        self._starts = dict(zip((*self.held, *shared), starts, strict=True))
+
+    def extended(self, states: np.ndarray) -> np.ndarray:
+        """A state or rows of them, with the words of all attributes."""
+        return states
+
+    def compact(self, extended: np.ndarray) -> np.ndarray:
+        """The states that extended ones stand for."""
+        return extended
+
+    def lasting(self, words: bytes) -> bytes:
+        """The words of a state that a kernel has made, in a form that outlives the kernel's buffers."""
+        return words
+
+    def places(self, words: np.ndarray, attribute: ir.Attribute) -> np.ndarray:
+        """A view of an attribute's words in an extended state, by owner, indexes and item."""
+        own, lengths = self.words(attribute), (len(axis.values) for axis in attribute.axes)
+        shape = len(self.model.owners(attribute)), *lengths, len(types.scalars(attribute.type))
+        return words[own.start : own.stop].reshape(shape)
+
+    @cached_property
+    def shared_places(self) -> dict[ir.Attribute, tuple[np.ndarray, int]]:
+        """The task's own words of each shared attribute, and the commonest of them."""
+        own = self.extended(np.zeros(self.size, np.int64))
+        return {a: (places, usual_word(places)) for a in self.shared for places in [self.places(own, a)]}
 
     def words(self, attribute: ir.Attribute) -> range:
         """The words of an attribute, for all its owners."""
@@ -77,6 +111,12 @@ class Layout:
             for values, type_ in zip(ranges, attribute.coordinate_types, strict=True)
         ]
         return reduce(np.logical_and.outer, sides)
+
+
+def usual_word(words: np.ndarray) -> int:
+    """The commonest; of several, the least."""
+    distinct, counts = np.unique(words, return_counts=True)
+    return int(distinct[counts.argmax()]) if len(distinct) else 0
 
 
 def encode(value: Any, type_: types.Type) -> list[int]:

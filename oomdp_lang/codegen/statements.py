@@ -9,6 +9,7 @@ from oomdp_lang.codegen.code import Value
 from oomdp_lang.codegen.distributions import probability, remainder
 from oomdp_lang.codegen.emitter import Emitter, emit
 from oomdp_lang.codegen.isolation import WORDS_A_PASS, Isolation
+from oomdp_lang.codegen.sparse import thinned
 from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, WORD
 from oomdp_lang.model import faults, ir, types
 from oomdp_lang.model.faults import fixed_message
@@ -133,7 +134,7 @@ def _if(node: ir.If, code: Emitter) -> None:
 
 @emit.register
 def _for(node: ir.For, code: Emitter) -> None:
-    members = code.members(node.domain)
+    members = thinned(code.members(node.domain), node.local, node, code)
     isolation = Isolation(node, members.most or 0, code)
     with (
         code.each(node.local, members, node.span) as (position, _),

@@ -203,7 +203,8 @@ def checked_horizon(horizon: object) -> int:
 
 def _too_many(task: Task, keys: np.ndarray, max_states: int) -> TooManyStates:
     sample = np.array([task.state_of_key(key).array for key in keys[:: -(-len(keys) // _SAMPLED_STATES)]])
-    counts = {a: len(np.unique(sample[:, task.layout.words(a)], axis=0)) for a in task.model.attributes if a.width}
+    held = (a for a in task.model.attributes if a.width and a not in task.layout.shared)
+    counts = {a: len(np.unique(sample[:, task.layout.words(a)], axis=0)) for a in held}
     most = [a for a in sorted(counts, key=lambda a: -counts[a])[:3] if counts[a] > 1]
     varying = ", ".join(f"{a.owner.name}.{a.name} ({counts[a]:,} values)" for a in most)
     if len(keys) > max_states:

@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 
 
 def words_with(values: Mapping[tuple[int, ir.Attribute], types.Constant], layout: Layout) -> np.ndarray:
-    """The words of a state that has only these values and the declared objects. Spare room holds the defaults."""
-    words, model = np.full(layout.size, UNSET, np.int64), layout.model
+    """An extended state that has only these values and the declared objects. Spare room holds the defaults."""
+    words, model = np.zeros(layout.size + len(layout.data), np.int64), layout.model
+    for attribute in model.attributes:
+        layout.places(words, attribute)[...] = UNSET
     room = [id_ for group in model.population.groups.values() if group.is_room for id_ in group.ids]
     defaults = {(id_, a): model.defaults[a] for id_ in room for a in model.attributes_of(id_) if a in model.defaults}
     for (id_, attribute), value in {**defaults, **values}.items():
-        encoded = encode(value, attribute.type)
-        for _, word in layout.cells(id_, attribute):
-            words[word : word + len(encoded)] = encoded
+        layout.places(words, attribute)[id_ - model.owners(attribute).start] = encode(value, attribute.type)
     for presence in model.population.presence.values():
         words[layout.words(presence)] = np.isin(model.owners(presence), room, invert=True)
     return words
@@ -42,7 +42,7 @@ def build_state(
     """
     expect(objects, Mapping | None, "a dict from objects to their values")
     model, layout = task.model, task.layout
-    words = (base.array if base else task.declared_words).copy()
+    words = (base.extended if base else task.declared_extended).copy()
     before = layout.existing(words) if base else layout.presence_words == ALWAYS
     given_by_id = list(_by_id({**(objects or {}), **more}, model, before))
     existing = before.copy()
@@ -50,7 +50,7 @@ def build_state(
         existing[id_] = values is not None
     for attribute in model.attributes if base and model.population.transient else ():
         is_new = ~layout.in_use(attribute, before)
-        _places(words, attribute, layout)[is_new] = _places(task.declared_words, attribute, layout)[is_new]
+        layout.places(words, attribute)[is_new] = layout.places(task.declared_extended, attribute)[is_new]
     for id_, values in given_by_id:
         _set_values(id_, values or {}, words, existing, layout)
     if model.population.transient:
@@ -59,7 +59,7 @@ def build_state(
         attribute = next(attribute for attribute in model.attributes if int(word) in layout.words(attribute))
         owner = model.owners(attribute)[(word - layout.words(attribute).start) // attribute.width]
         raise OomdpError(f"`{model.population.names[owner]}.{attribute.name}` needs a value")
-    return State(task, words.tobytes())
+    return State(task, layout.compact(words).tobytes())
 
 
 def _set_values(
@@ -92,7 +92,7 @@ def _keep_only(existing: np.ndarray, words: np.ndarray, layout: Layout) -> None:
     for presence in population.presence.values():
         words[layout.words(presence)] = existing[model.owners(presence)]
     for attribute in model.attributes:
-        places, owners, type_ = _places(words, attribute, layout), model.owners(attribute), attribute.type
+        places, owners, type_ = layout.places(words, attribute), model.owners(attribute), attribute.type
         is_fixed = np.array([population.classes[id_].is_task for id_ in owners], np.bool_)
         is_unused = ~layout.in_use(attribute, existing)
         is_unused[is_fixed] = False
@@ -104,14 +104,6 @@ def _keep_only(existing: np.ndarray, words: np.ndarray, layout: Layout) -> None:
                     what = f"`{population.names[owners[position]]}.{attribute.name}`"
                     raise OomdpError(f"{what} refers to an object that does not exist in this state")
             places[dangles] = types.NO_OBJECT
-
-
-def _places(words: np.ndarray, attribute: ir.Attribute, layout: Layout) -> np.ndarray:
-    """A view of an attribute's words, by owner, indexes and item."""
-    own, lengths = layout.words(attribute), (len(axis.values) for axis in attribute.axes)
-    return words[own.start : own.stop].reshape(
-        len(layout.model.owners(attribute)), *lengths, len(types.scalars(attribute.type))
-    )
 
 
 def _by_id(

@@ -9,6 +9,7 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.codegen.keys import KeyPlan, key_unit
 from oomdp_lang.codegen.layout import Layout
+from oomdp_lang.codegen.unit import Unit
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
@@ -29,11 +30,12 @@ class Keys:
     """Maps the states of one task to keys that ignore the names of objects, and back."""
 
     def __init__(self, layout: Layout) -> None:
-        self.plan = plan = KeyPlan(layout)
+        self._plain = plan = KeyPlan(layout)
         if (linked := sum(map(len, plan.linked_cells))) > limits.LINKED_OBJECTS:
             message = f"{linked:,} unnamed objects have references or relations; the limit is {limits.LINKED_OBJECTS:,}"
             raise CheckError([Diagnostic(layout.model.origin, message)])
-        self.compiled = Compiled(key_unit(plan), layout.model)
+        unit, self.plan = self._emitted(plan)
+        self.compiled = Compiled(unit, layout.model)
         self._own = local()
         self._search = None
         if plan.linked_cells:
@@ -41,13 +43,18 @@ class Keys:
 
             self._search = Search(plan)
 
+    def _emitted(self, plain: KeyPlan) -> tuple[Unit, KeyPlan]:
+        """The functions, and the plan by which callers use `key`."""
+        return key_unit(plain), plain
+
     def new_keyer(self) -> Keyer:
         """Buffers for one caller at a time."""
         plan, count = self.plan, len(self.plan.model.population.names)
         context = self.compiled.new_context()
-        views = [context[start : start + count] for start in (plan.order, plan.rank, plan.first_twin)]
-        for view in views:
-            view[:] = np.arange(count)
+        for each in (self._plain, plan):
+            views = [context[start : start + count] for start in (each.order, each.rank, each.first_twin)]
+            for view in views:
+                view[:] = np.arange(count)
         if self._search:
             search = self._search.closure()
             context[abi.SEARCH], context[abi.SEARCH_CONTEXT] = search.function, search.context
@@ -61,6 +68,10 @@ class Keys:
         keyer = self._own.keyer
         self.compiled.function("key")(address(keyer.context), words, 1, address(keyer.key))
         return keyer
+
+    def identity(self, words: bytes) -> bytes:
+        """What two states have in common exactly if they are equal."""
+        return self.find(words).key.tobytes()
 
     def unpack(self, key: np.ndarray, template: np.ndarray) -> np.ndarray:
         """The words of a state with that key. The template has the values of task objects."""

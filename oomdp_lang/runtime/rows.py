@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.codegen.layout import word_range
+from oomdp_lang.codegen.layout import Layout, word_range
 from oomdp_lang.model import types
 from oomdp_lang.native.index import Index, find
 from oomdp_lang.native.intrinsics import call
@@ -30,16 +30,17 @@ class Words(NamedTuple):
         return np.logical_and.reduce((self.low <= states) & (states <= self.high), axis=1)
 
 
-def words_of(task: Task) -> Words:
-    """The name, type and range of each word."""
-    model, found = task.model, []
-    for attribute in model.stored:
+def words_of(task: Task, layout: Layout | None = None) -> Words:
+    """The name, type and range of each word. That for shared data admits only the task's own."""
+    model, layout, found = task.model, layout or task.layout, []
+    for attribute in layout.held:
         scalars = types.scalars(attribute.type)
         for id_ in model.owners(attribute):
-            for indexes, _ in task.layout.cells(id_, attribute):
+            for indexes, _ in layout.cells(id_, attribute):
                 shown = ", ".join(model.show(i, axis.type) for i, axis in zip(indexes, attribute.axes, strict=True))
                 name = f"{model.population.names[id_]}.{attribute.name}" + f"[{shown}]" * bool(indexes)
                 found += [(name + f"[{item}]" * (len(scalars) > 1), type_) for item, type_ in enumerate(scalars)]
+    found += [("the fixed data", types.Number(False, (0, 0)))] * bool(layout.shared)
     low, high = np.array([word_range(type_, model) for _, type_ in found], np.int64).reshape(-1, 2).T
     return Words([name for name, _ in found], [type_ for _, type_ in found], low, high)
 

@@ -33,12 +33,17 @@ class State:
     @cached_property
     def key(self) -> bytes:
         """The same for two states of a task exactly when they are equal."""
-        return self.task.keys.find(self.words).key.tobytes()
+        return self.task.keys.identity(self.words)
 
     @property
     def array(self) -> np.ndarray:
         """The words, as a read-only array."""
         return np.frombuffer(self.words, np.int64)
+
+    @cached_property
+    def extended(self) -> np.ndarray:
+        """The words, and after them those of any fixed data that states share."""
+        return self.task.layout.extended(self.array)
 
     @property
     def objects(self) -> tuple["Object", ...]:
@@ -88,7 +93,8 @@ class State:
         return zlib.crc32(self.key)  # Unlike `hash`, it orders a set of states alike in every process.
 
     def __reduce__(self) -> tuple[object, ...]:
-        return State, (self.task, self.words)
+        has_other_data = self.task.layout.shared and self.array[-1]
+        return (_of_extended, (self.task, self.extended)) if has_other_data else (State, (self.task, self.words))
 
     def __str__(self) -> str:
         return ", ".join(map(_described, self.objects)) or "no objects" * bool(self.task.model.population.transient)
@@ -114,7 +120,8 @@ class Object(Mapping[str, Any]):
         attribute = self._attributes().get(expect(name, Hashable, "the name of an attribute"))
         if attribute is None:
             raise KeyError(unknown("attribute", str(name), self))
-        task, words = self._state.task, self._state.array
+        task = self._state.task
+        words = self._state.extended if attribute in task.layout.shared else self._state.array
         cells = {}
         for indexes, word in task.layout.cells(self._id, attribute, self._state._existing):
             key = tuple(to_python(i, axis.type, task.model) for i, axis in zip(indexes, attribute.axes, strict=True))
@@ -139,6 +146,10 @@ class Object(Mapping[str, Any]):
 
     def _attributes(self) -> dict[str, ir.Attribute]:
         return {attribute.name: attribute for attribute in self._state.task.model.attributes_of(self._id)}
+
+
+def _of_extended(task: "Task", words: np.ndarray) -> State:
+    return State(task, task.layout.compact(words).tobytes())
 
 
 def _described(thing: Object) -> str:

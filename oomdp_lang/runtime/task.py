@@ -33,6 +33,7 @@ from oomdp_lang.runtime.actions import Action, ActionLike, ActionSpace
 from oomdp_lang.runtime.building import build_state, words_with
 from oomdp_lang.runtime.compiled import Compiled, Seed, address, compiled_once, seed_word
 from oomdp_lang.runtime.keys import Keys
+from oomdp_lang.runtime.shared_data import SharedKeys, SharedLayout, layout_of
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.values import to_python
 from oomdp_lang.syntax.program import Program
@@ -53,7 +54,6 @@ class Task:
 
     def __init__(self, model: TaskModel) -> None:
         self.model = expect(model, TaskModel, "a checked model (`domain.task()` makes a task)")
-        self.layout = Layout(model)
         self.action_space = ActionSpace(self)
         self.is_on_grid = False
         """Whether exact tools may take real arguments on the learners' grid."""
@@ -183,6 +183,11 @@ class Task:
         return self._evaluate(expression, state, None)
 
     @compiled_once
+    def layout(self) -> Layout:
+        """Where the values lie in its states."""
+        return layout_of(self.model, self._identity)
+
+    @compiled_once
     def simulator(self) -> Compiled:
         """The compiled functions that sample, with actions as numbers."""
         return Compiled(simulator_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
@@ -213,7 +218,7 @@ class Task:
     @compiled_once
     def keys(self) -> Keys:
         """The compiled functions that give a state its key."""
-        return Keys(self.layout)
+        return SharedKeys(self.layout) if isinstance(self.layout, SharedLayout) else Keys(self.layout)
 
     def compiled_policy(self, policy: DecisionList) -> Compiled:
         """The compiled function of a `policy` block that was checked for this task."""
@@ -233,7 +238,12 @@ class Task:
 
     @cached_property
     def declared_words(self) -> np.ndarray:
-        """A state's words as far as the `object` lines settle them."""
+        """A state's words as far as the `object` lines settle them. Any data that states share is the task's own."""
+        return self.declared_extended[: self.layout.size].copy()
+
+    @cached_property
+    def declared_extended(self) -> np.ndarray:
+        """An extended state as far as the `object` lines settle it."""
         values = dict(self.model.fixed_values)
         for line in self.model.object_lines:
             with suppress(ConstantFault):

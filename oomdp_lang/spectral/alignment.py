@@ -27,8 +27,11 @@ class Alignment:
         self.source, self.target, self.words = source, target, words_of(source.task)
         projection, ids = new_projection(source.task, target.task, keeps_values=True), np.array(object_map, np.int64)
         own, columns = origins(projection, ids)
-        projection.state[:] = source.states[0]
-        self.values = project_all(projection, target.states, ids)[0]
+        layout = source.task.layout
+        is_held = (own < layout.size) & (columns < target.task.layout.size)
+        own, columns = own[is_held], columns[is_held]
+        projection.state[:] = layout.extended(source.states[0])
+        self.values = layout.compact(project_all(projection, target.states, ids)[0])
         """The target's states in the source's layout. They may lie outside its types."""
         is_still = (source.states == source.states[0]).all(axis=0) & (self.values == self.values[0]).all(axis=0)
         self.values[:, is_still] = source.states[0, is_still]

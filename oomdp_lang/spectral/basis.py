@@ -20,7 +20,8 @@ from oomdp_lang.spectral.samples import Space, adjacency_of, collect
 from oomdp_lang.values.storage import BASIS_SUFFIX, checked_states, task_header, task_of_header
 from oomdp_lang.version import __version__
 
-VERSION = 1
+VERSION = 2
+"""It adds states that leave out the fixed data which they share. Any others are written as version 1."""
 WALK_LENGTH = 150
 _USUAL_SIZE, _USUAL_WEIGHTS = 200, 3000
 _WORKING_COPIES = 6
@@ -93,7 +94,8 @@ def basis_bytes(kept: Basis) -> bytes:
         "functions": kept.functions,
         "eigenvalues": kept.eigenvalues,
     }
-    return archive.pack("basis", VERSION, {"written_by": __version__} | task_header(kept.task), arrays)
+    version = VERSION if kept.task.layout.shared else 1
+    return archive.pack("basis", version, {"written_by": __version__} | task_header(kept.task), arrays)
 
 
 def load_basis(path: str | Path) -> Basis:

@@ -43,7 +43,7 @@ class Mapping:
         states, applies = project_all(
             projection, self.target.own(state).array[None], np.array(self.object_map, np.int64)
         )
-        return State(self.source, states.tobytes()) if applies[0] else None
+        return State(self.source, self.source.layout.compact(states).tobytes()) if applies[0] else None
 
     def action(self, action: Action) -> Action | None:
         """The target's action for one of the source's, or None where it has none."""

@@ -8,6 +8,7 @@ from oomdp_lang.codegen.layout import ALWAYS, encode, word_range
 from oomdp_lang.model import ir, types
 from oomdp_lang.native.intrinsics import array_at, as_real, call
 from oomdp_lang.native.kernel import Closure, helper, kernel
+from oomdp_lang.runtime.compiled import address
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.task_mapping.dominance import counterpart
 from oomdp_lang.values.renaming import ActionMap, action_map
@@ -33,6 +34,11 @@ class Projection(NamedTuple):
     presence: np.ndarray
     """By id of the target, the word that says whether it exists. It is empty where no objects come and go."""
     source_presence: np.ndarray
+    target_data: np.ndarray
+    source_data: np.ndarray
+    """The fixed data that each task's states share. Where there is any, `state` is an extended state."""
+    data_address: int
+    """That of the data within `state`."""
 
 
 def new_projection(source: Task, target: Task, repairs: bool = False, keeps_values: bool = False) -> Projection:
@@ -57,17 +63,23 @@ def new_projection(source: Task, target: Task, repairs: bool = False, keeps_valu
     table = np.array([row + [(row[0][0], 0, *row[0][2:])] * (width - len(row)) for row in terms], _TERM).reshape(
         -1, width
     )
-    fallback = source.reset(0).array if repairs else source.declared_words
+    fallback = source.reset(0).extended if repairs else source.declared_extended
+    state = fallback.copy()
     varies = source.model.population.transient or target.model.population.transient
+    presence, source_presence = (t.layout.presence_words if varies else np.zeros(0, np.int64) for t in (target, source))
     return Projection(
         np.array(copies, _COPY),
         table,
-        fallback.copy(),
+        state,
         np.full(len(target.model.population.names) + 1, types.NO_OBJECT),
         np.zeros(target.layout.size, np.int64),
         repairs,
         fallback.copy(),
-        *(task.layout.presence_words if varies else np.zeros(0, np.int64) for task in (target, source)),
+        presence,
+        source_presence,
+        target.layout.data,
+        source.layout.data,
+        address(state[source.layout.size :]),
     )
 
 
@@ -106,6 +118,17 @@ def exists_in(projection: Projection, state: np.ndarray, id_: int) -> bool:
 
 
 @helper
+def word_at(projection: Projection, state: np.ndarray, offset: int) -> int:
+    """A word of a state of the target, or of the data that it shares."""
+    size = len(projection.target_state)
+    if offset < size:
+        return state[offset]
+    if state[size - 1]:
+        return array_at(state[size - 1], projection.target_data)[offset - size]
+    return projection.target_data[offset - size]
+
+
+@helper
 def project(projection: Projection, state: np.ndarray, object_map: np.ndarray) -> bool:
     """False where the mapping does not apply: a required reference is dropped, a value is outside its type, or an
     object that the source always has does not exist.
@@ -134,19 +157,20 @@ def project(projection: Projection, state: np.ndarray, object_map: np.ndarray) -
                 if not exists_in(projection, state, object_map[term.object]):
                     is_there = False
                     is_unused |= projection.source_presence[term.object] != ALWAYS
+        found = word_at(projection, state, offset) if is_there else 0
         if is_unused:
             value = copy.blank
         elif not is_there:
             is_exact = False
         elif copy.kind == _INT:
-            value = min(max(state[offset], copy.low), copy.high)
-            is_exact &= value == state[offset]
+            value = min(max(found, copy.low), copy.high)
+            is_exact &= value == found
         elif copy.kind == _REAL:
-            real = as_real(state[offset])
-            value = copy.low if real < as_real(copy.low) else copy.high if real > as_real(copy.high) else state[offset]
-            is_exact &= value == state[offset]
-        elif copy.low <= inverse[state[offset]] <= copy.high:
-            value = inverse[state[offset]]
+            real = as_real(found)
+            value = copy.low if real < as_real(copy.low) else copy.high if real > as_real(copy.high) else found
+            is_exact &= value == found
+        elif copy.low <= inverse[found] <= copy.high:
+            value = inverse[found]
         elif copy.kind != _REFERENCE:
             value = types.NO_OBJECT
         else:
@@ -154,24 +178,35 @@ def project(projection: Projection, state: np.ndarray, object_map: np.ndarray) -
         projection.state[copy.word] = value
     for id_ in object_map:
         inverse[id_] = types.NO_OBJECT
+    if len(projection.source_data):
+        _choose_data(projection.state, projection.source_data, projection.data_address)
     return is_exact or projection.repairs
+
+
+@helper
+def _choose_data(state: np.ndarray, own: np.ndarray, other: int) -> None:
+    """Lets an extended state share the task's own data if its own is the same."""
+    size, is_same = len(state) - len(own), True
+    for position in range(len(own)):
+        is_same &= state[size + position] == own[position]
+    state[size - 1] = 0 if is_same else other
 
 
 @helper
 def _next_kept(projection: Projection, state: np.ndarray, number: int, offset: int, object_map: np.ndarray) -> int:
     """Follows a reference through dropped objects, which closes a ring over those that are kept."""
-    copy, owner, referred = projection.copies[number], projection.terms[number, 0], state[offset]
+    copy, owner, referred = projection.copies[number], projection.terms[number, 0], word_at(projection, state, offset)
     for _ in range(len(projection.inverse) * projection.repairs):
         if copy.low <= projection.inverse[referred] <= copy.high:
             return projection.inverse[referred]
         if not owner.first <= referred <= owner.last:
             break
-        referred = state[offset + (referred - object_map[owner.object]) * owner.factor]
+        referred = word_at(projection, state, offset + (referred - object_map[owner.object]) * owner.factor)
     return projection.fallback[copy.word]
 
 
 def project_all(projection: Projection, states: np.ndarray, object_map: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The source's state for each of the target's, and whether the mapping applies there."""
+    """The source's extended state for each of the target's, and whether the mapping applies there."""
     results = np.empty((len(states), len(projection.state)), np.int64), np.empty(len(states), np.bool_)
     _project_rows(projection, np.require(states, np.int64, ["C", "W"]), object_map, *results)
     return results

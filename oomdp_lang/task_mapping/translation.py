@@ -46,7 +46,7 @@ class Translation:
 
     def states(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The source's state for each of the target's, and whether its values are within the source's types."""
-        result = np.tile(self.source.declared_words, (len(states), 1))
+        result = np.tile(self.source.declared_extended, (len(states), 1))
         for word, formula, wanted in self._formulas:
             compiled = Compiled(formula_unit(self.target.layout, formula), self.target.model)
             values, context = np.zeros((len(states), len(types.scalars(wanted))), np.int64), compiled.new_context()
@@ -54,6 +54,7 @@ class Translation:
                 self.target.evaluate(formula.span.text, State(self.target, states[row].tobytes()))
             for item, pair in enumerate(zip(types.scalars(formula.type), types.scalars(wanted), strict=True)):
                 result[:, word + item] = self._converted(values[:, item], *pair)
+        result = self.source.layout.compact(result)
         return result, words_of(self.source).admit(result)
 
     def actions(self) -> np.ndarray:

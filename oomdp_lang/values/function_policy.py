@@ -64,7 +64,8 @@ class FunctionPolicy(TaskPolicy):
             if self._failure:
                 return UNKNOWN
             try:
-                return answer(State(task, ctypes.string_at(state_at, 8 * task.layout.size)), generator, output)
+                words = task.layout.lasting(ctypes.string_at(state_at, 8 * task.layout.size))
+                return answer(State(task, words), generator, output)
             except BaseException as failure:
                 self._failure = failure
                 return UNKNOWN

@@ -95,7 +95,7 @@ class RulePolicy(TaskPolicy):
         failure = getattr(self._own, "failure", None)
         if failure and failure.has_happened[0]:
             failure.has_happened[0] = False
-            state = State(self.task, failure.state.tobytes())
+            state = State(self.task, self.task.layout.lasting(failure.state.tobytes()))
             if not self.task.model.has_plain_actions:
                 self._decide(state, 0, 0)
             self._choices(state)

@@ -15,7 +15,8 @@ from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.files import writing
 from oomdp_lang.model import types
-from oomdp_lang.runtime.rows import words_of
+from oomdp_lang.runtime.rows import Words, words_of
+from oomdp_lang.runtime.shared_data import SharedLayout
 from oomdp_lang.runtime.task import Task, task_from_sources
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.values.linear.store import LinearValues
@@ -28,9 +29,9 @@ from oomdp_lang.version import __version__
 
 SUFFIX = ".policy"
 BASIS_SUFFIX = ".basis"
-VERSION = 2
+VERSION, _WHOLE_STATES = 3, 2
 """Version 2 adds the kinds `schedule`, `rules`, `generalized` and `transfer`, and tables that list only the legal
-actions. The others are written as version 1."""
+actions. Version 3 adds states that leave out the fixed data which they share. A file gets the least that fits."""
 _ADAPTED = "an adapted policy cannot be saved; save the original, and adapt it again after loading"
 
 
@@ -62,14 +63,14 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
         if policy.home is not policy.task:
             raise OomdpError(_ADAPTED)
         facts = {"kind": policy.kind, "written_by": __version__, "policy": policy.block}
-        return archive.pack("policy", VERSION, facts | task_header(policy.task), {})
+        return archive.pack("policy", _WHOLE_STATES, facts | task_header(policy.task), {})
     if policy.kind == "generalized":
         facts, parts = entry_point("pack_generalized")(policy)
         facts |= {"kind": policy.kind, "written_by": __version__}
-        return archive.pack("policy", VERSION, facts | task_header(policy.task), parts)
+        return archive.pack("policy", _WHOLE_STATES, facts | task_header(policy.task), parts)
     if isinstance(policy, TransferPolicy) and policy.acting.kind == "transfer":
         facts, parts = entry_point("pack_transfer")(policy.learned, policy.acting)
-        return archive.pack("policy", VERSION, facts | {"kind": "transfer", "written_by": __version__}, parts)
+        return archive.pack("policy", _WHOLE_STATES, facts | {"kind": "transfer", "written_by": __version__}, parts)
     if not isinstance(policy, GreedyPolicy):
         raise OomdpError("a function cannot be saved, since loading a file never runs code")
     values, arrays = policy.values, dict[str, np.ndarray]()
@@ -92,9 +93,9 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
         arrays |= {"q": values.q, "frequencies": values.frequencies}
     else:
         raise OomdpError(_ADAPTED)
-    return archive.pack(
-        "policy", VERSION if policy.horizon or "counts" in arrays else 1, header | task_header(policy.task), arrays
-    )
+    is_newer = policy.horizon or "counts" in arrays
+    version = VERSION if "states" in arrays and policy.task.layout.shared else _WHOLE_STATES if is_newer else 1
+    return archive.pack("policy", version, header | task_header(policy.task), arrays)
 
 
 def save_policy(policy: TaskPolicy, path: Path, overwrite: bool) -> None:
@@ -164,8 +165,14 @@ def _named(policy: TaskPolicy, name: str) -> TaskPolicy:
 def checked_states(task: Task, stored: np.ndarray, count: int) -> np.ndarray:
     """Compiled code trusts every value to be within its type."""
     states = np.ascontiguousarray(stored.astype(np.int64, casting="safe"))
-    words = words_of(task)
-    if states.shape != (count, task.layout.size) or not words.admit(states).all():
+    layout = task.layout
+    if isinstance(layout, SharedLayout) and states.shape != (count, layout.size):
+        return layout.compact(layout.of_whole(_admitted(states, count, words_of(task, layout.whole))))
+    return _admitted(states, count, words_of(task))
+
+
+def _admitted(states: np.ndarray, count: int, words: Words) -> np.ndarray:
+    if states.shape != (count, len(words.names)) or not words.admit(states).all():
         raise ValueError("its states do not fit its classes")
     if not np.isfinite(states.view(np.float64)[:, np.array(list(map(types.is_real, words.types)), bool)]).all():
         raise ValueError("its states hold reals that are not finite")

@@ -104,7 +104,7 @@ class Network:
         edges: list[Edge] = []
         for link in self.links:
             words, owners = self.scene.task.layout.words(link), self.model.owners(link)
-            values = state.array[words.start : words.stop]
+            values = state.extended[words.start : words.stop]
             if link.axes:
                 pairs = np.argwhere(values.reshape(len(owners), -1))[: _MOST_EDGES + 1] + (
                     owners[0],

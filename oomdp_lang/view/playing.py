@@ -254,7 +254,9 @@ def _changes(before: State, after: State) -> tuple[list[str], int]:
     names = model.population.names
     turnover = [f"{'new' if exists[id_] else 'deleted'} {names[id_]}" for id_ in np.flatnonzero(existed != exists)]
     changes, count = turnover[:_LISTED], len(turnover)
-    for attribute in (attribute for attribute in model.attributes if attribute.width):
+    for attribute in (
+        attribute for attribute in model.attributes if attribute.width and attribute not in layout.shared
+    ):
         words, owners = layout.words(attribute), model.owners(attribute)
         shape = len(owners), *(len(axis.values) for axis in attribute.axes)
         scalars = attribute.width // attribute.cell_count

@@ -134,7 +134,7 @@ class Scene:
         return [pair for pair in pairs if existing[pair[0]]]
 
     def attribute_fact(self, state: State, id_: int, attribute: ir.Attribute) -> Fact:
-        model, words, type_ = self.model, state.array, attribute.type
+        model, words, type_ = self.model, state.extended, attribute.type
         existing = self.task.layout.existing(words).tolist() if attribute.axes else None
         name, cells = (
             f"{model.population.names[id_]}.{attribute.name}",

@@ -41,7 +41,7 @@ class Axis:
     points: np.ndarray
 
     def read(self, state: State) -> float:
-        return decode(state.array[self.word :], self.type)
+        return decode(state.extended[self.word :], self.type)
 
 
 class Sweep:
@@ -94,10 +94,10 @@ class Sweep:
         return complex(np.exp(1j * math.radians(round(degrees / unit) * unit % 360))) if abs(mean) > 0.2 else None
 
     def _state_at(self, cell: Sequence[int]) -> State:
-        words = self.state.array.copy()
+        words = self.state.extended.copy()
         for axis, position in zip(self.axes, cell, strict=True):
             words[axis.word] = encode(axis.points[position], axis.type)[0]
-        return State(self.task, words.tobytes())
+        return State(self.task, self.task.layout.compact(words).tobytes())
 
 
 def _name(owner: str, attribute: ir.Attribute, item: int | None) -> str:
@@ -146,7 +146,7 @@ def _axis(text: str, state: State, visited: Callable[[], list[State]]) -> Axis:
     start, factors = task.layout.formula(place.attribute)
     word = start + (place.item or 0) + sum(map(math.prod, zip(fixed, factors, strict=True)))
     if limits is None and place.type.bounds is None:
-        seen = [decode(other.array[word:], place.type) for other in visited()]
+        seen = [decode(other.extended[word:], place.type) for other in visited()]
         limits = min(seen), max(seen)
     low, high = limits or place.type.bounds or ()
     is_sound = all(isinstance(end, int | float) and types.contains(place.type, end) for end in (low, high))

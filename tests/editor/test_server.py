@@ -9,8 +9,9 @@ from itertools import count
 import pytest
 from helpers import ROOT
 
-from oomdp_lang.editor.analysis import Analysis
+from oomdp_lang.editor.analysis import Analysis, completions
 from oomdp_lang.syntax.program import read_source
+from oomdp_lang.syntax.source import Source
 
 TEXT = """domain Demo
 const size = 3
@@ -225,3 +226,32 @@ def test_every_name_of_a_bundled_domain_has_a_hover_and_can_be_renamed(name):
     # Views find the place of an object by these names.
     for mention in (m for m in analysis.mentions if m.name is m.declared and m.name.text not in ("x", "y", "pos")):
         assert {span.text for span in analysis.renamed(mention, "fresh")} == {mention.name.text}
+
+
+NEWER = """domain Newer
+class Plank { size: int = 0 }
+capacity Plank = 2
+enum Hue { red, green }
+const L = [k * j for k in 0..2, j in 0..k]
+action saw(q[Hue]: bool) {
+  let made = new Plank(size = let k = steps: k + 1)
+  for a in Plank, b in Plank if a.size < b.size and q[red] { delete a }
+}
+objective finite
+"""
+
+
+@pytest.mark.parametrize(
+    ("at", "count"), [("Plank {", 5), ("size:", 4), ("Hue {", 2), ("k in", 3), ("k = s", 2), ("a in", 3), ("q[Hue", 2)]
+)
+def test_rename_reaches_into_the_newer_forms(at, count):
+    analysis = Analysis(Source.of("newer.oomdp", NEWER), read_source)
+    assert len(analysis.renamed(analysis.mention_at(NEWER.index(at)), "other")) == count
+
+
+@pytest.mark.parametrize(
+    ("after", "word"),
+    [("new ", "Plank"), ("capacity ", "Plank"), ("Plank(", "size"), ("objective ", "goal_cost"), ("steps: ", "k")],
+)
+def test_completion_in_the_newer_forms(after, word):
+    assert word in completions(Source.of("newer.oomdp", NEWER), NEWER.index(after) + len(after), read_source)
