@@ -9,6 +9,7 @@ import oomdp_lang as oomdp
 from oomdp_lang import view
 from oomdp_lang.cli.viewing import description
 from oomdp_lang.model import ir
+from oomdp_lang.model.identity import capacities
 from oomdp_lang.syntax.program import bundled_domains, read_source
 
 IMAGES = Path(__file__).parent
@@ -44,10 +45,11 @@ def section(name: str, path: Path) -> str:
     rewards = [code(settings["reward"].value.span.text)] if "reward" in settings else []
     if any(isinstance(node, ir.Reward) for node in ir.walk((*model.actions, *model.after))):
         rewards.append("what `reward` statements add")
-    groups = model.population.groups.values()
+    groups = [group for group in model.population.groups.values() if not group.is_room]
     ground = f" ({task.action_count:,} ground)" if model.has_plain_actions else ""
     rows = {
         "Objects": code(*(f"{g.name}{f'[{len(g.ids)}]' * (not g.is_single)}: {g.cls.name}" for g in groups if g.ids)),
+        **({"Capacities": code(*(f"{cls} = {n}" for cls, n in room.items()))} if (room := capacities(model)) else {}),
         "Actions": code(*(action.name for action in model.actions)) + ground,
         "Goal": code(*(settings[word].value.span.text for word in ["goal"] if word in settings)),
         "Terminal": code(*(settings[word].value.span.text for word in ["terminal"] if word in settings)),

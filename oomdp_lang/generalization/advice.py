@@ -12,7 +12,7 @@ from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import helper
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.task_mapping.enumeration import MappingEnumeration
-from oomdp_lang.task_mapping.projection import Projection, new_projection, project
+from oomdp_lang.task_mapping.projection import Projection, exists_in, new_projection, project
 from oomdp_lang.values.policy import GreedyPolicy
 from oomdp_lang.values.renaming import ActionMap, action_map, renamed
 
@@ -97,7 +97,7 @@ def consult(advice: Advice, state: np.ndarray) -> None:
 def consult_about(advice: Advice, state: np.ndarray, focus: int) -> None:
     """Fills the results of one object."""
     advice.values[focus] = np.nan
-    if advice.role_of[focus] < 0:
+    if advice.role_of[focus] < 0 or not exists_in(advice.projection, state, focus):
         return
     _choose_around(advice, state, focus)
     project(advice.projection, state, advice.chosen)
@@ -120,7 +120,7 @@ def _choose_around(advice: Advice, state: np.ndarray, focus: int) -> None:
         advice.filled[role] = 0
     for member in range(len(advice.fixed)):
         advice.chosen[member] = advice.fixed[member]
-    count = _admit(advice, focus, 0)
+    count = _admit(advice, state, focus, 0)
     for id_ in advice.fixed:
         if id_ >= 0 and count < len(advice.queue):
             advice.queue[count], count = id_, count + 1
@@ -132,17 +132,17 @@ def _choose_around(advice: Advice, state: np.ndarray, focus: int) -> None:
                 if is_backwards:
                     for owner in range(link.first, link.end):
                         if state[link.offset + link.factor * owner] == id_:
-                            count = _admit(advice, owner, count)
+                            count = _admit(advice, state, owner, count)
                 elif link.first <= id_ < link.end:
-                    count = _admit(advice, state[link.offset + link.factor * id_], count)
+                    count = _admit(advice, state, state[link.offset + link.factor * id_], count)
     for shift in range(1, len(advice.role_of)):
-        count = _admit(advice, (focus + shift) % len(advice.role_of), count)
+        count = _admit(advice, state, (focus + shift) % len(advice.role_of), count)
 
 
 @helper
-def _admit(advice: Advice, id_: int, count: int) -> int:
+def _admit(advice: Advice, state: np.ndarray, id_: int, count: int) -> int:
     """Gives an object a place, if its role has one left and it has none. Returns the length of the queue."""
-    role = advice.role_of[id_] if id_ >= 0 else -1
+    role = advice.role_of[id_] if exists_in(advice.projection, state, id_) else -1
     if role < 0 or advice.members[role, advice.filled[role]] < 0 or count == len(advice.queue):
         return count
     for earlier in advice.queue[:count]:

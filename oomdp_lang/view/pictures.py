@@ -71,7 +71,7 @@ class Painter:
 
     def image(self, state: State) -> Image.Image:
         if self._stage is None:
-            return paint_panel(self._slots(state, _MOST_IN_PANEL)).image
+            return paint_panel(sorted(self._slots(state, _MOST_IN_PANEL), key=_BLANK.__eq__)).image
         shapes = self.scene.shapes(state)
         stage = self._stage.paint(state, shapes).image
         canvas = Canvas.blank(self._width, stage.height + self._caption.height)
