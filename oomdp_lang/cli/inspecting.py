@@ -82,6 +82,7 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
                 "task": model.name,
                 "tasks": tasks,
                 "signature": dict(model.signature),
+                "objective": model.objective,
                 "discount": model.discount,
                 "horizon": model.horizon,
                 "actions": space.described(limits.GROUND_ACTIONS)[1],
@@ -93,7 +94,8 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
         return
     count, actions = space.described(_LISTED_ACTIONS)
     show(f"{model.domain_name}, task {chosen.label} (of {', '.join(tasks)})")
-    show(f"signature {model.signature}, discount {model.discount:g}, horizon {model.horizon:,}")
+    objective = f", objective {model.objective}" if "objective" in model.settings else ""
+    show(f"signature {model.signature}, discount {model.discount:g}, horizon {model.horizon:,}{objective}")
     show(f"{count}: {', '.join(actions)}")
     for identity in objects:
         names = identity.names if len(identity.names) <= 6 else [*identity.names[:2], "...", identity.names[-1]]

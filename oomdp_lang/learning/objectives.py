@@ -83,11 +83,11 @@ def _probed_rewards(task: Task) -> np.ndarray:
     generator, rewards = np.random.default_rng(0), []
     state = task.reset(generator)
     for _ in range(_PROBE_STEPS):
-        if len(legal := task.action_space.legal_indexes(state)):
-            state, reward = task.step(state, generator.choice(legal), generator)
-            rewards.append(reward)
-        else:
+        if task.is_terminal(state):
             state = task.reset(generator)
+            continue
+        state, reward = task.step(state, task.action_space.sample(state, generator), generator)
+        rewards.append(reward)
     return np.array(rewards)
 
 

@@ -31,6 +31,7 @@ def task_html(task: Task) -> str:
         "task": f"{task.model.domain_name}.{task.label}",
         "signature": task.signature,
         count.replace("ground ", ""): ", ".join(actions),
+        "objective": task.model.objective,
         "discount": f"{task.discount:g}",
         "horizon": f"{task.horizon:,}",
     }

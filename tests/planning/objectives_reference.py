@@ -1,6 +1,6 @@
 """Random small tasks under each objective, against linear programs, exact fractions and Storm.
 
-In `tests/`, `python -m planning.objectives_reference 1000` is the long run.
+In `tests/`, `python -m planning.objectives_reference 400` is the long run.
 """
 
 import math
