@@ -21,7 +21,7 @@ ALL, ONLY_CHECK, ONLY_RESETS = range(3)
 """What a call does. It checks all actions before it takes any."""
 MALFORMED, ILLEGAL = 1, 2
 """Results with which nothing has changed."""
-RESETTING = -1
+RESETTING = UNKNOWN_DATA = -1
 MODE, FIRST, STOP, FAULTY_ENVIRONMENT, FAULTY_ACTION, ADDRESSES = range(abi.HEADER_WORDS, abi.HEADER_WORDS + 6)
 """Words of the context: the call's mode and range of environments; who faulted, and with which action (or RESETTING
 or OBSERVING); and then the address of each buffer."""
@@ -57,7 +57,7 @@ class BatchPlan:
             "states": ("i8", self.layout.size),
             "observations": (self.observation.dtype, self.observation.size),
             "rewards": ("f8", None),
-            **dict.fromkeys(("generators", "elapsed", "commands", "status"), ("i8", None)),
+            **dict.fromkeys(("generators", "elapsed", "commands", "status", "shown_data"), ("i8", None)),
             **dict.fromkeys(("terminated", "truncated", "succeeded", "replaced", "clipped"), ("?", None)),
             **self.actions.buffers,
             **(
@@ -163,6 +163,12 @@ class _Batch:
                 self.set(name, WORD(0))
             self._finish(code.either(self._is(STEP), self._step, self._start))
             self.set("generators", code.get(code.context, abi.RANDOM))
+        if code.layout.shared:  # A state that was built by hand may have other data than the row shows.
+            code.state = self.row("states")
+            with code.if_then(code.compare(code.other_data(), "!=", self.get("shown_data")), likely=False):
+                self.set("shown_data", WORD(UNKNOWN_DATA))
+                self.call("observe_fixed", WORD(OBSERVING), self.row("observations"))
+                self.set("shown_data", code.other_data())
         self.call("observe", WORD(OBSERVING), self.row("observations"))
         self.plan.actions.show_legal(code.not_(self._is_running()), self)
 

@@ -37,8 +37,6 @@ class Observation(ABC):
     size: int
     dtype = "f4"
     """The NumPy type of its numbers."""
-    has_fixed_part = False
-    """Whether some numbers are the same in every state. `emit_fixed` writes those, and `emit` leaves them alone."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.model = layout, layout.model
@@ -52,7 +50,7 @@ class Observation(ABC):
         """`observe(context, state, _, row)`."""
 
     def emit_fixed(self, code: Emitter) -> None:
-        """`observe_fixed(context, state, _, row)`."""
+        """`observe_fixed(context, state, _, row)` writes what shared data settles, which `observe` leaves alone."""
         code.ret(WORD(0))
 
     def _limit(self, size: int) -> None:
@@ -84,8 +82,8 @@ class OfAttributes(Observation):
         """Writes the fixed part, or the rest."""
 
     def is_fixed(self, attribute: ir.Attribute) -> bool:
-        """Whether its values are the same in every state."""
-        return False
+        """Whether its values lie in the data that states share."""
+        return attribute in self.layout.shared
 
     def one_hot(self, type_: types.Type) -> range | None:
         """The values of a type that takes one number for each."""
@@ -184,7 +182,6 @@ class Attributes(OfAttributes):
             self.slices[name] = slice(end, end + size)
             end = self.slices[name].stop
         self._limit(end)
-        self.has_fixed_part = any(map(self.is_fixed, self.model.attributes))
 
     def one_hot(self, type_: types.Type) -> range | None:
         return self.model.population.extents[type_.cls.name] if isinstance(type_, types.Ref) else super().one_hot(type_)

@@ -37,6 +37,10 @@ def is_relation(attribute: ir.Attribute) -> bool:
     return any(isinstance(axis.type, types.Ref) for axis in attribute.axes)
 
 
+def _blank(attribute: ir.Attribute) -> int:
+    return types.NO_OBJECT if isinstance(attribute.type, types.Ref) else 0
+
+
 class _Relational(OfAttributes):
     """Lists the cells of an attribute as records: the owner, each index, and the value unless that is a bool."""
 
@@ -53,6 +57,9 @@ class _Relational(OfAttributes):
         return [("owner", types.Ref(attribute.owner)), *indexes, *value]
 
     def _most_records(self, attribute: ir.Attribute) -> int:
+        if attribute in self.layout.shared and not isinstance(attribute.type, types.Enum):
+            words, _ = self.layout.shared_places[attribute]
+            return int((words != _blank(attribute)).any(axis=-1).sum())
         return len(self.model.owners(attribute)) * attribute.cell_count
 
     @contextmanager
@@ -67,15 +74,20 @@ class _Relational(OfAttributes):
     def _each_record(self, attribute: ir.Attribute, code: Emitter) -> Iterator[list[tuple[Value, types.Type]]]:
         """A loop over the cells that are not false, 0 or `none`."""
         kinds = [type_ for _, type_ in self._fields(attribute)]
+        room = code.cell(self._most_records(attribute))
         with (
             self._each_object(self.model.owners(attribute), attribute.owner, code) as (_, owner),
             each_cell(attribute.axes, code) as (indexes, _),
             code.if_then(cell_exists(attribute.axes, indexes, code)),
         ):
             value = read_cell(attribute, owner, indexes, code)
-            blank = types.NO_OBJECT if isinstance(attribute.type, types.Ref) else 0
+            blank = _blank(attribute)
             is_set = reduce(code.or_, (code.compare(code.to_word(part), "!=", blank) for part in code.parts(value)))
             with code.if_then(BIT(1) if isinstance(attribute.type, types.Enum) else is_set):
+                if attribute in self.layout.shared:
+                    code.increase(room, -1)
+                    message = f"this state has more cells of `{attribute.name}` than the observation has room for"
+                    code.require(code.compare(code.load(room), ">=", 0), attribute.span, message)
                 yield list(zip([owner, *indexes, value], kinds, strict=False))
 
 

@@ -115,6 +115,7 @@ class Batch:
     def renew_observations(self) -> None:
         """Has `advance` write into a new array, so that the last one can be given away without a copy."""
         self.arrays["observations"] = rows = np.tile(self.fixed_part, (self.count, 1))
+        self.arrays["shown_data"][:] = 0
         for caller in self.callers:
             caller.context[environments.ADDRESSES + list(self.arrays).index("observations")] = address(rows)
 
@@ -146,8 +147,14 @@ class Batch:
         return self._compiled.fault(result, caller.context, notes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Batch, (self.task, self.count, self.settings, self._autoresets), self.arrays
+        # The words of a state with other data than the task's own hold an address, so it is pickled as a `State`.
+        others = np.flatnonzero(self.arrays["states"][:, -1]).tolist() if self.task.layout.shared else []
+        contents = self.arrays, {environment: self.state(environment) for environment in others}
+        return Batch, (self.task, self.count, self.settings, self._autoresets), contents
 
-    def __setstate__(self, arrays: dict[str, np.ndarray]) -> None:
-        for name, array in arrays.items():
+    def __setstate__(self, contents: tuple[dict[str, np.ndarray], dict[int, State]]) -> None:
+        for name, array in contents[0].items():
             self.arrays[name][...] = array
+        for environment, state in contents[1].items():
+            self.arrays["states"][environment] = state.array
+            self.arrays["shown_data"][environment] = environments.UNKNOWN_DATA

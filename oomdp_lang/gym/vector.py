@@ -50,8 +50,7 @@ class VectorEnvironment(OfTask, VectorEnv[Any, Any, Any]):
         self._batch.arrays["generators"][:] = np.random.default_rng().integers(-(2**63), 2**63, num_envs)
         self._everyone = np.ones(num_envs, np.bool_)
         self._resets_at_once = self.autoreset_mode == AutoresetMode.SAME_STEP
-        observer = self._batch.observer
-        self._renews = type(observer) is Vector and observer.observation.has_fixed_part
+        self._renews = type(self._batch.observer) is Vector and bool(task.layout.shared)
         """A copy would read the fixed numbers of every environment, where a new array takes them from one row."""
         self._connect()
 

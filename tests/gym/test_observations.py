@@ -1,5 +1,7 @@
 """The observations "entities", "graph" and "index", against the states that they show."""
 
+import copy
+import pickle
 from collections import Counter
 
 import gymnasium
@@ -10,6 +12,7 @@ from gymnasium.vector import SyncVectorEnv
 from helpers import domain, task_of
 
 import oomdp_lang as oomdp
+from oomdp_lang.model import fixed
 
 POST = """
 const n = 2
@@ -177,3 +180,38 @@ def test_observations_show_only_the_objects_that_exist():
     }
     assert seen["graph"].nodes[:, :3].tolist() == np.eye(3).tolist()
     assert seen["graph"].edge_links.tolist() == [[1, 0], [2, 0]]
+
+
+RING = """
+class Town { road[Town]: bool = false, height: real = 0, visited: bool = false }
+object towns[i in 0..24]: Town(height = i / 2)
+class Van { at: Town }
+object van: Van(at = towns[0])
+init { for i in 0..24 { towns[i].road[towns[(i + 1) % 25]] = true } }
+action drive(t: Town) requires van.at.road[t] { van.at = t; t.visited = true }
+horizon 3
+"""
+
+
+@pytest.mark.parametrize("observation", ["vector", "entities", "graph"])
+def test_data_that_states_share_is_observed_as_if_each_held_it(observation, monkeypatch):
+    def in_use(seen):
+        if observation != "entities":
+            return seen
+        return {key: part[:, :25] for key, part in seen.items()}  # Only shared data is known to have so few cells.
+
+    runs = []
+    for least in (fixed.LEAST_WORDS, 10**9):
+        monkeypatch.setattr(fixed, "LEAST_WORDS", least)
+        task = task_of(RING + f"const least = {least}")
+        assert bool(task.layout.shared) == (not runs)
+        rerouted = task.reset().replace({"towns[0]": {"road": {"towns[1]": False, "towns[7]": True}, "height": 99}})
+        envs = task.gym(2, observation=observation)
+        results = [envs.reset(seed=0, options={"state": [None, rerouted]})[0]]
+        for _ in range(6):
+            results.append(copy.deepcopy(seen := envs.step([0, 0])[0]))
+            if observation == "vector":
+                seen[:] = -1  # What an environment has given away is the agent's to change.
+            envs = pickle.loads(pickle.dumps(envs)) if len(results) == 3 else envs
+        runs.append(list(map(in_use, results)))
+    assert data_equivalence(*runs, exact=True)
