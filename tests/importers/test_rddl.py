@@ -67,7 +67,8 @@ def test_a_folder_supplies_what_is_not_given(folder):
 
 def test_a_file_of_our_own_adds_a_policy_to_a_foreign_one():
     domain = oomdp.compile('import "instance2.rddl"\npolicy first { press(a); press(b) }')
-    assert oomdp.evaluate(domain.policy("first"), domain.task()).value == pytest.approx(VALUE)
+    # It is the best policy, except that it wastes a press on the last step unless both lamps are on.
+    assert oomdp.evaluate(domain.policy("first"), domain.task()).value == pytest.approx(VALUE - 0.25 * (1 - 0.5 * 0.9))
 
 
 def test_the_text_is_lifted_and_keeps_names_and_comments():
