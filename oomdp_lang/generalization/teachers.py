@@ -38,13 +38,15 @@ class Teacher(NamedTuple):
 
 
 def task_beside(target: Task, name: str) -> Task:
-    """Another task of the target's file, with the target's overrides."""
+    """Another task of the target's file, with the target's overrides and its objective."""
     domain = Domain(target.model.program)
     if name not in domain.tasks:
         raise OomdpError(unknown("task", name, domain.tasks))
     # What a task sets for itself is what makes it that task, so the target's overrides leave it alone.
     own = domain.task(name).model.own_settings
-    return domain.task(name, **{key: text for key, text in target.model.overrides.items() if key not in own})
+    overrides = {key: text for key, text in target.model.overrides.items() if key not in own}
+    task, objective = domain.task(name, **overrides), target.model.objective
+    return task if task.model.objective == objective else domain.task(name, **overrides | {"objective": objective})
 
 
 def smaller_tasks(target: Task) -> list[Task]:

@@ -5,6 +5,7 @@ import pytest
 from helpers import CASES, command, domain
 
 import oomdp_lang as oomdp
+from oomdp_lang.generalization.teachers import teachers_for
 
 MUST_ARRIVE = CASES / "objectives/must_arrive.oomdp"
 
@@ -56,3 +57,21 @@ def test_regret_goes_by_the_objective(objective, optimum, regret):
     assert own.optimum == pytest.approx(optimum)
     assert own.measures["regret"].mean == pytest.approx(7 * regret)
     assert np.allclose(own.greedy_returns, optimum - regret) and not own.returns.any()
+
+
+def test_generalize_teaches_by_the_objective_of_its_target():
+    """Under the smaller task's own objective it would be best to do nothing."""
+    text = """domain Lamps
+        const n = 2
+        class Lamp { lit, broken: bool = false }
+        object lamps[n]: Lamp
+        action wait {}
+        action kick(l: Lamp) { reward -1; if bernoulli(0.9) { l.lit = true } else { l.broken = true } }
+        action press(l: Lamp) { reward -5; if bernoulli(0.5) { l.lit = true } }
+        goal forall l in Lamp: l.lit
+        terminal exists l in Lamp: l.broken
+        horizon 60
+        task small {}
+        task large { const n = 8; objective goal_chance }"""
+    (teacher,) = teachers_for(oomdp.compile(text).task("large"), None, 0, lambda _: None)
+    assert [action.name for action in teacher.policy.best_actions(teacher.policy.task.reset())] == ["press"] * 2
