@@ -12,7 +12,7 @@ from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import helper
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.task_mapping.enumeration import MappingEnumeration
-from oomdp_lang.task_mapping.projection import Projection, exists_in, new_projection, project
+from oomdp_lang.task_mapping.projection import Projection, exists_in, new_projection, project, word_at
 from oomdp_lang.values.policy import GreedyPolicy
 from oomdp_lang.values.renaming import ActionMap, action_map, renamed
 
@@ -131,10 +131,12 @@ def _choose_around(advice: Advice, state: np.ndarray, focus: int) -> None:
             for link in advice.links:
                 if is_backwards:
                     for owner in range(link.first, link.end):
-                        if state[link.offset + link.factor * owner] == id_:
+                        if word_at(advice.projection, state, link.offset + link.factor * owner) == id_:
                             count = _admit(advice, state, owner, count)
                 elif link.first <= id_ < link.end:
-                    count = _admit(advice, state, state[link.offset + link.factor * id_], count)
+                    count = _admit(
+                        advice, state, word_at(advice.projection, state, link.offset + link.factor * id_), count
+                    )
     for shift in range(1, len(advice.role_of)):
         count = _admit(advice, state, (focus + shift) % len(advice.role_of), count)
 
