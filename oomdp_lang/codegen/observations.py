@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import product
@@ -62,9 +62,10 @@ class Observation(ABC):
 class OfAttributes(Observation):
     """An observation that writes the values of attributes as floats."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, left_out: Collection[ir.Attribute] = ()) -> None:
         super().__init__(layout)
-        owned = [attribute for attribute in self.model.attributes if self.model.owners(attribute)]
+        self.left_out = left_out
+        owned = [a for a in self.model.attributes if self.model.owners(a) and a not in left_out]
         if any(_can_pass(type_, EXACT_IN_FLOAT) for attribute in owned for type_ in types.scalars(attribute.type)):
             self.dtype = "f8"
         self.number = NUMBER_TYPES[self.dtype]
@@ -172,13 +173,13 @@ class Attributes(OfAttributes):
     An object that can come or go starts with a number that says whether it exists.
     """
 
-    def __init__(self, layout: Layout) -> None:
-        super().__init__(layout)
+    def __init__(self, layout: Layout, left_out: Collection[ir.Attribute] = ()) -> None:
+        super().__init__(layout, left_out)
         self._transient = self.model.population.transient
         self.slices: dict[str, slice] = {}
         end = 0
         for name, id_ in self.model.population.ids.items():
-            size = (id_ in self._transient) + sum(map(self._size_of, self.model.attributes_of(id_)))
+            size = (id_ in self._transient) + sum(map(self._size_of, self._shown(id_)))
             self.slices[name] = slice(end, end + size)
             end = self.slices[name].stop
         self._limit(end)
@@ -186,12 +187,15 @@ class Attributes(OfAttributes):
     def one_hot(self, type_: types.Type) -> range | None:
         return self.model.population.extents[type_.cls.name] if isinstance(type_, types.Ref) else super().one_hot(type_)
 
+    def _shown(self, id_: int) -> list[ir.Attribute]:
+        return [attribute for attribute in self.model.attributes_of(id_) if attribute not in self.left_out]
+
     def _size_of(self, attribute: ir.Attribute) -> int:
         return attribute.cell_count * self.width(attribute.type)
 
     def columns(self) -> Iterator[Column]:
         for name, id_ in self.model.population.ids.items():
-            columns = (c for a in self.model.attributes_of(id_) for c in self.attribute_columns(f"{name}.{a.name}", a))
+            columns = (c for a in self._shown(id_) for c in self.attribute_columns(f"{name}.{a.name}", a))
             yield from [(f"{name} exists", 0, 1), *with_zero(columns)] if id_ in self._transient else columns
 
     def write(self, row: Value, is_fixed: bool, code: Emitter) -> None:
@@ -206,7 +210,7 @@ class Attributes(OfAttributes):
                     if is_transient:
                         code.store(self.number(1.0), out)
                     self.write_attributes(
-                        model.attributes_of(group.ids[0]), id_, code.at(out, int(is_transient)), is_fixed, code
+                        self._shown(group.ids[0]), id_, code.at(out, int(is_transient)), is_fixed, code
                     )
 
 

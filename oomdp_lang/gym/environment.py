@@ -12,7 +12,7 @@ from gymnasium.error import ResetNeeded
 from oomdp_lang.codegen.environments import RESET
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.gym.batch import NO_LIMIT, Batch, Settings
-from oomdp_lang.gym.observers import Index, Vector
+from oomdp_lang.gym.observers import Fluents, Index, Vector
 from oomdp_lang.gym.tabular import Transitions
 from oomdp_lang.runtime.compiled import seed_word
 from oomdp_lang.runtime.state import State
@@ -144,7 +144,7 @@ class Environment(OfTask, gymnasium.Env[Any, Any]):
         arrays, observer = self._batch.arrays, self._batch.observer
         names = "rewards", "terminated", "truncated", "replaced", "succeeded"
         observed = arrays["observations"][0]
-        observe = observed.copy if type(observer) is Vector else lambda: observer.shaped(observed)
+        observe = observed.copy if type(observer) in (Vector, Fluents) else lambda: observer.shaped(observed)
         if "masks" in arrays:
             own: tuple[Any, ...] = arrays["actions"].data, arrays["masks"][0].copy, None, None
         else:

@@ -11,6 +11,7 @@ from oomdp_lang.codegen.observations import Attributes, Column, Observation, Pro
 from oomdp_lang.codegen.relational_observations import Entities, Graph, Table
 from oomdp_lang.codegen.state_numbers import ARGUMENTS, StateNumber
 from oomdp_lang.errors import OomdpError
+from oomdp_lang.model.fixed import fixed_attributes
 from oomdp_lang.runtime.compiled import address
 from oomdp_lang.runtime.task import Task
 
@@ -58,6 +59,13 @@ class Vector(Observer):
 
     def shaped(self, rows: np.ndarray) -> Any:
         return rows.copy()
+
+
+class Fluents(Vector):
+    """One box of the attributes that can differ between states."""
+
+    def __init__(self, task: Task) -> None:
+        self.observation = Attributes(task.layout, fixed_attributes(task.model))
 
 
 class _Objects(Vector):
@@ -182,6 +190,7 @@ class Index(Observer):
 
 OBSERVERS: dict[str, type[Observer]] = {
     "vector": Vector,
+    "fluents": Fluents,
     "objects": _Objects,
     "propositions": _Propositions,
     "entities": _Entities,

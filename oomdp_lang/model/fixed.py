@@ -26,9 +26,18 @@ class Slices(NamedTuple):
 
 def shared_data(model: TaskModel) -> Slices | None:
     """The fixed data of a task, if there is enough of it to keep it out of the states."""
+    return _sliced(model, LEAST_WORDS)
 
+
+def fixed_attributes(model: TaskModel) -> tuple[ir.Attribute, ...]:
+    """Those that are the same in every state that an episode can reach, however few."""
+    slices = _sliced(model, 0)
+    return slices.attributes if slices else ()
+
+
+def _sliced(model: TaskModel, least_words: int) -> Slices | None:
     def is_large(attributes: Collection[ir.Attribute]) -> bool:
-        return sum(attribute.width * len(model.owners(attribute)) for attribute in attributes) >= LEAST_WORDS
+        return sum(attribute.width * len(model.owners(attribute)) for attribute in attributes) >= least_words
 
     if not is_large(model.attributes):
         return None

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 from collections import Counter
 
 import gymnasium
@@ -215,3 +216,10 @@ def test_data_that_states_share_is_observed_as_if_each_held_it(observation, monk
             envs = pickle.loads(pickle.dumps(envs)) if len(results) == 3 else envs
         runs.append(list(map(in_use, results)))
     assert data_equivalence(*runs, exact=True)
+
+
+def test_fluents_leave_out_what_is_the_same_in_every_state():
+    task = task_of(POST + "class Die { face: int[1..6] = choose(1..6) } object die: Die")
+    fluents, vector = task.gym(observation="fluents"), task.gym()
+    seen, whole = (dict(zip(env.observation_names, env.reset(seed=0)[0], strict=True)) for env in (fluents, vector))
+    assert seen == {name: x for name, x in whole.items() if re.search(r"\.(road|at|last|face)", name)}
