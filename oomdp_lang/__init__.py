@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from oomdp_lang.runtime.domain import Domain as Domain
     from oomdp_lang.runtime.state import State as State
     from oomdp_lang.runtime.task import Task as Task
+    from oomdp_lang.search.planner import Planner as Planner
+    from oomdp_lang.search.planner import planner as planner
     from oomdp_lang.spectral.basis import Basis as Basis
     from oomdp_lang.spectral.basis import basis as basis
     from oomdp_lang.spectral.basis import load_basis as load_basis
@@ -64,6 +66,7 @@ _HOMES = {
     "spectral.translating": ("translate",),
     "experiment.running": ("run_experiment",),
     "generalization.generalize": ("generalize",),
+    "search.planner": ("planner", "Planner"),
     "learning.run": ("Run",),
     "methods.auto.settings": ("AutoSettings",),
     "values.policy": ("Policy",),

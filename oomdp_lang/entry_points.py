@@ -14,6 +14,7 @@ ENTRY_POINTS = {
     "vocabulary": "oomdp_lang.methods.registry:vocabulary",
     "rule_policy": "oomdp_lang.values.rule_policy:RulePolicy",
     "generalize": "oomdp_lang.generalization.generalize:generalize",
+    "planner": "oomdp_lang.search.planner:planner",
     "variant_of": "oomdp_lang.generalization.variants:variant_of",
     "pack_generalized": "oomdp_lang.generalization.storage:pack",
     "unpack_generalized": "oomdp_lang.generalization.storage:unpack",

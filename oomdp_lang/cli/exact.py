@@ -30,6 +30,7 @@ from oomdp_lang.model.objectives import DISCOUNTING
 from oomdp_lang.syntax.diagnostics import LocatedError
 
 if TYPE_CHECKING:
+    from oomdp_lang.experiment.scoring import Sample
     from oomdp_lang.planning.solution import Evaluation
 
 Horizon = Annotated[int | None, typer.Option(min=1, metavar="N", help="Count and search only the first N steps.")]
@@ -56,7 +57,7 @@ def solve(
         facts = _facts(best, lambda steps: solution.solve(best.graph, steps, progress=progress))
         if save:
             best.policy.save(save, overwrite)
-    _show_facts(facts, as_json)
+    show_facts(facts, as_json)
 
 
 def evaluate(
@@ -77,17 +78,14 @@ def evaluate(
     from oomdp_lang.planning.objectives import horizon_of
     from oomdp_lang.runtime.domain import Domain
     from oomdp_lang.task_mapping.adapting import adapted
-    from oomdp_lang.values.storage import find_policy
+    from oomdp_lang.values.storage import PLAN, find_policy
 
     replaced = pairs(overrides, "--set")
     with status() as progress:
         domain = load(file) if file else None
+        own = None if domain is None else domain.task(task, **replaced) if policy_file == PLAN else domain.task()
         is_named = domain is not None and policy_file in domain.policies
-        policy = (
-            domain.policy(policy_file)
-            if domain and is_named
-            else find_policy(policy_file, domain.task() if domain else None)
-        )
+        policy = domain.policy(policy_file) if domain and is_named else find_policy(policy_file, own)
         target = policy.task
         if file or task or replaced:
             domain = domain or Domain(target.model.program)
@@ -95,17 +93,16 @@ def evaluate(
             target = domain.task(task or (target.name if target.name in domain.tasks else None), **{**kept, **replaced})
         horizon = horizon or horizon_of(policy, target)
         has_reals = not all(action.is_finite for action in target.model.actions)
-        if episodes or target.model.features or has_reals or policy.kind == "generalized":
+        if episodes or target.model.features or has_reals or policy.kind in ("generalized", "planner"):
             sample = score_of(
                 policy,
                 target,
                 horizon,
-                episodes=episodes or (1000 if target.model.features else 100),
+                episodes=episodes or (10 if policy.kind == "planner" else 1000 if target.model.features else 100),
                 seed=seed,
                 progress=progress,
             )
-            facts = vars(sample) | {"task": target.label, "counts": sample.counts}
-            del facts["returns"]
+            facts = facts_of_sample(sample)
         else:
             policy = adapted(policy, target)
             try:
@@ -123,7 +120,7 @@ def evaluate(
                 return best.value
 
             _add(facts, "optimal_value", optimum)
-    _show_facts(facts, as_json)
+    show_facts(facts, as_json)
 
 
 def _facts(result: "Evaluation", within: "Callable[[int], Evaluation]") -> dict[str, Any]:
@@ -160,7 +157,15 @@ def _add(facts: dict[str, Any], name: str, figure: Callable[[], float]) -> bool:
     return name in facts
 
 
-def _show_facts(facts: dict[str, Any], as_json: bool) -> None:
+def facts_of_sample(sample: "Sample") -> dict[str, Any]:
+    """Its figures, for `show_facts`."""
+    facts = vars(sample) | {"task": sample.task.label, "counts": sample.counts}
+    del facts["returns"]
+    return facts
+
+
+def show_facts(facts: dict[str, Any], as_json: bool) -> None:
+    """Prints a score, with no more digits than it bears out."""
     if as_json:
         show_json(facts)
         return

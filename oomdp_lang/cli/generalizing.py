@@ -28,12 +28,10 @@ def generalize(
     if save:
         refuse_early(save, overwrite)
     from oomdp_lang.generalization.generalize import generalize
-    from oomdp_lang.runtime.domain import Domain
-    from oomdp_lang.values.storage import find_policy
+    from oomdp_lang.values.storage import find_sources
 
-    tasks = Domain(target.model.program).tasks
     with status() as progress:
-        given = [name if name in tasks else find_policy(name, target) for name in sources] if sources else None
+        given = find_sources(sources, target) if sources else None
         policy = generalize(target, given, seed=seed, progress=progress)
         if save:
             policy.save(save, overwrite)

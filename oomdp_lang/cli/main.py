@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from oomdp_lang.cli import comparing, editing, exact, generalizing, importing, inspecting, learning, viewing
+from oomdp_lang.cli import comparing, editing, exact, generalizing, importing, inspecting, learning, planning, viewing
 from oomdp_lang.cli.console import ON_INTERRUPT, show
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model.types import INT_MAX
@@ -26,7 +26,7 @@ _SETTINGS: dict[str, Any] = {
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
 
-_GROUPS = (learning, generalizing, inspecting, exact, comparing, viewing, importing, editing)
+_GROUPS = (learning, generalizing, planning, inspecting, exact, comparing, viewing, importing, editing)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -40,7 +40,9 @@ _EPISODES = 1000
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the start state and all other chance.")]
 PolicyFile = Annotated[
     str | None,
-    typer.Option("--policy", metavar="POLICY", help="A saved policy, or one of FILE's. [default: the optimal one]"),
+    typer.Option(
+        "--policy", metavar="POLICY", help="A saved policy, one of FILE's, or `plan`. [default: the optimal one]"
+    ),
 ]
 Episodes = Annotated[
     int | None,
@@ -105,7 +107,7 @@ def play(
     overrides: Overrides = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: a new game each time]")] = None,
     policy: Annotated[
-        str | None, typer.Option("--policy", metavar="POLICY", help="Enter takes this policy's action.")
+        str | None, typer.Option("--policy", metavar="POLICY", help="Enter takes its action. `plan` gives hints.")
     ] = None,
 ) -> None:
     """Step through a task by hand."""

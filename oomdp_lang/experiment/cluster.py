@@ -1,31 +1,29 @@
-"""Runs trials on a Dask cluster."""
+"""Runs numbered pieces of work on a Dask cluster."""
 
 import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from pkgutil import resolve_name
 from typing import Any
 
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.experiment.jobs import Plan
-from oomdp_lang.experiment.remote import sent
-from oomdp_lang.experiment.trial import Trial
-from oomdp_lang.experiment.trial_files import trial_of_bytes
 from oomdp_lang.version import __version__
 
 CONNECT_SECONDS, WORKER_SECONDS = 10, 30
 _POLL_SECONDS = 0.05
 
 
-def cluster_trials(
-    plan: Plan,
+def on_cluster(
+    work: str,
+    given: tuple[Any, ...],
     numbers: Sequence[int],
-    keeps_policies: bool,
     scheduler: str,
-    advance: Callable[[float], None],
+    beat: Callable[[], None],
     tell: Callable[[str], None],
-) -> Generator[tuple[int, Trial], None, None]:
-    """The scheduler runs the unfinished trial of a lost worker again, to the same result."""
+    advice: str = "",
+) -> Generator[tuple[int, bytes], None, None]:
+    """Calls the function `module:name` with what is given and each number. It returns bytes, or an error's text."""
     try:
         import distributed
     except ImportError:
@@ -36,25 +34,24 @@ def cluster_trials(
         raise OomdpError(f"cannot reach a Dask scheduler at `{scheduler}`: {error}") from None
     with _without_tracebacks(), client:
         try:
-            futures = client.map(_work(plan, keeps_policies), list(numbers), pure=False)
+            futures = client.map(_work(work, given), list(numbers), pure=False)
             number_of = {future.key: number for future, number in zip(futures, numbers, strict=True)}
             finished = distributed.as_completed(futures, loop=client.loop)
             while not finished.is_empty():
-                _wait(client, finished, scheduler, lambda: advance(0), tell)
+                _wait(client, finished, scheduler, beat, tell)
                 future = next(finished)
                 number, data = number_of[future.key], future.result()
                 # Dask would compute a result again if its worker were lost while a future still pointed to it.
                 future.release()
                 if isinstance(data, str):
                     raise OomdpError(data)
-                advance(plan.jobs_in_trial)
-                yield number, trial_of_bytes(data, f"trial {number}", plan)
+                yield number, data
         except OomdpError:
             raise
         except Exception as error:
             is_lost = client.status != "running" or isinstance(error, OSError)
             cause = f"lost the Dask scheduler at `{scheduler}`" if is_lost else f"the cluster failed: {error!r}"
-            raise OomdpError(f"{cause}; with `--out`, the same command resumes after the finished trials") from None
+            raise OomdpError(cause + advice) from None
 
 
 @contextmanager
@@ -73,7 +70,7 @@ def _without_tracebacks() -> Iterator[None]:
 
 
 def _wait(client: Any, finished: Any, scheduler: str, beat: Callable[[], None], tell: Callable[[str], None]) -> None:
-    """Until a trial has ended."""
+    """Until a piece has ended."""
     last_worker = time.monotonic()
     while not finished.has_ready():
         if client.status != "running":
@@ -91,23 +88,17 @@ def _wait(client: Any, finished: Any, scheduler: str, beat: Callable[[], None], 
         time.sleep(_POLL_SECONDS)
 
 
-def _work(plan: Plan, keeps_policies: bool) -> Callable[[int], bytes | str]:
+def _work(name: str, given: tuple[Any, ...]) -> Callable[[int], bytes | str]:
     """A function that travels by value and holds only plain data, so that a machine without the package can say so."""
-    message, version, has_functions = sent(plan), __version__, bool(plan.functions)
+    version = __version__
 
-    def trial(number: int) -> bytes | str:
+    def piece(number: int) -> bytes | str:
         try:
             import oomdp_lang
         except ImportError as error:
             return f"a Dask worker cannot import oomdp-lang ({error}); install version {version} on every worker"
         if oomdp_lang.__version__ != version:
             return f"a Dask worker has oomdp-lang {oomdp_lang.__version__}, but this machine has {version}"
-        from oomdp_lang.experiment.remote import on_worker
+        return resolve_name(name)(*given, number)
 
-        if has_functions:
-            from oomdp_lang.experiment.processes import in_child_process
-
-            return in_child_process(message, number, keeps_policies and number == 0)
-        return on_worker(message, number, keeps_policies and number == 0)
-
-    return trial
+    return piece

@@ -1,6 +1,6 @@
 """Which methods an experiment runs, and what it asks the registry about them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from oomdp_lang.check import Request
@@ -11,6 +11,7 @@ from oomdp_lang.methods.registry import AUTO, METHODS, NAMES, OPT, RPI, RTPI, SC
 from oomdp_lang.methods.registry import SOLVE as SOLVE
 from oomdp_lang.model.policies import AS_METHOD
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.policy import TaskPolicy
 from oomdp_lang.values.storage import BASIS_SUFFIX
 
 BASIS = "basis"
@@ -71,6 +72,11 @@ def takes_larger_sources(method: str) -> bool:
 def is_on_basis(method: str) -> bool:
     """Whether it runs LSPI on random walks, and not an online learner."""
     return _entry(method).kind == "basis"
+
+
+def planner_of(method: str) -> Callable[..., TaskPolicy] | None:
+    """What makes its policy, if it plans and does not learn."""
+    return _entry(method).build if _entry(method).kind == "planner" else None
 
 
 def is_self_tuning(method: str) -> bool:

@@ -11,7 +11,6 @@ from typing import Any
 from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.experiment.asking import count_of, path_of, request_of, text_of
-from oomdp_lang.experiment.cluster import cluster_trials
 from oomdp_lang.experiment.folder import Folder
 from oomdp_lang.experiment.jobs import Plan
 from oomdp_lang.experiment.measures import Reference
@@ -19,7 +18,7 @@ from oomdp_lang.experiment.plan import make_plan
 from oomdp_lang.experiment.results import Results
 from oomdp_lang.experiment.trial import task_of
 from oomdp_lang.experiment.user_code import Function
-from oomdp_lang.experiment.workers import local_trials
+from oomdp_lang.experiment.workers import cluster_trials, local_trials
 from oomdp_lang.learning.objectives import scoring_of
 from oomdp_lang.methods.optima import best_score
 from oomdp_lang.planning.graph import TooManyStates, explore

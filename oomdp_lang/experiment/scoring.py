@@ -8,6 +8,7 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.arguments import A_TASK, expect, expect_function, whole
 from oomdp_lang.errors import OomdpError, counted
+from oomdp_lang.experiment.planned_episodes import planned_episodes
 from oomdp_lang.learning.objectives import episode_values
 from oomdp_lang.learning.rollouts import play
 from oomdp_lang.model.objectives import DISCOUNTING
@@ -61,6 +62,8 @@ def evaluate(
     *,
     episodes: int,
     seed: int | None = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = ...,
 ) -> Sample: ...
 
@@ -85,6 +88,8 @@ def evaluate(
     *,
     episodes: int | None = None,
     seed: int | None = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     discount: float | None = None,
     objective: str | None = None,
     max_states: int = limits.STATES,
@@ -92,7 +97,8 @@ def evaluate(
 ) -> solution.Evaluation | Sample:
     """The worth of a policy or of any function of a state: exact, or from so many sampled `episodes`.
 
-    A policy that goes by the steps left is scored over its own horizon, unless another is given.
+    A policy that goes by the steps left is scored over its own horizon, unless another is given. A planner's
+    episodes run `jobs` at a time, by default on all cores, or on the Dask cluster of a `scheduler`.
     """
     if task is None and not isinstance(policy, TaskPolicy):
         expect_function(policy, "policy")
@@ -102,6 +108,8 @@ def evaluate(
     assert target and task
     native = adapted(bound(policy, target, seed_sequence(seed, 2)), target)
     horizon = horizon_of(policy, target) if horizon is None else horizon
+    if scheduler and (episodes is None or native.kind != "planner"):
+        raise OomdpError("only the sampled episodes of a planner run on a cluster")
     if episodes is None:
         exact = native if isinstance(policy, TaskPolicy) else policy
         return solution.evaluate(
@@ -111,7 +119,11 @@ def evaluate(
         raise OomdpError(f"a sampled score has the task's {name}; set another with `domain.task({name}=…)`")
     episodes, progress = whole(episodes, "episodes", 1, limits.EPISODES), expect_function(progress, "progress")
     horizon = target.horizon if horizon is None else checked_horizon(horizon)
-    log = play(native, episodes, horizon, seed, lambda done: progress(f"episode {done:,} of {episodes:,}"))
+    if native.kind == "planner":
+        jobs = None if jobs is None else whole(jobs, "jobs", 1, 1024)
+        log = planned_episodes(native, episodes, horizon, seed, jobs, scheduler, progress)
+    else:
+        log = play(native, episodes, horizon, seed, lambda done: progress(f"episode {done:,} of {episodes:,}"))
     means = float(log["reached_goal"].mean()), float(log["steps"].mean())
     objective, values = target.model.objective, episode_values(target, log, horizon)
     value = estimate(values) if np.isfinite(values).all() else Estimate(-np.inf, None)

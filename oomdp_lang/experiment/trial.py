@@ -14,7 +14,7 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.jobs import Job, Plan, read_saved
-from oomdp_lang.experiment.methods import SOLVE, USER, policy_of, share_of
+from oomdp_lang.experiment.methods import SOLVE, USER, planner_of, policy_of, share_of
 from oomdp_lang.experiment.scoring import evaluate
 from oomdp_lang.learning.driver import EPISODE
 from oomdp_lang.learning.objectives import episode_scores
@@ -36,6 +36,8 @@ from oomdp_lang.values.storage import policy_bytes
 SERIES = ("returns", "discounted_returns", "steps", "reached_goal")
 TEST_EPISODES, TEST_HORIZON = 100, 100_000
 """A greedy policy may circle where its learner explored a way out, so tests have a horizon of their own."""
+SIMULATIONS = 300
+"""For each step of a planner. A budget of seconds would make a trial depend on the machine."""
 _SOLVING = Lock()
 
 
@@ -150,13 +152,29 @@ class _Runner:
     def run(self, job: Job) -> Outcome:
         if name := policy_of(job.method):
             return self._fixed(RulePolicy(name, task_of(self._plan, job)), job)
+        if make := planner_of(job.method):
+            return self._planned(make, job)
         return (
             self._of_user(job) if job.method == USER else self._on_basis(job) if job.is_on_basis else self._online(job)
         )
 
-    def _fixed(self, policy: TaskPolicy, job: Job) -> Outcome:
+    def _played(self, policy: TaskPolicy, job: Job) -> np.ndarray:
         episodes, seed = job.episodes or min(100 * job.steps, limits.EPISODES), seed_word(self._seed(job, False))
-        log = play(policy, episodes, None, seed % 2**64, self._progress_of(job), job.steps)
+        return play(policy, episodes, None, seed % 2**64, self._progress_of(job), job.steps)
+
+    def _planned(self, make: Callable[..., TaskPolicy], job: Job) -> Outcome:
+        """Its episodes are dear, and are all greedy, so they serve as its test too."""
+        task, sources = task_of(self._plan, job), [self._sources[source.key] for source in job.sources]
+        budget: dict[str, Any] = dict(job.parameters)
+        if "simulations" in budget or "seconds" not in budget:
+            budget["simulations"] = int(budget.get("simulations", SIMULATIONS))
+        seed = seed_word(self._seed(job, True)) % 2**64
+        log = self._played(make(task, sources, **budget, seed=seed, progress=lambda _: self._progress(0)), job)
+        score = Score(float(episode_scores(task, log).mean()), float(log["reached_goal"].mean()))
+        return Outcome(_series(log), "", budget, (), len(log), b"", (score,) * len(self._plan.checkpoints_of(job)))
+
+    def _fixed(self, policy: TaskPolicy, job: Job) -> Outcome:
+        log = self._played(policy, job)
         scores = (self._score(policy, job),) * len(self._plan.checkpoints_of(job))
         return Outcome(_series(log), "", {}, (), len(log), policy_bytes(policy) * self._keeps_policies, scores)
 

@@ -46,6 +46,11 @@ TAU = Parameter("tau")
 PSI_DECAY = Parameter("psi_decay")
 TEMPERATURE_STEP = Parameter("temperature_step", high=1e300)
 
+OF_A_PLANNER = (
+    Parameter("simulations", 1, 10**9),
+    Parameter("seconds", high=math.inf),
+    Parameter("preparation", high=math.inf),
+)
 OF_EPSILON_GREEDY = (ALPHA, Q0, EPSILON, EPSILON_DECAY)
 OF_A_BASIS = (Parameter("basis_size", 1, 10_000), Parameter("walks", 0, 10**8), Parameter("walk_length", 1, 10**8))
 OF_LSPI = (*OF_A_BASIS, Parameter("iterations", 1, 10_000), Parameter("tolerance"), Parameter("damping"))

@@ -33,8 +33,9 @@ class Method:
     parameters: tuple[Parameter, ...] = ()
     sources: Literal["none", "optional", "required"] = "required"
     learners: tuple[str, ...] = ()
-    kind: Literal["online", "basis"] = "online"
-    """`learn` runs the online ones. Those on a basis learn from random walks, and their sources are bases."""
+    kind: Literal["online", "basis", "planner"] = "online"
+    """`learn` runs the online ones. Those on a basis learn from random walks, and their sources are bases. A
+    planner learns nothing from its episodes, and its builder is called as `planner` is."""
     is_self_tuning: bool = False
     """It sets its own parameters, so those that an experiment's methods share do not reach it."""
     takes_larger_sources: bool = False
@@ -112,6 +113,7 @@ METHODS = {
         RPI,
         RTPI,
         *(replace(RTPI, name=f"rtpi_{extension}", extension=extension) for extension in EXTENSIONS[1:]),
+        Method("plan", "oomdp_lang.search.planner:planner", p.OF_A_PLANNER, "optional", kind="planner"),
     )
 }
 """Figures give out colours in this order, so a new method goes last."""

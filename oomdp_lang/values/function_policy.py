@@ -25,16 +25,20 @@ class FunctionPolicy(TaskPolicy):
         self.function, self._seed, self.name = function, seed, getattr(function, "__name__", "function")
         self._failure: BaseException | None = None
 
+    def answer(self, state: State, steps_left: int) -> Any:
+        """What the function gives. It is not told the steps left."""
+        return self.function(state)
+
     def q_function(self, looks_nearby: bool = False) -> Closure:
         """The chosen action scores 0, and the others -1. A real argument goes to the nearest point of its grid."""
         space, scores = self.task.action_space, np.empty(self.task.action_count + 1)
 
-        def write_q(state: State, generator: np.random.Generator, output: int) -> int:
+        def write_q(answer: Any, state: State, generator: np.random.Generator, output: int) -> int:
             if space.numbering is None:
-                chances = chances_of(self.function(state), state)
+                chances = chances_of(answer, state)
                 actions = list(chances)
                 action = generator.choice(actions, p=list(chances.values())) if actions[1:] else actions[0]
-            elif (action := space.nearest_index(self._record(state, generator), state)) < 0:
+            elif (action := space.nearest_index(self._record(answer, state, generator), state)) < 0:
                 return UNKNOWN
             scores[:-1], scores[action], scores[-1] = -1.0, 0.0, np.inf
             ctypes.memmove(output, scores.ctypes.data, scores.nbytes)
@@ -45,27 +49,27 @@ class FunctionPolicy(TaskPolicy):
     def actor(self) -> Closure | None:
         """For a task whose actions are not plain."""
 
-        def act(state: State, generator: np.random.Generator, output: int) -> int:
-            record = self._record(state, generator)
+        def act(answer: Any, state: State, generator: np.random.Generator, output: int) -> int:
+            record = self._record(answer, state, generator)
             ctypes.memmove(output, record.ctypes.data, record.nbytes)
             return 0
 
         return None if self.task.model.has_plain_actions else self._callback(act)
 
-    def _record(self, state: State, generator: np.random.Generator) -> np.ndarray:
-        actions, chances = zip(*_options(self.function(state), state), strict=True)
+    def _record(self, answer: Any, state: State, generator: np.random.Generator) -> np.ndarray:
+        actions, chances = zip(*_options(answer, state), strict=True)
         chosen = generator.choice(len(actions), p=np.divide(chances, sum(chances))) if actions[1:] else 0
         return self.task.action_space.legal_record(state, actions[chosen])
 
-    def _callback(self, answer: Callable[[State, np.random.Generator, int], int]) -> Callback:
+    def _callback(self, write: Callable[[Any, State, np.random.Generator, int], int]) -> Callback:
         task, generator = self.task, np.random.default_rng(self._seed)
 
-        def guarded(state_at: int, _: int, output: int) -> int:
+        def guarded(state_at: int, steps_left: int, output: int) -> int:
             if self._failure:
                 return UNKNOWN
             try:
-                words = task.layout.lasting(ctypes.string_at(state_at, 8 * task.layout.size))
-                return answer(State(task, words), generator, output)
+                state = State(task, task.layout.lasting(ctypes.string_at(state_at, 8 * task.layout.size)))
+                return write(self.answer(state, steps_left), state, generator, output)
             except BaseException as failure:
                 self._failure = failure
                 return UNKNOWN

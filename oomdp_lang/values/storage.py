@@ -1,7 +1,7 @@
 """Policy files. A table is stored by its states, not by their keys, so that keys may change between releases."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.files import writing
 from oomdp_lang.model import types
+from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.rows import Words, words_of
 from oomdp_lang.runtime.shared_data import SharedLayout
 from oomdp_lang.runtime.task import Task, task_from_sources
@@ -28,6 +29,7 @@ from oomdp_lang.values.tabular.values import TableValues, ranked_actions, states
 from oomdp_lang.version import __version__
 
 SUFFIX = ".policy"
+PLAN = "plan"
 BASIS_SUFFIX = ".basis"
 VERSION, _WHOLE_STATES = 3, 2
 """Version 2 adds the kinds `schedule`, `rules`, `generalized` and `transfer`, and tables that list only the legal
@@ -71,6 +73,8 @@ def policy_bytes(policy: TaskPolicy) -> bytes:
     if isinstance(policy, TransferPolicy) and policy.acting.kind == "transfer":
         facts, parts = entry_point("pack_transfer")(policy.learned, policy.acting)
         return archive.pack("policy", _WHOLE_STATES, facts | {"kind": "transfer", "written_by": __version__}, parts)
+    if policy.kind == "planner":
+        raise OomdpError("a planner cannot be saved, since it searches anew at each step; the same seed makes it again")
     if not isinstance(policy, GreedyPolicy):
         raise OomdpError("a function cannot be saved, since loading a file never runs code")
     values, arrays = policy.values, dict[str, np.ndarray]()
@@ -110,13 +114,24 @@ def load_policy(path: str | Path) -> TaskPolicy:
 
 
 def find_policy(name: str, task: Task | None) -> TaskPolicy:
-    """The `policy` block of that name in a task's file, or else the saved policy at that path."""
+    """The `policy` block of that name in a task's file, or else the saved policy at that path.
+
+    Failing both, `plan` is the planner.
+    """
     if task and name in task.model.policy_names:
         return RulePolicy(name, task)
+    if task and name == PLAN and not Path(name).is_file():
+        return entry_point("planner")(task)
     if not os.path.lexists(name) and not name.endswith(SUFFIX):
         message = unknown("policy or policy file", name, task.model.policy_names if task else ())
         raise OomdpError(message if task else f"{message}; the name of a `policy` block needs its FILE")
     return load_policy(name)
+
+
+def find_sources(names: Sequence[str], task: Task) -> list[str | TaskPolicy]:
+    """The names of its file's tasks as they are, and the policy for each other name."""
+    tasks = Domain(task.model.program).tasks
+    return [name if name in tasks else find_policy(name, task) for name in names]
 
 
 def policy_of_bytes(data: bytes, name: str) -> TaskPolicy:

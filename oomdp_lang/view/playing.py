@@ -43,6 +43,7 @@ quit     leave; so does Ctrl-D
 Where an action has a command's name, write the command with a colon: `:reset`."""
 COMMANDS = ("undo", "reset", "look", "state", "actions", "props", "help", "quit")
 _ALIASES = {"?": "help", "q": "quit", "exit": "quit"}
+_HINTS = 3
 _ENDINGS = {"goal": "the goal is reached", "terminal": "the state is terminal", "horizon": "the horizon is reached"}
 _LISTED, _COMPLETED = 24, 10_000
 _WIDTH = 78
@@ -165,7 +166,12 @@ class Game:
         return self._advised[1]
 
     def _offer(self) -> str:
-        return f"Enter takes {self._advice(self._policy)}" if self._policy and not self._now.ending else ""
+        if not self._policy or self._now.ending:
+            return ""
+        offer = f"Enter takes {self._advice(self._policy)}"
+        values = self._policy.q(self._now.state) if self._policy.kind == "planner" else {}
+        best = sorted(values, key=lambda action: -values[action])[:_HINTS]
+        return offer + f"; its values: {', '.join(f'{action} {values[action]:.4g}' for action in best)}" * bool(best)
 
     def _action(self, line: str, action_names: list[str]) -> Action | None:
         """The action that a line means, or None for a formula."""

@@ -9,7 +9,7 @@ from helpers import command, domain
 
 from oomdp_lang.check import Request
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.experiment import cluster
+from oomdp_lang.experiment import cluster, workers
 from oomdp_lang.experiment.plan import make_plan
 
 RUN = ["run", "puddles", "--method", "scratch", "--episodes", 5, "--trials", 3]
@@ -23,7 +23,7 @@ def local_cluster(tmp_path, workers, **settings):
 
 def trials_on(local, tell=lambda _: None):
     plan = make_plan(domain("puddles"), Request(episodes=5, methods=(Request("scratch"),)))
-    return cluster.cluster_trials(plan, range(3), False, local.scheduler_address, lambda _: None, tell)
+    return workers.cluster_trials(plan, range(3), False, local.scheduler_address, lambda _: None, tell)
 
 
 def test_without_a_worker_it_says_so_and_gives_up(tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Online planning: search from the present state, for a budget of time or of simulations."""

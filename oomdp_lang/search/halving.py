@@ -1,0 +1,109 @@
+"""Chooses the root's action by sequential halving (Karnin, Koren and Somekh, 2013), on paired trials.
+
+The guide's own action stays in to the end, and gives way only to a move that beats it by more than a standard error.
+"""
+
+import math
+from itertools import count
+
+import numpy as np
+
+from oomdp_lang.generalization.advice import Advisor
+from oomdp_lang.native.kernel import Closure
+from oomdp_lang.search.budget import Budget, Timer
+from oomdp_lang.search.guides import Guidance, Networks, new_guide
+from oomdp_lang.search.options import option_policy
+from oomdp_lang.search.simulation import Model
+from oomdp_lang.search.tree import Root, Tree, list_moves, new_tree, run_trials
+
+_ROLLOUT = 8
+"""The depth at which a network's value takes over."""
+_MOST_MOVES, _MOST_RANKED, _TRIALS_A_MOVE = 256, 12, 4
+_CAUTION = 1.0
+_BLOCK, _MOST_TRIALS = 2**16, 2**22
+"""In one call of a kernel, and in one round."""
+
+
+class TreeSearch:
+    """The search of one thread. A move is a ground action, and an object whose option goes on from there or -1."""
+
+    def __init__(self, model: Model, guidance: Guidance, advisor: Advisor | None, budget: Budget) -> None:
+        self._model, self._simulator, self._budget, self._timer = (
+            model,
+            model.simulator(),
+            budget,
+            Timer(budget.seconds),
+        )
+        self._guide, self._held = new_guide(guidance, model)
+        self._most, rollout = (_MOST_RANKED, _ROLLOUT) if isinstance(guidance, Networks) else (_MOST_MOVES, model.depth)
+        options: tuple[Closure | None, np.ndarray] = (
+            option_policy(advisor, model.task) if advisor else (None, np.zeros(0, np.int64))
+        )
+        self._option, self._objects = options
+        self._tree = new_tree(model.task.layout.size, rollout, self._option, self._timer.pace)
+        self._numbers = count(1)
+        self.trials = budget.simulations or _TRIALS_A_MOVE * _MOST_RANKED
+        """How many a decision is expected to have."""
+
+    def decide(self, state: np.ndarray, steps_left: int, seed: int, started: float) -> tuple[int, dict[int, float]]:
+        """A ground action, and the estimated value of each that was tried. The time counts from when it `started`."""
+        is_certain, budget = self._model.is_deterministic, self._budget
+        # Without chance the guide breaks its ties alike at every step, so that a gain that was seen can be had.
+        root = Root(state, steps_left, next(self._numbers), 0 if is_certain else seed)
+        moves = self._moves(root, min(self._most, max(2, self.trials // (1 if is_certain else _TRIALS_A_MOVE))))
+        if len(moves) == 1:
+            return int(moves[0, 0]), {}
+        self._timer.deadline, first = budget.deadline(started, 1.0), np.empty((1, len(moves)))
+        trials = max(1, self._run(self._tree, root, moves, 0, first))
+        moves, returns, values = moves[:trials], first[:, :trials], dict[int, float]()
+        rounds = math.ceil(math.log2(len(moves)))
+        for number in range(1, rounds + 1):
+            self._timer.deadline = budget.deadline(started, number / rounds)
+            allowed = budget.simulations * number // rounds - trials if budget.simulations else _MOST_TRIALS
+            returns, spent = self._more(root, moves, returns, min(allowed, _MOST_TRIALS))
+            trials, means = trials + spent, returns.mean(axis=0)
+            values |= {int(moves[place, 0]): float(means[place]) for place in np.argsort(means)}
+            if number < rounds:
+                kept = [0, *(1 + np.argsort(-means[1:], kind="stable"))[: len(moves) // 2]]
+                moves, returns = moves[kept], returns[:, kept]
+        self.trials = budget.simulations or trials
+        return int(moves[_winner(returns, is_certain) if rounds else 0, 0]), values
+
+    def guide_return(self, state: np.ndarray, seed: int) -> float:
+        """That of one episode of the guide alone."""
+        root, total = Root(state, self._model.task.horizon, next(self._numbers), seed), np.empty((1, 1))
+        self._timer.deadline = math.inf
+        self._run(self._tree._replace(rollout=self._model.depth), root, self._moves(root, 1), 0, total)
+        return float(total[0, 0])
+
+    def _moves(self, root: Root, wanted: int) -> np.ndarray:
+        moves = np.empty((wanted, 2), np.int64)
+        found = list_moves(self._tree, self._guide, self._simulator, root, self._objects, moves)
+        self._model.raise_fault(self._simulator)
+        return moves[:found]
+
+    def _run(self, tree: Tree, root: Root, moves: np.ndarray, first: int, returns: np.ndarray) -> int:
+        trials = run_trials(tree, self._guide, self._simulator, root, moves, first, returns)
+        self._model.raise_fault(self._simulator)
+        return trials
+
+    def _more(self, root: Root, moves: np.ndarray, returns: np.ndarray, allowed: int) -> tuple[np.ndarray, int]:
+        """The returns with as many more whole rows as the trials and the time allow, and the trials that it took."""
+        parts, rows, trials = [returns], len(returns), 0
+        while allowed - trials >= len(moves):
+            block = np.empty((min(allowed - trials, _BLOCK) // len(moves), len(moves)))
+            done = self._run(self._tree, root, moves, rows, block)
+            parts.append(block[: done // len(moves)])
+            rows, trials = rows + len(parts[-1]), trials + done
+            if done < block.size:
+                break
+        return np.concatenate(parts), trials
+
+
+def _winner(returns: np.ndarray, is_certain: bool) -> int:
+    gains, rows = returns - returns[:, :1], len(returns)
+    if rows < 4 and not is_certain:
+        return 0
+    errors = gains.std(axis=0, ddof=1) / math.sqrt(rows) * (1 + 4 / rows) if rows > 1 else 0.0
+    bounds = gains.mean(axis=0) - _CAUTION * errors
+    return int(np.argmax(bounds * (bounds > 1e-9 * np.abs(returns[:, 0]).mean())))

@@ -1,0 +1,198 @@
+"""Trials of trial-based heuristic tree search (Keller and Helmert, 2013), below an action of the root.
+
+A trial picks actions by PUCT (Rosin, 2011) with the guide's ranks as priors, adds one node, and then follows the guide.
+A node passes up the trial's return only if it took its most visited action, and else that action's mean. So exploring
+below an action does not lower its value. The k-th trial of every action of the root has the same random numbers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.native import abi
+from oomdp_lang.native.intrinsics import call, mix
+from oomdp_lang.native.kernel import Closure, helper, kernel
+from oomdp_lang.search.budget import Pace, is_late
+from oomdp_lang.search.guides import Guide, rank, value_of
+from oomdp_lang.search.options import ENDED
+from oomdp_lang.search.simulation import Simulator, advance, copy, hash_of, mark_legal, paid
+
+_ACTIONS, _NODES, _DEEPEST = 8, 2**16, 256
+_EXPLORATION = 1.0
+_NODE = np.dtype(
+    [("code", "i8"), ("visits", "i4"), ("width", "i2"), ("ties", "i2"), ("squares", "f8")]
+    + [("actions", "i4", _ACTIONS), ("counts", "i4", _ACTIONS), ("means", "f8", _ACTIONS)]
+)
+_EDGE = np.dtype([("node", "i8"), ("slot", "i8"), ("best", "i8"), ("reward", "f8")])
+
+
+class Tree(NamedTuple):
+    """Nodes lie in a hash table of a fixed size, and a new one replaces whatever was in its place."""
+
+    nodes: np.ndarray
+    path: np.ndarray
+    states: np.ndarray
+    rollout: int
+    """The depth at which the guide's value, or else 0, stands in for the rest."""
+    option: tuple[int, int]
+    """The entry point and the context of the options' policy."""
+    pace: Pace
+
+
+class Root(NamedTuple):
+    """The state to decide in. The number of the search is in each node's code, so that older nodes do not count."""
+
+    state: np.ndarray
+    steps_left: int
+    search: int
+    scenarios: int
+    """The seed of the first."""
+
+
+def new_tree(state_size: int, rollout: int, option: Closure | None, pace: Pace) -> Tree:
+    """An empty one."""
+    arrays = np.zeros(_NODES, _NODE), np.zeros(_DEEPEST, _EDGE), np.zeros((2, state_size), np.int64)
+    return Tree(*arrays, rollout, (option.function, option.context) if option else (0, 0), pace)
+
+
+@kernel
+def list_moves(
+    tree: Tree, guide: Guide, simulator: Simulator, root: Root, objects: np.ndarray, moves: np.ndarray
+) -> int:
+    """The guide's action, then the options, then the other actions by rank. Gives the number that it wrote."""
+    ties = hash_of(root.state) + mix(root.scenarios)
+    legal, count = rank(guide, simulator, root.state, root.steps_left, ties, len(moves)), 0
+    for place in range(min(legal, len(moves))):
+        if count < len(moves):
+            moves[count, 0], moves[count, 1], count = guide.listed[place], ENDED, count + 1
+        for focus in objects[: len(objects) * (not place and legal > 1)]:
+            action = _option_action(tree, simulator, root.state, root.state, focus)
+            if action != ENDED and count < len(moves):
+                moves[count, 0], moves[count, 1], count = action, focus, count + 1
+    return count
+
+
+@helper
+def _option_action(tree: Tree, simulator: Simulator, first: np.ndarray, state: np.ndarray, focus: int) -> int:
+    action = call(tree.option[0], tree.option[1], state, focus, first)
+    return action if action != ENDED and mark_legal(simulator, state) > 0 and simulator.mask[action] else ENDED
+
+
+@kernel
+def run_trials(
+    tree: Tree, guide: Guide, simulator: Simulator, root: Root, moves: np.ndarray, first: int, returns: np.ndarray
+) -> int:
+    """Fills a row of returns for each scenario from the first on, until the time is up. Gives the number of trials."""
+    for row in range(len(returns)):
+        for column in range(len(moves)):
+            total = _trial(tree, guide, simulator, root, mix(root.scenarios + first + row), moves[column])
+            if np.isnan(total):
+                return row * len(moves) + column
+            returns[row, column] = total
+    return returns.size
+
+
+@helper
+def _trial(tree: Tree, guide: Guide, simulator: Simulator, root: Root, scenario: int, move: np.ndarray) -> float:
+    """NaN if it was cut short."""
+    payoff, path, state, steps_left, search = simulator.payoff, tree.path, tree.states[0], root.steps_left, root.search
+    action, focus = move[0], move[1]
+    depth, length, tail, factor, is_inside = 0, 1, 0.0, 1.0, focus == ENDED
+    copy(state, root.state)
+    while True:
+        if is_late(tree.pace):
+            return np.nan
+        following = tree.states[1 - depth % 2]
+        status = advance(simulator, state, action, mix(scenario + depth), following)
+        reward, state = paid(payoff, simulator.context, status, steps_left - depth), following
+        if depth < length:
+            path[depth].reward = reward
+        else:
+            tail, factor = tail + factor * reward, factor * payoff.discount
+        depth += 1
+        if status != abi.RUNNING or depth == steps_left:
+            break
+        if focus != ENDED and depth < _DEEPEST:
+            action = _option_action(tree, simulator, root.state, state, focus)
+            if action != ENDED:
+                continue
+            focus = ENDED
+        code, left = hash_of(state), steps_left - depth
+        number = mix(code + depth) & (_NODES - 1)
+        node = tree.nodes[number]
+        is_inside = is_inside and depth < _DEEPEST
+        if is_inside and node.code != code + mix(search) + depth:
+            node.code, node.visits, node.width, is_inside = code + mix(search) + depth, 0, 0, False
+        if not is_inside and depth >= tree.rollout:
+            tail += factor * value_of(guide.estimator, state, left)
+            break
+        if not is_inside or not node.width:
+            # Ties go by the state, so that trials which meet go on alike.
+            count = rank(guide, simulator, state, left, code + scenario, _ACTIONS if is_inside else 1)
+            action = guide.listed[0]
+            if not count:
+                break
+            if is_inside:
+                _expand(node, guide.listed[: min(count, _ACTIONS)], guide.scores)
+        if is_inside:
+            edge, length = path[depth], depth + 1
+            edge.node, edge.best = number, _best_slot(node)
+            edge.slot = _next_slot(node, edge.best)
+            action = node.actions[edge.slot]
+    for depth in range(length - 1, 0, -1):
+        tail = _back_up(tree.nodes[path[depth].node], path[depth], path[depth].reward + payoff.discount * tail)
+    return np.nan if simulator.fault[0] else path[0].reward + payoff.discount * tail
+
+
+@helper
+def _expand(node: np.record, actions: np.ndarray, scores: np.ndarray) -> None:
+    node.width, node.ties, node.squares = len(actions), 0, 0.0
+    for slot in range(len(actions)):
+        node.actions[slot], node.counts[slot], node.means[slot] = actions[slot], 0, 0.0
+        node.ties += scores[slot] == scores[0]
+
+
+@helper
+def _deviation(node: np.record) -> float:
+    """Of the returns of one action, pooled over the actions."""
+    freedom = node.visits
+    for slot in range(node.width):
+        freedom -= node.counts[slot] > 0
+    return np.sqrt(node.squares / max(1, freedom))
+
+
+@helper
+def _best_slot(node: np.record) -> int:
+    """The most visited, since the highest mean is often luck. Of equals, the guide's favourite."""
+    best = 0
+    for slot in range(1, node.width):
+        best = slot if node.counts[slot] > node.counts[best] else best
+    return best
+
+
+@helper
+def _next_slot(node: np.record, best: int) -> int:
+    """Returns are scaled by their spread at the node, so that one constant serves all rewards."""
+    if node.visits < 3 and node.ties == 1:
+        return 0
+    spread, chosen, highest = _deviation(node) + 1e-9 * abs(node.means[best]) + 1e-300, 0, -np.inf
+    for slot in range(node.width):
+        spread = max(spread, abs(node.means[slot] - node.means[best]) * (node.counts[slot] > 0))
+    for slot in range(node.width):
+        gain = (node.means[slot] - node.means[best]) / spread if node.counts[slot] else 0.0
+        prior = 1.0 if slot < node.ties else 1 / (1 + slot)
+        score = gain + _EXPLORATION * prior * np.sqrt(node.visits) / (1 + node.counts[slot])
+        if score > highest:
+            chosen, highest = slot, score
+    return chosen
+
+
+@helper
+def _back_up(node: np.record, edge: np.record, total: float) -> float:
+    """Later returns count for more, since the tree below has improved. Gives what the node passes up."""
+    slot = edge.slot
+    node.visits, node.counts[slot] = node.visits + 1, node.counts[slot] + 1
+    error, count = total - node.means[slot], node.counts[slot]
+    node.means[slot] += 2 * error / (count + 1)
+    node.squares += error * error * (count - 1) / count
+    return total if slot == edge.best else node.means[edge.best]
