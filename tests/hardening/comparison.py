@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections import Counter
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 from hardening.programs import Program
@@ -20,6 +21,7 @@ from oomdp_lang.codegen.chance import Generator
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.functions import _status, emit_legal, emit_step
 from oomdp_lang.codegen.unit import Unit
+from oomdp_lang.model import fixed
 from oomdp_lang.runtime.compiled import Compiled
 
 FORESEEN_FAULT = re.compile(
@@ -31,6 +33,7 @@ FORMS = {
     "delete": r"\bdelete\b",
     "several binders": r", \(?v\d+(, v\d+\))? in ",
     "an array argument": r"q\d+\[",
+    "a fixed relation": r"\.(near|toll)\[v|v\d+\.(near|toll)",
     "a small form": r"let l\d|\bsteps\b|categorical|index\(|Color\[|!= 0\]",
 }
 
@@ -140,6 +143,21 @@ def without_start(task):
 
 def compare(program, is_exact, tally):
     """Adds what it covered to the tally. Listing outcomes exactly takes two more compiled units."""
+    with patch.object(fixed, "LEAST_WORDS", 1 if program.has_fixed else fixed.LEAST_WORDS):
+        _compare(program, is_exact, tally)
+
+
+def own_data(program, task):
+    """The cells that the task's states share, as the plain evaluator starts them."""
+    names = [attribute.name for attribute in task.layout.shared]
+    with suppress(TooMany):
+        for _, state, _ in outcomes(program, {}, lambda run: run.start()) if names else ():
+            if state != FAULT:
+                return {cell: value for cell, value in state.items() if cell[1] in names}
+    return {}
+
+
+def _compare(program, is_exact, tally):
     try:
         task = oomdp.compile(program.text).task()
     except oomdp.CheckError as error:
@@ -147,7 +165,7 @@ def compare(program, is_exact, tally):
         tally["refused for a fault in the text"] += 1
         return
     chance, events = random.Random(program.text), set()
-    if program.size < 2 and task.model.has_plain_actions:
+    if program.size < 2 and task.model.has_plain_actions and not program.has_fixed:
         task.simulator = without_start(task)
 
     def check(state, play, sample, listing):
@@ -156,10 +174,11 @@ def compare(program, is_exact, tally):
         except TooMany:
             tally["steps with too many paths"] += 1
 
-    if program.size > 1:
+    if program.size > 1 or program.has_fixed:
         check({}, lambda run: run.start(), lambda: (task.reset(0), 0), lambda: [(*start, 0) for start in task.starts()])
+    data = own_data(program, task)
     for seed in range(8):
-        values = some_state(program, some_objects(program, task, chance), chance)
+        values = some_state(program, some_objects(program, task, chance), chance) | (data if seed % 4 else {})
         try:
             state, expected = built(task, values), legal_actions(program, values)
         except TooMany:
@@ -218,8 +237,8 @@ def main(first, count):
             compare(program, is_exact, tally)
         except Exception:
             tally["DISAGREEMENTS"] += 1
-            print(f"seed {seed}:\n{program.text}\n{traceback.format_exc(limit=-3)[:3000]}")
-        if (seed := seed + 1) % 250 == 0 or tally["programs"] == count:
+            print(f"seed {seed}:\n{program.text}\n{traceback.format_exc(limit=-3)[:3000]}", flush=True)
+        if (seed := seed + 1) % 100 == 0 or tally["programs"] == count:
             print(f"next seed {seed}: {dict(tally)}", flush=True)
     return tally["DISAGREEMENTS"] > 0
 

@@ -86,7 +86,7 @@ def widened(node):
 
 
 class Formulas:
-    """The base of the generator of programs, which supplies `attribute`, `parameters` and the objects."""
+    """The base of the generator of programs, which supplies `attribute`, `parameters`, `guarded` and the objects."""
 
     def __init__(self, random):
         self.random, self.lines, self._count = random, {}, 0
@@ -338,7 +338,7 @@ class Formulas:
     def fold(self, kind, type_, where, depth):
         binder, inside = self.binder(where, depth - 1, type_ in ("A", "B"))
         if kind in ("forall", "exists"):
-            body = self.expr("bool", inside, depth + 1 - self.odds(2))
+            body = self.guarded(self.expr("bool", inside, depth + 1 - self.odds(2)), binder, inside)
             return Node("fold", (kind, binder, None, body, None), f"{kind} {binder.text}: {body.text}", OPEN)
         second = None
         if self.odds(5):
@@ -347,6 +347,10 @@ class Formulas:
         condition = self.expr("bool", inside, depth) if kind in ("the", "count") or self.odds(3) else None
         weight = self.below(3, inside, 0) if kind == "choose" and self.odds(3) else None
         element = self.expr(type_, inside, depth)
+        if (kind, type_) == ("sum", "int") and self.odds(2):
+            element = self.guarded(element, second or binder, inside)
+        else:
+            condition = self.guarded(condition, second or binder, inside)
         text = f"{binder.text.partition(' in ')[0] if kind == 'count' else element.text} for {binder.text}"
         text += (f" if {condition.text}" if condition else "") + (f" weighted {weight.text}" if weight else "")
         if second and kind == "sum" and type_ == "int":

@@ -51,6 +51,11 @@ ATTRIBUTES = [
     Attribute("link", "A", "link: A?"),
     Attribute("boss", "A", "boss: A", "object"),
 ]
+FIXED = [
+    Attribute("near", "bool", "near[A]: bool", None, ("A",), default=constant(False)),
+    Attribute("toll", "int", "toll[A]: int", None, ("A",), default=constant(0)),
+]
+"""Sparse relations that only `init` writes."""
 
 
 def names_of(parameters):
@@ -65,18 +70,19 @@ def braced(statements):
 class Program(Formulas):
     """Class B and task class T extend A. The objects are `a`, the group `bs`, and perhaps `others` and `t`.
 
-    In half of the programs objects come and go.
+    In half of the programs objects come and go. Some of the others have FIXED relations.
     """
 
     def __init__(self, random, size=2, statements=0):
         super().__init__(random)
         self.size, self.statements, self.has_turnover = size, 0, self.odds(2)
         self.indexes_group = not self.has_turnover or self.odds(5)
-        self.group_size, self.attributes, self._effects = self.pick(2, 2, 1, 0, 3), {}, []
+        self.has_fixed = not self.has_turnover and self.odds(3)
+        self.group_size, self._effects = 3 if self.has_fixed else self.pick(2, 2, 1, 0, 3), []
+        self.attributes = {attribute.name: attribute for attribute in FIXED if self.has_fixed}
         groups = [("a", "A", None), ("bs", "B", self.group_size)]
-        groups += [("others", self.pick("A", "B"), 1)] * self.odds(2 if self.has_turnover else 4) + [
-            ("t", "T", None)
-        ] * self.odds(8)
+        groups += [("others", self.pick("A", "B"), 1)] * self.odds(2 if self.has_turnover else 4)
+        groups += [("t", "T", None)] * (not self.has_fixed and self.odds(8))
         self.groups = groups[::-1] if self.odds(2) else groups
         self.objects = {
             name if count is None else f"{name}[{index}]": cls
@@ -102,6 +108,7 @@ class Program(Formulas):
         if self.init and self.odds(2):
             condition = self.expr("bool", Where({}, chance=True), 1)
             self.init.append(Node("require", (condition,), f"require {condition.text}"))
+        self.init[:0] = [self.fixing(attribute) for attribute in FIXED * 2 if self.has_fixed]
         while self.statements < statements:
             action = self.pick(*self.actions)
             action.body.extend(self.block(step._replace(names=names_of(action.parameters)), self.pick(1, 1, 2)))
@@ -131,6 +138,26 @@ class Program(Formulas):
             line for line in self.text.splitlines() if not line.startswith(("class ", "object ", "init "))
         )
         return ["a", "t", *(thing for thing in self.objects if thing.startswith("bs") and re.search(r"\bbs\[", rules))]
+
+    def fixing(self, attribute):
+        ends = (constant(thing, thing) for thing in self.random.choices(list(self.objects), k=2))
+        value = constant(True if attribute.type == "bool" else self.pick(1, -3, 2**62))
+        return self.assigned([self.related(attribute, *ends)], "", [value])
+
+    def related(self, attribute, owner, index):
+        return Node("attribute", (owner, attribute, [index]), f"{owner.at(ATOM)}.{attribute.name}[{index.text}]")
+
+    def guarded(self, node, binder, where):
+        """A condition or an int term, mostly joined with a cell of a FIXED relation at the binder's object."""
+        if not self.has_fixed or binder.domain.kind != "objects" or self.odds(3):
+            return node
+        ends = [variable(binder.names[0]), self.leaf("A", where)][:: self.pick(1, -1)]
+        is_term = node and node.type == "int"
+        cell = self.related(FIXED[bool(is_term)], *ends)
+        if not node:
+            return cell
+        left, right = [cell, node][:: self.pick(1, 1, -1)]
+        return binary(left, "*" if is_term else self.pick("and", "and", "implies"), right)._replace(type=node.type)
 
     def attributes_of(self, cls):
         return [attribute for attribute in self.attributes.values() if attribute.owner in ("A", cls)]
@@ -262,6 +289,7 @@ class Program(Formulas):
                     keeps_to_own = not (inside.own or inside.is_shared) and self.odds(3)
                     inside = inside._replace(own=binder.names[0] if keeps_to_own else None, is_shared=not keeps_to_own)
             condition = self.expr("bool", inside, 1) if self.odds(3) or "t" in self.objects else None
+            condition = self.guarded(condition, binders[-1], inside)
             body, head = self.block(inside, depth - 1), ", ".join(binder.text for binder in binders)
             text = f"for {head}{f' if {condition.text}' if condition else ''} {braced(body)}"
             for binder in reversed(binders):

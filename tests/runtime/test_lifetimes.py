@@ -3,12 +3,17 @@
 import math
 import pickle
 
+import numpy as np
 import pytest
-from helpers import CASES, command, errors_of, task_of
+from helpers import CASES, command, domain, errors_of, task_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oomdp_lang as oomdp
+from oomdp_lang import view
+from oomdp_lang.generalization.concepts import Compilation, combined, primitive, work_out
+from oomdp_lang.generalization.formulas import Formula
+from oomdp_lang.native.kernel import kernel
 
 SAWMILL = CASES / "valid" / "sawmill.oomdp"
 WORLD = """
@@ -200,3 +205,38 @@ def test_an_array_argument_has_cells_only_for_what_exists():
     assert sorted(map(str, task.actions(start))) == ["split({cs[0]: true})", "split({cs[1]: true})"]
     state, reward = task.step(start, task.action("split", {"cs[0]": True}))
     assert (len(state.C), reward, task.is_terminal(state)) == (3, 0, True)
+
+
+def test_a_mapping_carries_over_only_what_exists():
+    small, large = (domain("invaders").task(width=width) for width in (2, 3))
+    state = large.state(ship={"x": 0}, Alien=[{"x": 1, "y": 2}, {"x": 0, "y": 3}])
+    found = {mapping.state(state) for mapping in oomdp.mappings(small, large)}
+    aliens = [dict(alien) for alien in state.Alien]
+    assert found == {small.state(ship={"x": 0}, Alien=kept) for kept in (aliens, aliens[:1], aliens[1:])}
+
+
+def test_features_tell_unused_room_from_an_object():
+    task = task_of(
+        "class C { x: real[0..1] = 0 } capacity C = 2 action a {} features { tiles { for c in C { 1 + c.x: 1 } } }"
+    )
+    vector = np.empty(4)
+    task.simulator.run("features", task.state(C=[None, {"x": 0.5}]).words, 0, vector, list)
+    assert vector.tolist() == [0, 0, 1, 1.5]
+
+
+def test_a_negated_concept_counts_no_unused_room():
+    task = task_of("class C { on: bool = false } capacity C = 5 action a {}")
+    is_off = combined("not", primitive(Formula((("x", "C"),), "x.on", True), task.model))
+    count = combined("sum", combined("inverse", is_off), is_off)
+    compilation = Compilation([count], task)
+    kernel(lambda program, state: work_out(program, state))(
+        compilation.program, task.state(C=[{}, {"on": True}, {}]).array.copy()
+    )
+    assert compilation.program.registers[compilation.cells(count)].tolist() == [2]
+
+
+def test_pictures_keep_their_size_and_show_only_what_exists():
+    task = oomdp.load(CASES / "valid" / "collisions.oomdp").task()
+    before, after = task.reset(), task.step(task.reset(), "fire")[0]
+    assert view.pixels(before).shape == view.pixels(after).shape
+    assert ("bullets[0]" in view.text(before), "bullets[0]" in view.text(after)) == (True, False)
