@@ -1,6 +1,7 @@
 """Where each value lies in a state: one 64-bit word a scalar, by attribute, then object, then cell."""
 
 import struct
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import accumulate, product
@@ -148,4 +149,6 @@ def word_range(type_: types.Type, model: TaskModel) -> tuple[int, int]:
             return (types.NO_OBJECT if may_be_none else ids.start), max(ids.start, ids.stop - 1)
         case types.BOOL:
             return 0, 1
+        case types.CHAR:
+            return 0, sys.maxunicode
     return types.INT_MIN, types.INT_MAX

@@ -103,7 +103,7 @@ def advisor_of(teacher: Teacher, gap: float, target: Task) -> Advisor | None:
     task = graph.task
     words = [
         word
-        for attribute in task.model.stored
+        for attribute in task.layout.held
         for id_ in task.model.owners(attribute)
         if len(target.model.population.exactly(name := task.model.population.classes[id_].name))
         > task.signature.get(name, np.inf)

@@ -41,7 +41,7 @@ def test_value(expression, value):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("const L = [b for b in Box]", "objects have no order"),
+        ("const L = [b for b in Box if true]", "objects have no order"),
         ("reward sum([k for k in 0..o.n])", "must be constant"),
         ("const L = [1 // k for k in 0..2]", "division by zero"),
         ("const H = Hue[3]", "outside the enum"),
