@@ -282,7 +282,8 @@ class Intervals:
             is_wide = not types.is_real(node.type) and math.inf in map(abs, type_bounds(node.type, code.model))
             return self._saturated(Bounds(value, value)) if is_wide else Bounds(value, value)
 
-        return self._guarded(node, point)
+        with self.with_locals(self.open, code.locals):
+            return self._guarded(node, point)
 
     def _saturated(self, bounds: Bounds) -> Bounds:
         """Bounds on an int that hold even where doubles have rounded it."""

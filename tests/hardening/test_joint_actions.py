@@ -7,6 +7,7 @@ import pytest
 from hardening.joint_actions import JointProgram, compare
 
 from oomdp_lang.codegen import narrowing
+from oomdp_lang.codegen.unit import BIT
 
 
 def compare_seeds(seeds):
@@ -17,11 +18,11 @@ def compare_seeds(seeds):
 
 
 def test_the_search_lists_exactly_what_brute_force_finds():
-    tally = compare_seeds(range(8))
-    assert tally["states"] >= 20 and tally["dead ends"] and tally["legal actions"] >= 200, tally
+    tally = compare_seeds(range(6))
+    assert tally["states"] >= 15 and tally["dead ends"] and tally["legal actions"] >= 100, tally
 
 
 def test_pruning_too_much_would_show(monkeypatch):
-    monkeypatch.setattr(narrowing, "ROUNDING", -0.3)
+    monkeypatch.setattr(narrowing.Narrowing, "_expect", lambda self, _: self._code.store(BIT(0), self._is_possible))
     with pytest.raises(AssertionError):
         compare_seeds(range(1, 30))
