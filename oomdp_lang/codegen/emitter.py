@@ -13,6 +13,7 @@ from oomdp_lang.codegen.layout import UNSET, Layout, word_range
 from oomdp_lang.codegen.references import References
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
+from oomdp_lang.model.faults import too_many_passes
 from oomdp_lang.syntax.source import Span
 
 if TYPE_CHECKING:
@@ -142,7 +143,7 @@ class Emitter(Code):
     def burn(self, passes: Value, span: Span) -> None:
         """Counts passes against the limit of one step, and faults past it."""
         self.store(self.sub(self.load(self.fuel), passes), self.fuel)
-        self.fault_if(self.compare(self.load(self.fuel), "<", 0), span, limits.TOO_MANY_PASSES)
+        self.fault_if(self.compare(self.load(self.fuel), "<", 0), span, too_many_passes())
 
     def locate(self, place: ir.Place) -> tuple[Value, Value]:
         """The place's object, and the offset of its first word in a state."""

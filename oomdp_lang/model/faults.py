@@ -1,5 +1,6 @@
 """The words for faults that both the evaluator of constants and the compiled code can meet."""
 
+from oomdp_lang import limits
 from oomdp_lang.model import ir, types
 
 
@@ -64,3 +65,8 @@ def undeletable(owner: str, is_task: bool) -> str:
     return f"cannot delete {owner}: " + (
         "it is a task object" if is_task else "a rule names it, so it must always exist"
     )
+
+
+def too_many_passes() -> str:
+    """A step, or a search for legal actions, runs too long."""
+    return f"the loops of one step took more than the limit of {limits.LOOP_PASSES:,} passes"

@@ -10,8 +10,9 @@ import numpy as np
 from oomdp_lang.arguments import shown
 from oomdp_lang.codegen.numbering import Numbering, NumbersByState
 from oomdp_lang.errors import OomdpError, counted
-from oomdp_lang.limits import GROUND_ACTIONS, TOO_MANY_PASSES
+from oomdp_lang.limits import GROUND_ACTIONS
 from oomdp_lang.model import ir
+from oomdp_lang.model.faults import too_many_passes
 from oomdp_lang.runtime.action_values import Action, arguments_of, parse_action, record_of
 from oomdp_lang.runtime.compiled import Fault, Seed, address, compiled_once, seed_sequence, seed_word
 from oomdp_lang.runtime.numbering import (
@@ -189,7 +190,7 @@ class ActionSpace:
             try:
                 count = task.action_search.run("list_actions", state.words, room, records, lambda: task.notes(state))
             except Fault as fault:
-                if fault.diagnostics[0].message != TOO_MANY_PASSES:
+                if fault.diagnostics[0].message != too_many_passes():
                     raise
                 raise too_many_actions(model, task.notes(state)) from None
             if count <= room:

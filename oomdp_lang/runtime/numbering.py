@@ -17,6 +17,7 @@ from oomdp_lang.codegen.numbering import (
     possible_actions_unit,
 )
 from oomdp_lang.model import ir, types
+from oomdp_lang.model.faults import too_many_passes
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
 from oomdp_lang.runtime.compiled import Compiled, Fault, address
@@ -180,7 +181,7 @@ def _most_legal(task: "Task", grids: Grids, records: np.ndarray) -> int:
                 break
             state, following = (address(states[(step + side) % 2]) for side in range(2))
             count = list_actions(address(contexts[0]), state, len(records), address(records))
-            if count > len(records) or (count < 0 and lister.sites[~count].message == limits.TOO_MANY_PASSES):
+            if count > len(records) or (count < 0 and lister.sites[~count].message == too_many_passes()):
                 raise too_many_actions(task.model, [])
             if count < 0:
                 break  # The tool that asked will meet the fault, and can say how it came about.

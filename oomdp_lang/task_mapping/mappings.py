@@ -47,10 +47,10 @@ class Mapping:
 
     def action(self, action: Action) -> Action | None:
         """The target's action for one of the source's, or None where it has none."""
-        from oomdp_lang.values.renaming import NO_ACTION, action_map, renamed
+        from oomdp_lang.values.renaming import NO_ACTION, action_map, image_of
 
         index = self.source.action_space.index(action)
-        image = renamed(action_map(self.source.model, self.target.model), index, np.array(self.object_map, np.int64))
+        image = image_of(action_map(self.source.model, self.target.model), index, np.array(self.object_map, np.int64))
         return None if image == NO_ACTION else self.target.action_space.at(int(image))
 
     def __repr__(self) -> str:
