@@ -38,7 +38,9 @@ _OTHER_DATA: dict[tuple[object, int], list[np.ndarray]] = {}
 
 def layout_of(model: TaskModel, identity: object) -> Layout:
     """The layout of a task's states. They keep their fixed data if it is small, or faults, or is too symmetric."""
-    if slices := shared_data(model):
+    slices = shared_data(model)
+    # A model that tells more objects apart takes the states of the task as they are.
+    if slices and (not model.told_apart or layout_of(replace(model, told_apart=()), identity).shared):
         with suppress(Fault, TooSymmetric):
             return SharedLayout(model, slices, identity)
     return Layout(model)

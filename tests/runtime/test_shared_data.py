@@ -195,8 +195,9 @@ def test_only_what_every_start_agrees_on_is_shared(init, shared):
 
 
 def test_data_with_too_many_symmetries_stays_in_the_states():
-    task = task_of(ROADS.replace("LINKED", "i // 2 == j // 2"), n=24)
+    task = task_of(ROADS.replace("LINKED", "i // 2 == j // 2") + "policy first { drive(towns[0]) }", n=24)
     assert not task.layout.shared and len(task.starts()) == 3
+    assert task.telling_apart(task.model.policy("first")).own(task.reset(0)).words == task.reset(0).words
 
 
 def test_objects_may_come_and_go_beside_shared_data():
