@@ -42,10 +42,6 @@ class Observation(ABC):
         self.layout, self.model = layout, layout.model
 
     @abstractmethod
-    def columns(self) -> Iterable[Column]:
-        """What the numbers mean."""
-
-    @abstractmethod
     def emit(self, code: Emitter) -> None:
         """`observe(context, state, _, row)`."""
 

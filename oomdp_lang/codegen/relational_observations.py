@@ -126,10 +126,6 @@ class Entities(_Relational):
             start += max(1, len(self._members[name]))
         return [row for _, row in sorted(rows.items())]
 
-    def columns(self) -> Iterator[Column]:
-        for name, (table, _) in self.tables.items():
-            yield from ((f"{name}: {column}", low, high) for column, low, high in table.columns)
-
     def value_columns(self, name: str, type_: types.Type) -> Iterator[Column]:
         if isinstance(type_, types.Ref):
             yield name, -type_.optional, max(self._rows_of(type_.cls))
@@ -207,10 +203,6 @@ class Graph(_Relational):
         self.nodes = self._new_table([column for part in of_nodes.values() for column in part], nodes)
         self.edges = self._new_table([column for part in of_edges.values() for column in part], edges)
         self.ends = self._new_table([("source", 0, nodes), ("target", 0, nodes)], edges)
-
-    def columns(self) -> Iterator[Column]:
-        for name, table in (("nodes", self.nodes), ("edges", self.edges)):
-            yield from ((f"{name}: {column}", low, high) for column, low, high in table.columns)
 
     def write(self, row: Value, is_fixed: bool, code: Emitter) -> None:
         population = self.model.population

@@ -1,10 +1,8 @@
 """The observation that is a state's number, found by a binary search for its key."""
 
-from collections.abc import Iterator
-
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.keys import KeyPlan
-from oomdp_lang.codegen.observations import Column, Observation
+from oomdp_lang.codegen.observations import Observation
 from oomdp_lang.codegen.unit import BIT, SIGNATURE, WORD, WORDS
 
 ARGUMENTS = ("key_function", "key_context", "key", "unpack_function", "template", "table", "count")
@@ -21,9 +19,6 @@ class StateNumber(Observation):
         self.key_words = plan.words
         self.arguments_at = 0
         """Their offset in the context, once `observe` is emitted."""
-
-    def columns(self) -> Iterator[Column]:
-        yield "state", 0, float("inf")
 
     def emit(self, code: Emitter) -> None:
         self.arguments_at = code.unit.reserve(len(ARGUMENTS))

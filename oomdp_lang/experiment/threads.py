@@ -1,10 +1,11 @@
 """Runs numbered pieces of work in threads. Those suffice, as kernels hold no interpreter lock."""
 
-import os
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from threading import Event
 from typing import Any, TypeVar
+
+from oomdp_lang.cores import core_count
 
 T = TypeVar("T")
 Tell = Callable[[Any], None]
@@ -16,8 +17,7 @@ class _Cancelled(Exception):
 
 def worker_count(jobs: int | None, pieces: int) -> int:
     """By default, one for each core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(jobs or cores or 1, pieces))
+    return max(1, min(jobs or core_count(), pieces))
 
 
 def in_threads(

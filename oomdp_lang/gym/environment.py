@@ -13,7 +13,8 @@ from oomdp_lang.codegen.environments import RESET
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.gym.batch import NO_LIMIT, Batch, Settings
 from oomdp_lang.gym.observers import Fluents, Index, Vector
-from oomdp_lang.gym.tabular import Transitions
+from oomdp_lang.gym.tabular import Transitions, action_in
+from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import seed_word
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
@@ -63,6 +64,10 @@ class OfTask:
     def initial_state_distrib(self) -> np.ndarray:
         """With the observation "index": the chance of starting in each state."""
         return self._index.graph.start.copy()
+
+    def action_in(self, state: State, number: int) -> Action:
+        """With the observation "index": the action that a number stands for in any state, whatever its names."""
+        return action_in(self._index.task.own(state), number)
 
     @property
     def _index(self) -> Index:
@@ -157,6 +162,15 @@ class Environment(OfTask, gymnasium.Env[Any, Any]):
         if not self._is_running:
             raise ResetNeeded("there is no state before `reset`")
         return self._batch.state(0)
+
+    @property
+    def s(self) -> int:
+        """With the observation "index": the state's number. Setting it starts an episode there."""
+        return int(self._index.graph.number(self.state))
+
+    @s.setter
+    def s(self, number: int) -> None:
+        self.reset(options={"state": self._index.graph.state(number)})
 
     def action_masks(self) -> np.ndarray:
         """Which `Discrete` actions are legal."""

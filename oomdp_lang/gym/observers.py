@@ -32,9 +32,9 @@ class Observer(ABC):
     def shaped(self, rows: np.ndarray) -> Any:
         """A copy of one row, or of a matrix of them, in the form of its space."""
 
+    @abstractmethod
     def names(self) -> Any:
         """What each number is."""
-        return [name for name, _, _ in self.observation.columns()]
 
     def prepare(self, context: np.ndarray) -> object:
         """Puts into a context what `observe` needs there, and gives what must live as long as the context."""
@@ -60,6 +60,9 @@ class Vector(Observer):
     def shaped(self, rows: np.ndarray) -> Any:
         return rows.copy()
 
+    def names(self) -> Any:
+        return [name for name, _, _ in self.observation.columns()]
+
 
 class Fluents(Vector):
     """One box of the attributes that can differ between states."""
@@ -82,6 +85,8 @@ class _Objects(Vector):
 
 
 class _Propositions(Observer):
+    observation: Propositions
+
     def __init__(self, task: Task) -> None:
         self.observation = Propositions(task.layout)
 
@@ -90,6 +95,9 @@ class _Propositions(Observer):
 
     def shaped(self, rows: np.ndarray) -> Any:
         return rows.astype(np.int8)
+
+    def names(self) -> Any:
+        return [name for name, _, _ in self.observation.columns()]
 
 
 class _Entities(Observer):
@@ -172,6 +180,9 @@ class Index(Observer):
 
     def shaped(self, rows: np.ndarray) -> Any:
         return rows[:, 0].copy() if rows.ndim > 1 else rows.item()
+
+    def names(self) -> Any:
+        return ["state"]
 
     def prepare(self, context: np.ndarray) -> object:
         keyer, start = self.task.keys.new_keyer(), self.observation.arguments_at

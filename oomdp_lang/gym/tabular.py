@@ -6,10 +6,28 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oomdp_lang.model import types
+from oomdp_lang.runtime.actions import Action
+from oomdp_lang.runtime.state import State
+
 if TYPE_CHECKING:
     from oomdp_lang.planning.graph import StateGraph
 
 Outcomes = list[tuple[float, int, float, bool]]
+
+
+def action_in(state: State, number: int) -> Action:
+    """The action that does in a state what that number does in the equal state which the table describes."""
+    task = state.task
+    record, order = task.action_space.record(number), task.keys.find(state.words).order
+    for field in task.model.actions[record[0]].fields:
+        cells = record[field.offset : field.offset + field.size].reshape([len(axis.values) for axis in field.axes])
+        if isinstance(field.type, types.Ref):
+            cells[...] = np.where(cells == types.NO_OBJECT, cells, order[cells])
+        for position, axis in enumerate(field.axes):
+            if isinstance(axis.type, types.Ref):
+                cells[...] = cells.take(np.argsort(order[axis.values.start : axis.values.stop]), position)
+    return task.action_space.from_record(record)
 
 
 class Transitions(Mapping[int, dict[int, Outcomes]]):

@@ -6,15 +6,11 @@ from functools import cache
 from time import perf_counter
 
 from oomdp_lang.codegen.environments import FIRST, ONLY_CHECK, STOP
+from oomdp_lang.cores import core_count
 from oomdp_lang.gym.batch import Batch, Caller
 
 SECONDS_A_SHARE = 2e-4
 """Waking a thread takes about a quarter of this, so none gets less work."""
-
-
-def core_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

@@ -223,3 +223,17 @@ def test_fluents_leave_out_what_is_the_same_in_every_state():
     fluents, vector = task.gym(observation="fluents"), task.gym()
     seen, whole = (dict(zip(env.observation_names, env.reset(seed=0)[0], strict=True)) for env in (fluents, vector))
     assert seen == {name: x for name, x in whole.items() if re.search(r"\.(road|at|last|face)", name)}
+
+
+def test_a_number_stands_for_the_same_action_under_any_names():
+    task = task_of("""class Cup { n: int[0..2] = choose(0..2), into: Cup? = none } object cups[3]: Cup
+        action pour(fill[Cup]: bool, c: Cup) requires c.n > 0 and count(d for d in Cup if fill[d]) == 1 {
+          c.n -= 1; for d in Cup if fill[d] { d.n = min(2, d.n + 1); reward d.n } }
+        terminal stuck""")
+    env = task.gym(observation="index", illegal="raise")
+    for state in (state for state in map(task.reset, range(12)) if not task.is_terminal(state)):
+        number, _ = env.reset(options={"state": state})
+        for action, [(_, following, reward, _)] in env.P[number].items():
+            result = task.step(state, env.action_in(state, action))
+            env.s = following
+            assert result == (env.state, reward) and env.s == following
