@@ -11,6 +11,8 @@ from oomdp_lang.gym.batch import Batch, Caller
 
 SECONDS_A_SHARE = 2e-4
 """Waking a thread takes about a quarter of this, so none gets less work."""
+_STEPS_ALONE = 30
+"""After a step that threads made no quicker, as when other programs hold the cores."""
 
 
 @cache
@@ -23,13 +25,16 @@ class Shares:
     """Steps a batch in as many threads as its last step would have kept busy."""
 
     def __init__(self, batch: Batch) -> None:
-        self._batch, self._seconds = batch, 0.0
+        self._batch, self._seconds, self._steps_alone = batch, 0.0, 0
 
     def advance(self) -> tuple[int, Caller]:
         """The result for the first environment that does not give 0, and its caller."""
         batch, count = self._batch, int(self._seconds / SECONDS_A_SHARE)
-        if count > 1 and (count := min(count, batch.count, core_count())) > 1:
-            return self._in_threads(count)
+        self._steps_alone -= 1
+        if count > 1 and self._steps_alone < 0 and (count := min(count, batch.count, core_count())) > 1:
+            started, result = perf_counter(), self._in_threads(count)
+            self._steps_alone = _STEPS_ALONE * (perf_counter() - started > self._seconds)
+            return result
         return self._timed(batch.caller, 1), batch.caller
 
     def _timed(self, caller: Caller, share_count: int) -> int:

@@ -103,6 +103,7 @@ def test_a_finite_horizon_also_terminates(limit, ends):
 def test_results_do_not_depend_on_the_number_of_threads(monkeypatch):
     task, runs = domain("sysadmin").task(horizon=4), []
     monkeypatch.setattr(threads, "SECONDS_A_SHARE", 1e-12)
+    monkeypatch.setattr(threads, "_STEPS_ALONE", 0)
     for cores in (1, 2, 5):
         monkeypatch.setattr(threads, "core_count", lambda cores=cores: cores)
         envs = task.gym(11)
