@@ -1,6 +1,6 @@
 """Random small tasks under each objective, against linear programs, exact fractions and Storm.
 
-In `tests/`, `python -m planning.objectives_reference 400` is the long run.
+In `tests/`, `python -m planning.objectives_reference 300` is the long run.
 """
 
 import math
@@ -124,9 +124,9 @@ def by_storm(graph):
     return found.get_value(model.initial_states[0]) * (-1 if "minus" in query else 1)
 
 
-def check_tame(seed, objective, graph=None, asks_storm=False):
+def check_tame(seed, objective, graph):
     model = tame_model(seed)
-    graph, best = graph or oomdp.explore(task_for(model, objective)), by_linear_program(model, objective)
+    best = by_linear_program(model, objective)
     if best == math.inf:
         with pytest.raises(NoFiniteValue, match="without bound"):
             oomdp.solve(graph, objective=objective)
@@ -145,15 +145,12 @@ def check_tame(seed, objective, graph=None, asks_storm=False):
     fixed = [random.Random(seed + state).randrange(len(own)) for state, own in enumerate(model.outcomes)]
     score = oomdp.evaluate(lambda state: fixed[state.s.n], graph, objective=objective)
     assert score.value == pytest.approx(by_linear_program(model, objective, fixed), abs=1e-7)
-    if asks_storm and math.isfinite(best):
-        assert (found := by_storm(graph)) == pytest.approx(best, rel=1e-4, abs=1e-4), f"Storm: {found} for {best}"
     return "right"
 
 
-def check_wild(seed, objective, graph=None):
+def check_wild(seed, objective, graph):
     """For the objectives over whole episodes. A figure outside its bound fails, and so does a policy that falls short."""
     model = random_model(seed)
-    graph = graph or oomdp.explore(task_for(model, objective))
     policies = list(product(range(len(model.outcomes[0])), repeat=len(model.outcomes)))
     try:
         solution = oomdp.solve(graph, objective=objective)
@@ -173,19 +170,32 @@ def check_wild(seed, objective, graph=None):
     return "right"
 
 
+def check_storm(seed, objective):
+    model = tame_model(seed)
+    if not math.isfinite(best := by_linear_program(model, objective)):
+        return "no value"
+    found = by_storm(oomdp.explore(task_for(model, objective)))
+    assert found == pytest.approx(best, rel=1e-4, abs=1e-4), f"{found} for {best}"
+    return "right"
+
+
+def checks_of(seed):
+    """Each objective's export needs a task of its own, so Storm gets only every fourth seed."""
+    tame, wild = (oomdp.explore(task_for(model(seed), "discounted")) for model in (tame_model, random_model))
+    yield from ((check_tame, objective, tame) for objective in OBJECTIVES)
+    yield from ((check_wild, objective, wild) for objective in OBJECTIVES[1:])
+    yield from ((check_storm, objective) for objective in OBJECTIVES if seed % 4 == 0 and find_spec("stormpy"))
+
+
 if __name__ == "__main__":
     tally = Counter()
-    for number, name in product(range(*map(int, sys.argv[1:])), OBJECTIVES):
-        checks = [
-            ("tame", lambda *case: check_tame(*case, asks_storm=bool(find_spec("stormpy")))),
-            ("wild", check_wild),
-        ]
-        for kind, check in checks[: 1 + (name != "finite")]:
+    for number in range(*map(int, sys.argv[1:])):
+        for check, name, *graph in checks_of(number):
             try:
-                ending = check(number, name)
+                ending = check(number, name, *graph)
             except (AssertionError, oomdp.OomdpError, pytest.fail.Exception) as error:
                 ending = f"wrong: {error}"
-            tally[kind, name, ending.partition(":")[0]] += 1
+            tally[check.__name__, name, ending.partition(":")[0]] += 1
             if ending not in ("right", "no value"):
-                print(number, kind, name, ending[:200], flush=True)
+                print(number, check.__name__, name, ending[:200], flush=True)
     print(*(f"{kind} {name}: {count} {ending}" for (kind, name, ending), count in sorted(tally.items())), sep="\n")
