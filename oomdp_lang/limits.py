@@ -37,5 +37,3 @@ TRIALS = 100_000
 CHECKPOINTS = 1_000
 ARMS = 1_000
 OBSERVED_VALUES = 10_000_000
-
-TOO_MANY_PASSES = f"the loops of one step took more than the limit of {LOOP_PASSES:,} passes"
