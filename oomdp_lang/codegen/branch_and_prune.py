@@ -12,6 +12,7 @@ from llvmlite import ir as ll
 
 from oomdp_lang.codegen.arrays import fill
 from oomdp_lang.codegen.code import Value, word
+from oomdp_lang.codegen.conditions import reads_state
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.intervals import ONE, ZERO, Bounds, Intervals, type_bounds
 from oomdp_lang.codegen.layout import UNSET
@@ -46,7 +47,9 @@ class BranchAndPrune:
         lows, highs = (code.bitcast(code.at(self._box, n * self._size), DOUBLE.as_pointer()) for n in (1, 2))
         self._intervals = Intervals(code, action, lows, highs, knows_state)
         self.undecided, self.undecided_count = code.buffer(WORD, self._size), code.cell(0)
-        wide = sum(field.size for field in action.fields if field.values is None or len(field.values) > 2)
+        wide = sum(
+            field.size for field in action.fields if field.values is None or len(field.values) + _is_optional(field) > 2
+        )
         self._most_depth = self._size + _SPLITS * min(wide, _SPLITS) + 8 * wide
         self._positions, self._branches = (code.buffer(WORD, self._most_depth) for _ in range(2))
         self._splits = code.buffer(DOUBLE, _SPLIT_WORDS * self._most_depth)
@@ -159,8 +162,15 @@ class BranchAndPrune:
         return code.select(is_none, bounds.low, value)
 
     def _may_be_legal(self) -> Value:
-        requires = self._action.requires
-        return self._intervals.meet(self._intervals.bounds(requires), TRUE) if requires else BIT(1)
+        """The conjuncts that read no state are tested exactly, so `legal` need not test them again."""
+        code, intervals, may_hold = self._code, self._intervals, self._code.cell(BIT(1))
+        for conjunct in ir.conjuncts(self._action.requires):
+            with code.if_then(code.load(may_hold)):
+                is_exact = not reads_state(conjunct)
+                code.store(
+                    code.value(conjunct) if is_exact else intervals.meet(intervals.bounds(conjunct), TRUE), may_hold
+                )
+        return code.load(may_hold)
 
     def _finite(self, bounds: Bounds) -> Bounds:
         code = self._code

@@ -7,12 +7,13 @@ run as ordinary code, and counts as unknown if that faults or reads an argument 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
 
 from oomdp_lang.codegen.arrays import cell_offset
 from oomdp_lang.codegen.code import Value
+from oomdp_lang.codegen.conditions import reads_state, rewritten
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.layout import word_range
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD
@@ -22,9 +23,6 @@ from oomdp_lang.model.task import TaskModel
 ROUNDING = 2.0**-50
 """More than the relative error of a few operations on doubles."""
 ZERO, ONE, INFINITY = DOUBLE(0.0), DOUBLE(1.0), DOUBLE(math.inf)
-_STATELESS = (
-    ir.Const | ir.Fail | ir.Var | ir.Op | ir.Select | ir.Bind | ir.Narrow | ir.Call | ir.Function | ir.Domain | ir.Fold
-) | (ir.Cell | ir.Tabulate)
 _MONOTONE = {"floor": "floor", "ceil": "ceil", "round": "rint", "int": "trunc"}
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
@@ -55,40 +53,6 @@ def type_bounds(type_: types.Type, model: TaskModel) -> tuple[float, float]:
         low = model.population.extents[type_.cls.name].start
     least, most = float(min(low, types.EXACT_INT)), float(max(high, -types.EXACT_INT))
     return -math.inf if low < -types.EXACT_INT else least, math.inf if high > types.EXACT_INT else most
-
-
-def rewritten(node: ir.Expr) -> ir.Expr:
-    """The expression in the forms that have rules: sums for counts and `exists`, and comparisons for the rest."""
-    span = node.span
-    false, true, zero, one = (ir.Const(span, t, v) for t in (types.BOOL, types.INT) for v in (0, 1))
-    match node:
-        case ir.Op(name="between", arguments=(value, low, high)):
-            above, below = (ir.Op(span, types.BOOL, "<=", pair) for pair in ((low, value), (value, high)))
-            return ir.Select(span, types.BOOL, above, below, false)
-        case ir.Fold(kind="sum" | "min" | "max", domain=ir.Nested() as both):
-            inner = replace(node, domain=both.inner)
-            return replace(node, local=both.local, domain=both.outer, condition=None, element=inner)
-        case ir.Fold(kind="count"):
-            return rewritten(replace(node, kind="sum", element=one))
-        case ir.Fold(kind="sum", condition=ir.Expr() as condition):
-            term = ir.Select(span, node.type, condition, node.element, replace(zero, type=node.type))
-            return replace(node, condition=None, element=term)
-        case ir.Fold(kind="forall" | "exists", condition=ir.Expr() as condition):
-            term = ir.Select(span, node.type, condition, node.element, true if node.kind == "forall" else false)
-            return replace(node, condition=None, element=term)
-        case ir.Fold(kind="distinct", domain=ir.Interval()):
-            pair = [ir.Local(node.local.name, node.local.type) for _ in range(2)]
-            members = tuple(ir.Var(span, local.type, local) for local in pair)
-            values = tuple(ir.Bind(span, node.element.type, node.local, member, node.element) for member in members)
-            differ: ir.Expr = ir.Op(span, types.BOOL, "!=", values)
-            for member in members if node.condition else ():
-                is_counted = ir.Bind(span, types.BOOL, node.local, member, node.condition or true)
-                differ = ir.Select(span, types.BOOL, is_counted, differ, true)
-            differ = ir.Select(span, types.BOOL, ir.Op(span, types.BOOL, "==", members), true, differ)
-            for local in pair:
-                differ = ir.Fold(span, types.BOOL, "forall", local, node.domain, None, differ)
-            return differ
-    return node
 
 
 class Intervals:
@@ -235,9 +199,7 @@ class Intervals:
         return list(dict.fromkeys(n.local for n in ir.walk(node) if isinstance(n, ir.Var) and n.local in self.open))
 
     def _reads_unknown_state(self, node: ir.Node) -> bool:
-        return not self.knows_state and any(
-            isinstance(part, ir.Existing) or not isinstance(part, _STATELESS) for part in ir.walk(node)
-        )
+        return not self.knows_state and reads_state(node)
 
     def _of_local(self, local: ir.Local) -> Bounds:
         known = self.open[local]

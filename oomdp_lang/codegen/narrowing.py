@@ -8,7 +8,8 @@ import math
 from collections.abc import Iterator
 
 from oomdp_lang.codegen.code import Code, Value
-from oomdp_lang.codegen.intervals import INFINITY, ONE, ROUNDING, ZERO, Alias, Bounds, Intervals, rewritten
+from oomdp_lang.codegen.conditions import rewritten
+from oomdp_lang.codegen.intervals import INFINITY, ONE, ROUNDING, ZERO, Alias, Bounds, Intervals
 from oomdp_lang.codegen.unit import BIT, DOUBLE
 from oomdp_lang.model import ir, types
 

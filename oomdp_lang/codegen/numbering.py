@@ -4,7 +4,7 @@ A record is known by a hash: the sum of a hash of each entry, which is a scalar 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +13,11 @@ from oomdp_lang.codegen.arrays import fill
 from oomdp_lang.codegen.branch_and_prune import BranchAndPrune, Grids
 from oomdp_lang.codegen.chance import Generator
 from oomdp_lang.codegen.code import Value, word
+from oomdp_lang.codegen.conditions import reads_state
 from oomdp_lang.codegen.drawing import append_record
 from oomdp_lang.codegen.emitter import Emitter
 from oomdp_lang.codegen.layout import Layout
-from oomdp_lang.codegen.records import dead_end_if, each_action, write_record
+from oomdp_lang.codegen.records import dead_end_if, each_action, read_record, write_record
 from oomdp_lang.codegen.search import legal_choices
 from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, SIGNATURE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
@@ -25,6 +26,7 @@ from oomdp_lang.native import abi, random
 POSITION_FACTOR, ACTION_FACTOR = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 """hash = ACTION_FACTOR × action + Σ mix(POSITION_FACTOR × position + word)"""
 NO_NUMBER = -1
+_SCANNED_WORDS = 100_000
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def number_of(numbering: Numbering, action: ir.Action, code: Emitter) -> Value:
 
 
 def emit_numbered_legal(code: Emitter, numbering: Numbering) -> None:
-    """`legal`, by search."""
+    """`legal`, for actions that are not plain."""
     mask, count = code.bitcast(code.output, BYTE.as_pointer()), code.cell(0)
     fill(mask, len(numbering), BYTE(0), code)
     if isinstance(numbering, NumbersByState):
@@ -122,13 +124,32 @@ def emit_numbered_legal(code: Emitter, numbering: Numbering) -> None:
         fill(mask, code.load(count), BYTE(1), code)
     else:
         for action in (action for action in code.model.actions if action.has_choices):
-            with legal_choices(action, code, numbering.grids):
-                number = number_of(numbering, action, code)
-                code.require(code.compare(number, ">=", 0), action.span, "a legal action has no number")
-                code.put(mask, number, BYTE(1))
-                code.increase(count)
+            _mark_legal(numbering, action, mask, count, code)
     dead_end_if(code.compare(code.load(count), "==", 0), code, bool(numbering.grids))
     code.ret(code.load(count))
+
+
+def _mark_legal(table: ActionTable, action: ir.Action, mask: Value, count: Value, code: Emitter) -> None:
+    """The rows meet all that reads no state. The rest is tested row by row, unless a search costs less."""
+    first, end = np.searchsorted(table.actions, code.model.actions.index(action) + np.arange(2)).tolist()
+    open_conjuncts = list(filter(reads_state, ir.conjuncts(action.requires)))
+    if not open_conjuncts:
+        fill(code.at(mask, first), end - first, BYTE(1), code)
+        code.increase(count, end - first)
+        return
+    with ExitStack() as inside:
+        if (end - first) * code.model.record_words <= _SCANNED_WORDS:
+            number, _ = inside.enter_context(code.span(first, end - 1))
+            inside.enter_context(code.metered(end - first, action.span))
+            read_record(action, record_of(table, number, code), code)
+            for conjunct in open_conjuncts:
+                inside.enter_context(code.if_then(code.value(conjunct)))
+        else:
+            inside.enter_context(legal_choices(action, code, table.grids))
+            number = number_of(table, action, code)
+            code.require(code.compare(number, ">=", 0), action.span, "a legal action has no number")
+        code.put(mask, number, BYTE(1))
+        code.increase(count)
 
 
 def emit_conversions(unit: Unit, layout: Layout, numbering: Numbering) -> None:
