@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from oomdp_lang.codegen.code import Value, word
-from oomdp_lang.codegen.emitter import Emitter
+from oomdp_lang.codegen.emitter import Emitter, emit
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS
-from oomdp_lang.model import types
+from oomdp_lang.model import ir, types
 from oomdp_lang.native import abi, random
 from oomdp_lang.syntax.source import Span
 
@@ -67,6 +67,10 @@ class Chance(ABC):
     def checkpoint(self) -> None:
         """Marks a point between statements at which paths with equal futures can merge."""
 
+    def run(self, statement: ir.Statement) -> None:
+        """Emits a statement."""
+        emit(statement, self.code)
+
 
 class Generator(Chance):
     """Samples each choice from the generator in the context."""
@@ -121,7 +125,7 @@ class Tape(Chance):
     def below(self, count: Value, span: Span) -> Value:
         """Takes a number from the tape, unless there is only one."""
         is_choice = self.code.compare(count, ">", 1)
-        return self.code.either(is_choice, lambda: self._choice(lambda: (0, count, WORD(0)), span), lambda: WORD(0))
+        return self.code.either(is_choice, lambda: self.choice(lambda: (0, count, WORD(0)), span), lambda: WORD(0))
 
     def among(self, weights: Sequence[Value], total: Value, span: Span) -> Value:
         """Takes a position from the tape."""
@@ -141,7 +145,7 @@ class Tape(Chance):
             weights, count, first = tabulate()
             return weights.offset, count, first
 
-        return self._choice(describe, span)
+        return self.choice(describe, span)
 
     def unit(self, span: Span) -> Value:
         """Faults, since the outcomes cannot be listed."""
@@ -152,24 +156,31 @@ class Tape(Chance):
         """At the tape's end, leaves a hash of the state and the live locals in the context."""
         code = self.code
         self._checkpoints += 1
-        with code.if_then(self._is_at_end()):
+        # Before the first draw there is only one path.
+        with code.if_then(code.and_(self._is_at_end(), code.compare(code.load(self._cursor), ">", 0))):
             digest = code.cell(self._checkpoints), code.cell(0)
-            state = code.struct([code.state, word(code.layout.size)]), types.List(types.INT, 0, 0)
-            for value, type_ in [state, *(pair for values in code.live for pair in values())]:
-                self._absorb(value, type_, digest)
+            for value, type_ in (pair for values in code.live for pair in values()):
+                self.absorb(value, type_, digest)
+            code.put(code.context, abi.HAS_DIGEST, self.absorb_state(digest))
             for position, half in enumerate(digest):
                 code.put(code.context, abi.DIGEST + position, code.load(half))
-            code.put(code.context, abi.HAS_DIGEST, 1)
 
-    def _absorb(self, value: Value, type_: types.Type, digest: tuple[Value, Value]) -> None:
+    def absorb_state(self, digest: tuple[Value, Value]) -> Value:
+        """Hashes the state, and gives the way in which it did."""
+        code = self.code
+        self.absorb(code.struct([code.state, word(code.layout.size)]), types.List(types.INT, 0, 0), digest)
+        return WORD(abi.BY_WORDS)
+
+    def absorb(self, value: Value, type_: types.Type, digest: tuple[Value, Value]) -> None:
+        """Hashes a value into the digest."""
         code = self.code
         if isinstance(type_, types.Array):
             value, type_ = code.struct([value, word(type_.size)]), types.List(types.INT, 0, 0)
         if isinstance(type_, types.List):
             items, length = code.parts(value)
-            self._absorb(length, types.INT, digest)
+            self.absorb(length, types.INT, digest)
             with code.count(length) as position:
-                self._absorb(code.get(items, position), type_.item, digest)
+                self.absorb(code.get(items, position), type_.item, digest)
             return
         for part in code.parts(value):
             plain = code.bitcast(part, WORD) if part.type == DOUBLE else part
@@ -182,7 +193,8 @@ class Tape(Chance):
         code = self.code
         return code.compare(code.load(self._cursor), "==", code.get(code.context, abi.TAPE_LENGTH))
 
-    def _choice(self, describe: Callable[[], tuple[int, Value, Value]], span: Span) -> Value:
+    def choice(self, describe: Callable[[], tuple[int, Value, Value]], span: Span) -> Value:
+        """The next choice. The function emits the options: where their weights lie, their number and the first."""
         code = self.code
         with code.if_then(self._is_at_end()):
             offset, count, first = describe()

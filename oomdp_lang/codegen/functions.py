@@ -21,6 +21,7 @@ from oomdp_lang.codegen.records import (
     plain_number,
 )
 from oomdp_lang.codegen.search import legal_choices
+from oomdp_lang.codegen.start_symmetry import StartTape
 from oomdp_lang.codegen.statements import emit_block
 from oomdp_lang.codegen.unit import BYTE, DOUBLE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
@@ -55,7 +56,7 @@ def record_simulator_unit(layout: Layout) -> Unit:
 def tape_unit(layout: Layout, numbering: Numbering | None = None) -> Unit:
     """`reset` and `step` again, taking their choices from a tape."""
     unit = Unit()
-    emit_reset(Emitter(unit, "reset", layout, Tape))
+    emit_reset(Emitter(unit, "reset", layout, StartTape))
     emit_step(Emitter(unit, "step", layout, Tape), numbering)
     return unit
 
@@ -63,7 +64,7 @@ def tape_unit(layout: Layout, numbering: Numbering | None = None) -> Unit:
 def record_tape_unit(layout: Layout) -> Unit:
     """`reset` and `apply` again, taking their choices from a tape."""
     unit = Unit()
-    emit_reset(Emitter(unit, "reset", layout, Tape))
+    emit_reset(Emitter(unit, "reset", layout, StartTape))
     emit_apply(Emitter(unit, "apply", layout, Tape))
     return unit
 
@@ -78,10 +79,10 @@ def formula_unit(layout: Layout, formula: ir.Expr) -> Unit:
 
 
 def _emit_status(code: Emitter) -> None:
-    code.ret(_status(code))
+    code.ret(status_of(code))
 
 
-def _status(code: Emitter) -> Value:
+def status_of(code: Emitter) -> Value:
     """`status(context, state, _, _)` says whether the episode goes on."""
     model = code.model
     at_goal = code.known[model.goal, id(code.state)] = code.value(model.goal.body)
@@ -118,7 +119,7 @@ def emit_reset(code: Emitter) -> None:
             code.fault_if(is_unset, attribute.span, message, owner, types.Ref(attribute.owner))
     code.is_starting = False
     code.put(code.context, abi.REWARD, 0)
-    code.ret(_status(code))
+    code.ret(status_of(code))
 
     most_tries = max(100, min(limits.START_TRIES, limits.LOOP_PASSES // (code.uncounted_passes + layout.size)))
     for block, span in rejections:
@@ -137,9 +138,12 @@ def emit_reset(code: Emitter) -> None:
 
 def emit_step(code: Emitter, numbering: Numbering | None = None) -> None:
     """`step(context, state, action, next state)` gives the next state's status. The action must be legal."""
-    _emit_transition(
-        _by_number(code) if numbering is None else each_action(record_of(numbering, code.number, code), code), code
-    )
+    _emit_transition(numbered_action(code, numbering), code)
+
+
+def numbered_action(code: Emitter, numbering: Numbering | None) -> Iterator[ir.Action]:
+    """`each_action` for the function's number."""
+    return _by_number(code) if numbering is None else each_action(record_of(numbering, code.number, code), code)
 
 
 def emit_apply(code: Emitter) -> None:
@@ -180,17 +184,26 @@ def _by_number(code: Emitter) -> Iterator[ir.Action]:
     code.position_at_end(after)
 
 
-def _emit_transition(actions: Iterator[ir.Action], code: Emitter) -> None:
-    model = code.model
+def emit_effects(actions: Iterator[ir.Action], code: Emitter) -> None:
+    """Makes the next state: the action runs, and then `after`."""
     code.copy(code.output, code.input, code.layout.size)
     code.state = code.output
     for action in actions:
         emit_block(action.body, code)
-    emit_block(model.after, code)
-    status = _status(code)
-    if model.subgoal:
+    emit_block(code.model.after, code)
+
+
+def emit_reward(code: Emitter) -> None:
+    """Pays the `reward` setting."""
+    emit_block((ir.Reward(code.model.reward.span, code.model.reward),), code)
+
+
+def _emit_transition(actions: Iterator[ir.Action], code: Emitter) -> None:
+    emit_effects(actions, code)
+    status = status_of(code)
+    if code.model.subgoal:
         code.store(DOUBLE(0.0), code.reward)
-    emit_block((ir.Reward(model.reward.span, model.reward),), code)
+    emit_reward(code)
     emit_sweep(code)
     code.put(code.context, abi.REWARD, code.to_word(code.load(code.reward)))
     code.ret(status)

@@ -30,7 +30,7 @@ def emit_block(block: ir.Block, code: Emitter, parameters: Sequence[ir.Local] = 
         for statement in block:
             if isinstance(statement, ir.Random) or _draws(statement):
                 code.chance.checkpoint()
-            emit(statement, code)
+            code.chance.run(statement)
             bound += [statement.local] if isinstance(statement, ir.Let) else []
             current += 1
 

@@ -17,8 +17,12 @@ OPTION_WEIGHTS = 6
 """Where in the context the options' weights lie, or 0 if they are equally likely."""
 DRAW_SITE = 7
 HAS_DIGEST = 8
+"""0, or how the digest covers the state: BY_WORDS, or BY_KEY, which leaves that to the lister."""
+BY_WORDS, BY_KEY = 1, 2
 DIGEST = 9
 """Two words of hash over all that the rest of the step depends on."""
+NODE, AVERAGED = 9, 10
+"""After a FACTORED step: its chance node, and the size of the terms of its mean reward."""
 SEARCH = 11
 """In a key function's context: the addresses of the search for a canonical order, and of that one's context."""
 SEARCH_CONTEXT = 12
@@ -32,6 +36,7 @@ TERMINAL = 1
 GOAL = 2
 NEEDS_DRAW = 3
 REJECTED = 4
+FACTORED = 5
 
 NEEDS_ROOM = -(2**62)
 """What a kernel gives when its tables must grow before it can go on."""

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.native.intrinsics import prefetch
 from oomdp_lang.native.kernel import helper, kernel
 
 MISSING = -1
+AHEAD = 16
+"""How many keys before its look-up a slot is best fetched."""
 _FIBONACCI = 0x9E3779B97F4A7C15 - 2**64
 _DIRECT_BITS = 16
 
@@ -38,14 +41,23 @@ def index_of(keys: np.ndarray, capacity: int = 0, bits: int = 64) -> Index:
 
 
 @helper
+def _first_slot(index: Index, key: np.ndarray) -> int:
+    hashed = key[0] * index.factor
+    for word in range(1, index.keys.shape[1]):
+        hashed = (hashed ^ (hashed >> 29) ^ key[word]) * index.factor
+    return (hashed >> index.shift) & (len(index.slots) - 1)
+
+
+@helper
+def prefetch_slot(index: Index, key: np.ndarray) -> None:
+    """Starts to fetch from memory what a look-up of the key will read first."""
+    prefetch(index.slots, _first_slot(index, key))
+
+
+@helper
 def slot_of(index: Index, key: np.ndarray) -> int:
     """The slot that holds the key's row, or else the free slot where it would go."""
-    words = index.keys.shape[1]
-    hashed = key[0] * index.factor
-    for word in range(1, words):
-        hashed = (hashed ^ (hashed >> 29) ^ key[word]) * index.factor
-    last = len(index.slots) - 1
-    slot = (hashed >> index.shift) & last
+    words, last, slot = index.keys.shape[1], len(index.slots) - 1, _first_slot(index, key)
     while index.shift:
         row = index.slots[np.uint64(slot)]
         if row == MISSING:
@@ -79,6 +91,20 @@ def enter(index: Index, key: np.ndarray) -> int:
 
 
 @helper
+def enter_word(index: Index, word: int) -> int:
+    """As `enter`, for an index of single words that may have any bits."""
+    last = len(index.slots) - 1
+    slot = np.uint64(((word * index.factor) >> index.shift) & last)
+    while index.slots[slot] != MISSING:
+        if index.keys[np.uint32(index.slots[slot]), 0] == word:
+            return index.slots[slot]
+        slot = np.uint64((np.int64(slot) + 1) & last)
+    index.slots[slot], index.keys[index.size[0], 0] = index.size[0], word
+    index.size[0] += 1
+    return index.slots[slot]
+
+
+@helper
 def clear(index: Index) -> None:
     # Last in, first out: a key's path to its slot crosses only earlier keys.
     while index.size[0]:
@@ -89,6 +115,7 @@ def clear(index: Index) -> None:
 @kernel
 def _enter_all(index: Index, count: int) -> None:
     for row in range(count):
+        prefetch_slot(index, index.keys[min(row + AHEAD, count - 1)])
         enter(index, index.keys[row])
 
 

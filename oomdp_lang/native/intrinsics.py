@@ -66,6 +66,28 @@ def as_real(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def as_word(_: Any, real: Any) -> Any:
+    return types.int64(types.float64), lambda t, builder, s, values: builder.bitcast(values[0], _WORD)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Starts to fetch an item into the cache."""
+
+    def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        item, number = (
+            builder.gep(target.make_array(array)(target, builder, values[0]).data, [values[1]]),
+            ir.IntType(32),
+        )
+        item = builder.bitcast(item, ir.IntType(8).as_pointer())
+        type_ = ir.FunctionType(ir.VoidType(), [item.type, number, number, number])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=type_), [item, *map(number, (0, 3, 1))])
+        return target.get_dummy_value()
+
+    return types.none(array, types.int64), emit
+
+
+@intrinsic
 def rarely(_: Any, condition: Any) -> Any:
     """The condition, with a hint that registers should go to the code for when it is false."""
 

@@ -4,15 +4,54 @@ An advantage is summed over differences of values, as A(s, a) = Σ p (r + γ (V(
 then goes by those differences, which stay small where values are huge, and probabilities need not sum to exactly 1.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from oomdp_lang.native.kernel import helper, kernel
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp
+from oomdp_lang.native.kernel import helper, scalar_kernel
+from oomdp_lang.native.threads import in_parts
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, choices_of, entries_of, target_of
 
 UNDERFLOW = 1e-300
 """More than a product loses that is too small for a double."""
+TOLERANCE = 1e-13
+"""Sweeps stop when no value changes by more than this share of its own terms."""
+
+
+@helper
+def choice_backup(
+    mdp: SparseMdp, values: np.ndarray, discount: float, state: int, choice: int, has_gaps: bool
+) -> float:
+    """A step that stays, or leads to a state without a value yet, counts as taken again until it leads elsewhere."""
+    total, leaving = 0.0, 0.0
+    for entry in entries_of(mdp, choice):
+        target = target_of(mdp, entry)
+        if target != state and not (has_gaps and np.isnan(values[target])):
+            total += mdp.probabilities[entry] * values[target]
+            leaving += mdp.probabilities[entry]
+    escape = 1 - discount + discount * leaving
+    return (mdp.rewards[choice] + discount * total) / escape if escape > 0 else -np.inf
+
+
+@helper
+def backup(mdp: SparseMdp, values: np.ndarray, discount: float, state: int, has_gaps: bool) -> tuple[float, int]:
+    """The best value, and its choice."""
+    best, chosen = -np.inf, NO_CHOICE
+    for choice in choices_of(mdp, state):
+        value = choice_backup(mdp, values, discount, state, choice, has_gaps)
+        chosen = choice if value > best else chosen
+        best = value if value > best else best
+    return best, chosen
+
+
+@helper
+def size_of_terms(mdp: SparseMdp, values: np.ndarray, choice: int) -> float:
+    """A backup's rounding goes by this, which is more than its result where terms cancel."""
+    size = abs(mdp.rewards[choice])
+    for entry in entries_of(mdp, choice):
+        size += mdp.probabilities[entry] * abs(values[target_of(mdp, entry)])
+    return size
 
 
 @helper
@@ -25,8 +64,8 @@ def advantage(mdp: SparseMdp, values: Any, discount: Any, roundoff: Any, state: 
     reward, decay = mdp.rewards[choice], (1 - discount) * own
     gain = spread = distance = leaving = 0 * discount
     differs = False
-    for entry in range(first, end):
-        target, probability = mdp.targets[entry], mdp.probabilities[entry]
+    for entry in entries_of(mdp, choice):
+        target, probability = target_of(mdp, entry), mdp.probabilities[entry]
         difference = discount * (values[target] - own)
         term = probability * (reward - decay + difference)
         gain, spread, distance = gain + term, spread + abs(term), distance + probability * abs(difference)
@@ -52,17 +91,24 @@ def best_excess(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each state's greatest excess, and the first choice that has it."""
     found, policy = np.empty(len(values)), np.empty(len(values), np.int32)
-    _best_excess(mdp, values, discount, errors, found, policy)
+    in_parts(partial(_best_excess, mdp, values, discount, errors, found, policy), len(values))
     return found, policy
 
 
-@kernel
+@scalar_kernel
 def _best_excess(
-    mdp: SparseMdp, values: np.ndarray, discount: float, errors: float, found: np.ndarray, policy: np.ndarray
+    mdp: SparseMdp,
+    values: np.ndarray,
+    discount: float,
+    errors: float,
+    found: np.ndarray,
+    policy: np.ndarray,
+    first: int,
+    end: int,
 ) -> None:
-    for state in range(len(values)):
+    for state in range(first, end):
         best, chosen = 0.0, NO_CHOICE
-        for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
+        for choice in choices_of(mdp, state):
             gain = excess(mdp, values, discount, errors, state, choice)
             if chosen == NO_CHOICE or gain > best or np.isnan(gain):
                 best, chosen = gain, choice
@@ -76,11 +122,37 @@ def excesses(mdp: SparseMdp, values: np.ndarray, discount: float, errors: float 
     return found
 
 
-@kernel
+@scalar_kernel
 def _excesses(mdp: SparseMdp, values: np.ndarray, discount: float, errors: float, found: np.ndarray) -> None:
     for state in range(len(values)):
         for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
             found[choice] = excess(mdp, values, discount, errors, state, choice)
+
+
+def total_excess(
+    chain: SparseMdp, discount: float, each: np.ndarray, slack: np.ndarray | None = None
+) -> np.ndarray | None:
+    """What the states' excesses add up to along a chain, or None where doubles cannot tell.
+
+    With a slack, each move also adds that of its two ends.
+    """
+    from scipy.sparse import csr_array, diags_array, eye_array
+    from scipy.sparse.linalg import splu
+
+    count, starts = chain.state_count, chain.entry_starts[chain.choice_starts]
+    steps = csr_array((discount * chain.probabilities, chain.targets, starts), (count, count), copy=True)
+    moves = steps - diags_array(steps.diagonal())
+    escape = np.where(chain.is_terminal(), 1.0, 1 - discount + moves.sum(axis=1))
+    if not (escape > UNDERFLOW).all():
+        return None
+    moves = diags_array(1 / escape) @ moves
+    try:
+        # Without pivoting, a state's result is untouched by the states that it cannot reach.
+        factors = splu((eye_array(count) - moves).tocsc(), diag_pivot_thresh=0.0)
+    except RuntimeError:
+        return None
+    total = factors.solve(each if slack is None else each + slack + moves @ slack)
+    return total if np.isfinite(total).all() else None
 
 
 def choice_values(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.ndarray:
@@ -90,7 +162,7 @@ def choice_values(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.nda
     return found
 
 
-@kernel
+@scalar_kernel
 def _choice_values(mdp: SparseMdp, values: np.ndarray, discount: float, found: np.ndarray) -> None:
     for choice in range(len(found)):
         total = 0.0

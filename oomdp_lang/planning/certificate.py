@@ -8,18 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.coded import negated
+from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.planning.bellman import best_excess, excess
-from oomdp_lang.planning.iteration import TOLERANCE, Progress, first_solve, size_of_terms, total_excess
-from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
+from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, size_of_terms, total_excess
+from oomdp_lang.planning.iteration import Progress, first_solve
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of
 from oomdp_lang.planning.structure import attract
+from oomdp_lang.planning.topological import settle
 
 _GUESS = 500 * TOLERANCE
 """The first margin, as a share of each value. It suffices where all steps cost about alike and number a few hundred."""
 _OVERSHOOT = 10 * TOLERANCE
 _SLACK = 8 * ROUNDOFF
-_FEW_SWEEPS, _MOST_SOLVES = 50, 50
+_FIRST_SWEEPS, _FEW_SWEEPS, _MOST_SOLVES = 3, 50, 50
 _HOPELESS = 1e-3
 """A margin of this share of the largest value shows that the chain mixes too slowly for doubles."""
 
@@ -32,7 +34,7 @@ class Effort(NamedTuple):
 
 def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """For a chain that is discounted or surely ends. It is minus infinity where none was found."""
-    return -upper_bound(chain._replace(rewards=-chain.rewards), -values, discount, effort)
+    return -upper_bound(chain._replace(rewards=negated(chain.rewards)), -values, discount, effort)
 
 
 def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
@@ -40,6 +42,10 @@ def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Eff
     with np.errstate(all="ignore"):
         upper = values + _GUESS * np.abs(values)
         fails = _failures(mdp, upper, discount)
+        if fails.any() and mdp.is_large and effort.sweeps_suffice:
+            if not _raise(mdp, upper, discount, _FIRST_SWEEPS):
+                settle(mdp, upper, discount, effort.progress, _OVERSHOOT)
+            fails = _failures(mdp, upper, discount)
         if fails.any():
             _raise_by_sweeps(mdp, upper, discount, effort)
             fails = _failures(mdp, upper, discount)
@@ -64,13 +70,13 @@ def _raise_by_sweeps(mdp: SparseMdp, upper: np.ndarray, discount: float, effort:
         done += count
 
 
-@kernel
+@scalar_kernel
 def _raise(mdp: SparseMdp, upper: np.ndarray, discount: float, sweeps: int) -> bool:
     """Raises the bounds that fail, and says whether none did in the end."""
     for _ in range(sweeps):
         holds = True
         for state in range(len(upper)):
-            for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
+            for choice in choices_of(mdp, state):
                 gain = excess(mdp, upper, discount, 1.0, state, choice)
                 if gain > 0:
                     least = max(upper[state] + gain, np.nextafter(upper[state], np.inf))

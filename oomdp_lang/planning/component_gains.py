@@ -16,7 +16,7 @@ from oomdp_lang.native.kernel import kernel
 from oomdp_lang.planning.bellman import UNDERFLOW, advantage, choice_values
 from oomdp_lang.planning.elimination import NeverEnds
 from oomdp_lang.planning.figures import PRECISION, trace_of, unit_of
-from oomdp_lang.planning.iteration import TOLERANCE, Progress, first_solve
+from oomdp_lang.planning.iteration import TOLERANCE, Progress, first_solve, sweeps_a_factorisation
 from oomdp_lang.planning.precise import DIGITS, PolicyIteration, TooFewDigits, TooMuchWork, Work, as_decimals, precision
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, carried_back
 from oomdp_lang.planning.structure import attract, links
@@ -179,7 +179,7 @@ class _Components:
                 self._progress(f"{part.state_count:,} states, relative values, sweep {sweep:,}")
             relative += _STEP * change
             if sweep == _FEW_SWEEPS:
-                last = min(first_solve(part), _sweeps_for_a_factorisation(part))
+                last = min(first_solve(part), sweeps_a_factorisation(part))
             if sweep >= last:
                 break
         return relative, False
@@ -228,16 +228,6 @@ class _Components:
         except RuntimeError:
             return None
         return np.where(is_first, 0.0, change) if np.isfinite(change).all() else None
-
-
-def _sweeps_for_a_factorisation(part: SparseMdp) -> int:
-    """About as many as cost what a factorisation does within the band of the Cuthill-McKee order."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    steps = links(part)
-    places, pairs = np.argsort(reverse_cuthill_mckee(steps)), steps.tocoo()
-    width = float(np.abs(places[pairs.row] - places[pairs.col]).max())
-    return int(part.state_count * width**2 / len(part.targets))
 
 
 def _in_decimals(part: SparseMdp, labels: np.ndarray, is_loose: np.ndarray, gains: Gains, work: Work) -> Gains:

@@ -1,256 +1,273 @@
-"""The breadth-first search of a task's states, which lists every choice and its outcomes."""
+"""The breadth-first search of a task's states, which lists every choice and its outcomes.
 
-from collections.abc import Callable
-from typing import NamedTuple
+Blocks join the graph in the order of their rows. So the states get the same numbers, however many threads fill blocks.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
 
 import numpy as np
 
 from oomdp_lang import limits
-from oomdp_lang.native import abi
-from oomdp_lang.native.index import Index, enter, index_of
-from oomdp_lang.native.intrinsics import call
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.codegen.factors import has_factors
+from oomdp_lang.native.kernel import kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.planning.sparse_mdp import CANCELLED, ROUNDOFF, SparseMdp
-from oomdp_lang.runtime.outcomes import Lister, larger_lister, list_outcomes, new_lister
-from oomdp_lang.runtime.task import AT_THE_START, Task
-
-START = -1
-"""Stands for a state's row while the start states are listed."""
-
-_GO_ON, _FAULT, _NEEDS_PATHS, _NEEDS_STATES, _NEEDS_CHOICES, _NEEDS_ENTRIES = range(6)
-_CURSOR = np.dtype(
-    [(name, "i8") for name in ("row", "action", "choices", "entries", "wanted", "steps_left", "layer_end")]
-    + [(name, "f8") for name in ("rounding", "start_rounding")]
+from oomdp_lang.native.threads import core_count, pool
+from oomdp_lang.planning.blocks import (
+    FAULT,
+    GO_ON,
+    NEEDS_PATHS,
+    NO_ROW,
+    START,
+    Block,
+    Functions,
+    fill,
+    new_block,
+    new_functions,
 )
+from oomdp_lang.planning.chance_nodes import ChanceNodes
+from oomdp_lang.planning.graph_arrays import Arrays, join, new_arrays, number_states, with_room
+from oomdp_lang.planning.refusals import ADVICE, TooManyStates, roughly, too_many_found, too_many_states
+from oomdp_lang.planning.sizing import Sampler
+from oomdp_lang.planning.sparse_mdp import SparseMdp, starts_of
+from oomdp_lang.runtime.outcomes import Lister, larger_lister, new_lister, too_many_paths
+from oomdp_lang.runtime.task import AT_THE_START, Task
+from oomdp_lang.syntax.diagnostics import Diagnostic
+
+_FILLS, _JOINS = 1, 2
+_SECONDS_A_BLOCK = _SECONDS_BEFORE_THREADS = 0.02
+_SECONDS_BEFORE_SAMPLES, _SECONDS_OF_SAMPLES, _PATHS_BEFORE_SAMPLES = 1.5, 2.0, 2**14
+_FREE_FAILURES = 8
+"""Steps are tried as factors until so many more have failed than not."""
 
 
-class _Arrays(NamedTuple):
-    """Choice 0 is the start, which belongs to no state."""
+class _Worker:
+    """The buffers with which one thread fills a block."""
 
-    states: Index
-    status: np.ndarray
-    last_entry: np.ndarray
-    """For each state, the latest entry that leads to it."""
-    mdp: SparseMdp
-    actions: np.ndarray
+    def __init__(self, task: Task) -> None:
+        self.functions, self.lister = new_functions(task), new_lister(task.tape, task.keys)
+        self.block = new_block(self.lister)
+        self.cursor, self.seconds = self.block.cursor[0], 0.0
+
+    def run(self, arrays: Arrays, steps: int, budget: int, most_rows: int = 0, nodes: ChanceNodes | None = None) -> int:
+        functions, lister, started = self.functions, self.lister, time.thread_time()
+        if nodes is not None:
+            functions, lister = functions._replace(step=nodes.compiled.address("step")), nodes.lister
+        result = _search(arrays, self.block, functions, lister, steps, budget, most_rows)
+        self.seconds = time.thread_time() - started
+        return result
+
+    def use(self, lister: Lister) -> None:
+        self.lister, self.block = lister, new_block(lister, self.block.cursor)
 
 
-class _Functions(NamedTuple):
-    reset: int
-    step: int
-    legal: int
-    unpack: int
-    context: np.ndarray
-    state: np.ndarray
-    mask: np.ndarray
-    fault_rows: np.ndarray
-    """The first row at which each site of `step`, and then of `legal`, faults; else one less than START."""
-    step_sites: int
+class _OutOfRoom(Exception):
+    pass
 
 
 class Expansion:
     def __init__(self, task: Task, horizon: int | None) -> None:
         """With a horizon, a state that takes all its steps to reach gets no choices."""
-        self._task, self._cursor = task, np.zeros(1, _CURSOR)
-        self._cursor["row"], self._cursor["steps_left"] = START, -1 if horizon is None else horizon + 1
-        tape, simulator, plan = task.tape, task.simulator, task.keys.plan
-        self._lister = new_lister(tape, task.keys)
-        self._functions = _Functions(
-            tape.address("reset"),
-            tape.address("step"),
-            simulator.address("legal"),
-            task.keys.compiled.address("unpack"),
-            simulator.new_context(),
-            task.declared_words.copy(),
-            np.zeros(task.action_count, np.bool_),
-            np.full(len(tape.sites) + len(simulator.sites), START - 1),
-            len(tape.sites),
-        )
-        choice_starts, entry_starts = np.zeros(1025, np.int32), np.zeros(1025, np.int32)
-        self._arrays = _Arrays(
-            index_of(np.zeros((0, plan.words), np.int64), 1024, plan.bits),
-            np.empty(1024, np.int8),
-            np.empty(1024, np.int32),
-            SparseMdp(choice_starts, entry_starts, np.empty(1024, np.int32), np.empty(1024), *np.zeros((2, 1024))),
-            np.empty(1024, np.int32),
-        )
+        self._task, self._horizon, self._arrays = task, horizon, new_arrays(task.keys.plan, task.action_count)
+        self._workers, self._fault_rows, self._rows_a_block = [_Worker(task)], np.array(NO_ROW), 1
+        self._nodes: ChanceNodes | None = None
+        self._may_factor, self._failures, self._rounding = True, 0, 0.0
+        self._sampled, self._report = (NO_ROW, 0), lambda: None
+        self.start_rounding = 0.0
+        """The relative error of the start's probabilities."""
 
     @property
     def keys(self) -> np.ndarray:
-        return self._arrays.states.keys[: self._arrays.states.size[0]]
+        return self._arrays.keys
 
     @property
     def fault_rows(self) -> list[int]:
-        return sorted({int(row) for row in self._functions.fault_rows if row >= START})
+        return sorted({int(row) for row in self._fault_rows.flat if row != NO_ROW})
 
-    @property
-    def start_rounding(self) -> float:
-        """The relative error of the start's probabilities."""
-        return float(self._cursor[0]["start_rounding"])
-
-    def run(self, max_states: int, stops_at_fault: bool, progress: Callable[[int], None]) -> bool:
-        """Whether it ended within the limits."""
-        cursor = self._cursor[0]
-        for budget in budgets():
-            result = _expand(self._arrays, self._functions, self._lister, self._cursor, budget)
-            progress(len(self.keys))
-            if len(self.keys) > max_states or not self._make_room(result):
-                return False
-            if cursor["row"] == len(self.keys) or (result == _FAULT and stops_at_fault):
-                break
-        return True
+    def run(self, max_states: int, stops_at_fault: bool, progress: Callable[[int], None]) -> None:
+        """Raises TooManyStates past a limit, or as soon as samples show that it will come to that."""
+        self._report, started, patience = lambda: progress(len(self.keys)), time.perf_counter(), _SECONDS_BEFORE_SAMPLES
+        with closing(self._slices()) as slices, suppress(_OutOfRoom):
+            for _ in slices:
+                self._report()
+                if len(self.keys) > max_states or (stops_at_fault and self.fault_rows):
+                    break
+                if time.perf_counter() - started > patience and len(self.keys):
+                    if found := Sampler(self._task, self._report).too_many_states(
+                        max_states, self._horizon, patience + _SECONDS_OF_SAMPLES
+                    ):
+                        raise too_many_states(self._task, max_states, *found)
+                    patience *= 8
+            if len(self.keys) <= max_states:
+                return
+        raise too_many_found(self._task, self.keys, max_states)
 
     def results(self) -> tuple[np.ndarray, SparseMdp, np.ndarray, np.ndarray, np.ndarray]:
         """Hands over the keys, the MDP, each choice's ground action, each status, and the start distribution."""
-        arrays, cursor, count = self._arrays, self._cursor[0], len(self.keys)
-        mdp, choices, entries = arrays.mdp, cursor["choices"], cursor["entries"]
-        first = mdp.entry_starts[1] if choices else 0
-        start = np.bincount(mdp.targets[:first], mdp.probabilities[:first], count)
-        choice_starts, entry_starts = mdp.choice_starts[: count + 1], mdp.entry_starts[1 : max(2, choices + 1)]
-        choice_starts[0], choice_starts[max(0, cursor["row"]) + 1 :] = 1, max(1, choices)
-        choice_starts -= 1
+        arrays, keys, count = self._arrays, self.keys, len(self.keys)
+        choices, entries, _, has_errors = arrays.cursor[0].item()
+        first, entry_starts = int(arrays.entry_starts[0]), arrays.entry_starts[: choices + 1]
+        start = np.bincount(arrays.targets[:first], arrays.probabilities.array(0, first), count)
         entry_starts -= first
         mdp = SparseMdp(
-            choice_starts,
+            starts_of(arrays.choice_counts[:count]),
             entry_starts,
-            mdp.targets[first:entries],
-            mdp.probabilities[first:entries],
-            mdp.rewards[1:choices],
-            mdp.reward_errors[1:choices] if mdp.reward_errors[1:choices].any() else np.zeros(0),
-            float(cursor["rounding"]),
+            arrays.targets[first:entries],
+            arrays.probabilities.array(first, entries),
+            arrays.rewards.array(0, choices),
+            arrays.reward_errors[:choices] if has_errors else np.zeros(0),
+            self._rounding,
         )
-        keys = self.keys
-        del self._arrays
-        return keys, mdp, arrays.actions[1:choices], arrays.status[:count].copy(), start / (start.sum() or 1.0)
+        if self._nodes is not None and mdp.targets.min(initial=0) < 0:
+            mdp = self._nodes.added_to(mdp)
+        del self._arrays, self._workers, self._nodes
+        return keys, mdp, arrays.actions[:choices], arrays.status[:count].copy(), start / (start.sum() or 1.0)
 
-    def _make_room(self, result: int) -> bool:
-        arrays, cursor, task = self._arrays, self._cursor[0], self._task
-        mdp, size = arrays.mdp, 2 * int(cursor["wanted"])
-        if result > _NEEDS_STATES:
-            # Pages that are never written cost nothing, but the allocator keeps those of outgrown arrays.
-            size = max(size, min(2 * size, limits.TABLE_BYTES // 8))
-        if result == _NEEDS_PATHS:
-            self._lister = larger_lister(self._lister, task.tape, task.keys, self._notes)
-        elif (
-            result >= _NEEDS_STATES
-            and size * (8 * task.keys.plan.words if result == _NEEDS_STATES else 8) > limits.TABLE_BYTES
+    @property
+    def _is_factoring(self) -> bool:
+        return self._may_factor and self._nodes is not None
+
+    def _slices(self) -> Generator[None, None, None]:
+        """Searches on, and yields about every 40 ms and after every new fault."""
+        worker, budget = self._workers[0], budgets()
+        worker.cursor["row"], steps = START, 0
+        yield from self._finish(worker, budget)
+        worker.use(new_lister(self._task.tape, self._task.keys))
+        started = time.thread_time()
+        while worker.cursor["row"] < len(self.keys) and steps != self._horizon:
+            end = NO_ROW if self._horizon is None else len(self.keys)
+            while (row := int(worker.cursor["row"])) < min(end, len(self.keys)):
+                is_worth_threads = core_count() > 1 and time.thread_time() - started >= _SECONDS_BEFORE_THREADS
+                wide = 4 * self._rows_a_block if is_worth_threads and not self._is_factoring else NO_ROW
+                if min(end, len(self.keys)) - row >= wide and not worker.cursor["action"]:
+                    yield from self._in_parallel(row, end, budget)
+                    worker = self._workers[0]
+                else:
+                    worker.cursor["end"] = min(end, row + 1) if worker.cursor["action"] else end
+                    self._advance(worker, _FILLS | _JOINS, next(budget), wide)
+                    yield
+            steps += 1
+
+    def _finish(self, worker: _Worker, budget: Iterator[int]) -> Iterator[None]:
+        while worker.cursor["row"] < worker.cursor["end"] and not self._is_factoring:
+            self._advance(worker, _FILLS | _JOINS, next(budget))
+            yield
+
+    def _in_parallel(self, row: int, end: int, budget: Iterator[int]) -> Iterator[None]:
+        """Threads fill blocks for as long as enough states wait. Chance nodes are made in one thread."""
+        self._workers += [_Worker(self._task) for _ in range(2 * core_count() - len(self._workers))]
+        idle, running = self._workers.copy(), deque[tuple[_Worker, int, Future[int]]]()
+        try:
+            while True:
+                while idle and row + (rows := self._rows_a_block) <= min(end, len(self.keys)):
+                    worker = idle.pop()
+                    worker.cursor["row"], worker.cursor["end"], row = row, row + rows, row + rows
+                    running.append((worker, rows, pool().submit(worker.run, self._arrays, _FILLS, NO_ROW)))
+                if not running:
+                    break
+                worker, rows, future = running.popleft()
+                future.result()
+                load = max(worker.cursor["entries"] / worker.block.full, worker.seconds / _SECONDS_A_BLOCK)
+                self._rows_a_block = max(1, int(rows * 0.6 / max(load, 0.15)))
+                self._advance(worker, _JOINS, 0)
+                yield
+                yield from self._finish(worker, budget)
+                if self._is_factoring:
+                    self._workers = [worker]
+                    return
+                idle.append(worker)
+        finally:
+            wait([future for *_, future in running])
+        self._workers[0].cursor["row"] = row
+
+    def _advance(self, worker: _Worker, steps: int, budget: int, most_rows: int = NO_ROW) -> None:
+        """Adds the worker's blocks to the graph, and deals with what stopped it."""
+        task, nodes = self._task, self._nodes if self._is_factoring else None
+        before = self._arrays.cursor[0]["choices"]
+        result = self._joined(worker, steps, budget, most_rows, nodes)
+        if nodes is not None:
+            self._failures -= self._arrays.cursor[0]["choices"] - before
+            if result == NEEDS_PATHS and nodes.has_paused:
+                return self._number_leaves(worker, nodes)
+            if result == NEEDS_PATHS:
+                self._failures += 1
+                self._may_factor, result = (
+                    self._failures <= _FREE_FAILURES,
+                    self._joined(worker, _FILLS | _JOINS, 1, 0, None),
+                )
+        elif result == NEEDS_PATHS and self._may_factor and worker.cursor["row"] != START:
+            self._may_factor = has_factors(task.model)
+            if self._may_factor:
+                self._nodes = ChanceNodes(task)
+                return
+        if result == NEEDS_PATHS:
+            self._enlarge(worker)
+
+    def _enlarge(self, worker: _Worker) -> None:
+        task, row, lister = self._task, int(worker.cursor["row"]), worker.lister
+        if len(lister.paths) >= _PATHS_BEFORE_SAMPLES and self._sampled != (
+            place := (row, int(worker.cursor["action"]))
         ):
-            return False
-        elif result == _NEEDS_STATES:
-            arrays = arrays._replace(states=index_of(self.keys, size, task.keys.plan.bits))
-            arrays = arrays._replace(status=_grown(arrays.status, size), last_entry=_grown(arrays.last_entry, size))
-            mdp = mdp._replace(choice_starts=_grown(mdp.choice_starts, size + 1))
-        elif result == _NEEDS_CHOICES:
-            arrays = arrays._replace(actions=_grown(arrays.actions, size))
-            errors = mdp.reward_errors
-            mdp = mdp._replace(
-                entry_starts=_grown(mdp.entry_starts, size + 1),
-                rewards=_grown(mdp.rewards, size),
-                reward_errors=_grown(errors if errors.any() else errors[:0], size),
+            self._sampled, sampler = place, Sampler(task, self._report)
+            count = (
+                sampler.too_many_starts()
+                if row == START
+                else sampler.too_many_outcomes(worker.functions.state, place[1])
             )
-        elif result == _NEEDS_ENTRIES:
-            mdp = mdp._replace(targets=_grown(mdp.targets, size), probabilities=_grown(mdp.probabilities, size))
-        self._arrays = arrays._replace(mdp=mdp)
-        return True
+            if count:
+                size = f"{'the start has' if row == START else 'this step has'} about {roughly(count)} outcomes or more"
+                raise too_many_paths(lister, task.tape, limits.PATHS, [*self._notes(worker), size, ADVICE])
+        worker.use(larger_lister(lister, task.tape, task.keys, lambda: self._notes(worker)))
 
-    def _notes(self) -> list[str]:
-        row, action = self._cursor[0]["row"], int(self._cursor[0]["action"])
+    def _joined(self, worker: _Worker, steps: int, budget: int, most_rows: int, nodes: ChanceNodes | None) -> int:
+        while (result := worker.run(self._arrays, steps, budget, most_rows, nodes)) > NEEDS_PATHS:
+            self._make_room(result)
+            steps = _JOINS
+        self._rounding = max(self._rounding, float(worker.cursor["rounding"]))
+        self.start_rounding = max(self.start_rounding, float(worker.cursor["start_rounding"]))
+        if result == FAULT:
+            self._fault_rows = np.minimum(self._fault_rows, worker.functions.fault_rows)
+        return result
+
+    def _number_leaves(self, worker: _Worker, nodes: ChanceNodes) -> None:
+        if ways := nodes.hopeless_ways:
+            message = f"one step of `{self._task.name}` has about {roughly(ways)} outcomes, too many to list"
+            raise TooManyStates([Diagnostic(self._task.model.origin, message, (*self._notes(worker), ADVICE))])
+        numbers = np.empty(len(nodes.leaves[0]), np.int32)
+        while need := number_states(self._arrays, *nodes.leaves, numbers):
+            self._make_room(need)
+        if not nodes.resume(numbers):
+            raise _OutOfRoom
+
+    def _make_room(self, need: int) -> None:
+        if (arrays := with_room(self._arrays, need, self._task.keys.plan)) is None:
+            raise _OutOfRoom
+        self._arrays = arrays
+
+    def _notes(self, worker: _Worker) -> list[str]:
+        row, action = worker.cursor["row"], int(worker.cursor["action"])
         return [AT_THE_START] if row == START else self._task.notes(self._task.state_of_key(self.keys[row]), action)
 
 
-def _grown(array: np.ndarray, size: int) -> np.ndarray:
-    larger = np.zeros(size, array.dtype)
-    larger[: len(array)] = array
-    return larger
-
-
 @kernel
-def _expand(arrays: _Arrays, functions: _Functions, lister: Lister, cursors: np.ndarray, budget: int) -> int:
-    """Lists about so many choices."""
-    cursor = cursors[0]
-    while cursor.row < arrays.states.size[0]:
-        action_count, result = 1, _GO_ON
-        if cursor.row == cursor.layer_end:
-            cursor.layer_end, cursor.steps_left = arrays.states.size[0], cursor.steps_left - 1
-        if cursor.row != START:
-            acts = arrays.status[cursor.row] == abi.RUNNING and cursor.steps_left != 0
-            action_count = len(functions.mask) * acts
-            call(functions.unpack, 0, arrays.states.keys[cursor.row], 0, functions.state)
-            if acts:
-                legal = call(functions.legal, functions.context, functions.state, 0, functions.mask)
-                if legal < 0:
-                    action_count, result = 0, _note_fault(functions, functions.step_sites + ~legal, cursor.row)
-        while cursor.action < action_count:
-            if cursor.row == START or functions.mask[cursor.action]:
-                if budget <= 0 or result != _GO_ON:
-                    return result
-                result, budget = _add_choice(arrays, functions, lister, cursor), budget - 1
-                if result > _FAULT:
-                    return result
-            cursor.action += 1
-        cursor.row, cursor.action = cursor.row + 1, 0
-        arrays.mdp.choice_starts[cursor.row] = cursor.choices
-        if result != _GO_ON:
-            return result
-    return _GO_ON
-
-
-@helper
-def _note_fault(functions: _Functions, site: int, row: int) -> int:
-    if functions.fault_rows[site] >= START:
-        return _GO_ON
-    functions.fault_rows[site] = row
-    return _FAULT
-
-
-@helper
-def _add_choice(arrays: _Arrays, functions: _Functions, lister: Lister, cursor: np.record) -> int:
-    mdp, first, result = arrays.mdp, cursor.entries, _GO_ON
-    function = functions.reset if cursor.row == START else functions.step
-    count = list_outcomes(lister, function, functions.state, cursor.action, False)
-    if count == abi.NEEDS_ROOM:
-        return _NEEDS_PATHS
-    for need, wanted, room in (
-        (_NEEDS_STATES, arrays.states.size[0] + count, len(arrays.status)),
-        (_NEEDS_CHOICES, cursor.choices + 1, len(arrays.actions)),
-        (_NEEDS_ENTRIES, first + count, len(mdp.targets)),
-    ):
-        if wanted > room:
-            cursor.wanted = wanted
+def _search(
+    arrays: Arrays, block: Block, functions: Functions, lister: Lister, steps: int, budget: int, most_rows: int
+) -> int:
+    """Fills a block, or joins it to the graph. Doing both, it goes on for so many choices or waiting rows."""
+    cursor = block.cursor[0]
+    while True:
+        end = cursor.end
+        if steps & _FILLS:
+            cursor.end = min(end, arrays.states.size[0])
+            fill(block, functions, lister, arrays.states.keys, arrays.status, budget)
+            cursor.end = end
+        budget -= cursor.choices + 1
+        need = join(arrays, block) if steps & _JOINS else GO_ON
+        if need != GO_ON:
             return need
-    if count == 0:
-        result = _note_fault(functions, lister.context[abi.DRAW_SITE], cursor.row)
-    end, reward, magnitude, is_mean = first, 0.0, 0.0, False
-    for number in range(count):
-        outcome, known = lister.outcomes[number], arrays.states.size[0]
-        if outcome.status < 0:
-            result = max(result, _note_fault(functions, ~outcome.status, cursor.row))
-            continue
-        target = enter(arrays.states, lister.keys[number])
-        if target == known:
-            arrays.status[target] = outcome.status
-        if target == known or arrays.last_entry[target] < first:
-            arrays.last_entry[target], mdp.targets[end], mdp.probabilities[end] = end, target, 0.0
-            end += 1
-        mdp.probabilities[arrays.last_entry[target]] += outcome.probability
-        reward += outcome.probability * outcome.reward
-        magnitude += outcome.probability * (abs(outcome.reward) + outcome.averaged)
-        is_mean |= (outcome.reward != lister.outcomes[0].reward) | (outcome.averaged != 0)
-    # Each path adds at most a few roundings to a probability.
-    rounding = 2 * ROUNDOFF * (lister.outcomes[max(0, count - 1)].path + 4)
-    if cursor.row == START:
-        cursor.start_rounding = rounding * (end - first > 1)
-    elif end - first > 1:
-        cursor.rounding = max(cursor.rounding, rounding)
-    if end - first == 1:
-        mdp.probabilities[first] = 1.0
-    mdp.rewards[cursor.choices] = lister.outcomes[0].reward
-    if is_mean:
-        kept = reward if abs(reward) > CANCELLED * magnitude else 0.0
-        mdp.rewards[cursor.choices] = kept
-        mdp.reward_errors[cursor.choices] = rounding * magnitude + abs(reward - kept)
-    arrays.actions[cursor.choices] = cursor.action
-    cursor.choices, cursor.entries = cursor.choices + 1, end
-    mdp.entry_starts[cursor.choices] = end
-    return result
+        waiting = min(end, arrays.states.size[0]) - cursor.row
+        if steps != _FILLS | _JOINS or cursor.result != GO_ON or budget <= 0 or not 0 < waiting < most_rows:
+            return cursor.result

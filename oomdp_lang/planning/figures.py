@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.native.coded import items_of
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 
 PRECISION = 1e-6
@@ -37,7 +38,7 @@ def is_tight(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
 
 def unit_of(mdp: SparseMdp) -> float:
     """The least size of a reward. A mean that cancels to 0 has about the size of what it was summed from."""
-    sizes = np.abs(mdp.rewards)
+    sizes = np.abs(mdp.rewards if len(mdp.reward_errors) else items_of(mdp.rewards))
     if len(mdp.reward_errors):
         sizes = np.where(sizes > 0, sizes, mdp.reward_errors / (16 * ROUNDOFF))
     return float(sizes.min(initial=np.inf, where=sizes > 0))

@@ -14,7 +14,7 @@ import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.planning.bellman import UNDERFLOW
 from oomdp_lang.planning.figures import Decision, Figure, Start
 from oomdp_lang.planning.iteration import Progress
@@ -107,8 +107,9 @@ class FiniteHorizon:
         return self._start.figure(*self._whole.table.T[_STEPS:])
 
     def _induce(self, columns: int) -> _Induction:
-        table = np.zeros((len(self._reach), columns), np.int64)
-        table[:, _GOAL : _GOAL + 1] = self._at_goal[:, None]
+        """The table has a row for each state, and while it is worked on for each chance node too."""
+        table = np.zeros((len(self._reach) + self._stages.mdp_at(1).node_count, columns), np.int8)
+        table[: len(self._reach), _GOAL : _GOAL + 1] = self._at_goal[:, None]
         if not self._digits:
             return self._steps(table.astype(np.float64), _Arithmetic(self._discount, ROUNDOFF, UNDERFLOW), None)
         with precision(self._digits) as roundoff:
@@ -119,7 +120,7 @@ class FiniteHorizon:
         return found._replace(table=table)
 
     def _steps(self, table: np.ndarray, arithmetic: _Arithmetic, work: Work | None) -> _Induction:
-        following, policy = table.copy(), np.full(len(table), NO_CHOICE, np.int32)
+        following, policy = table.copy(), np.full(len(self._reach), NO_CHOICE, np.int32)
         changes, switches, switch_count = set(self._stages.changes), [np.zeros((0, 3), np.int64)], 0
         for left in range(1, self._horizon + 1):
             if left in changes:
@@ -134,7 +135,7 @@ class FiniteHorizon:
                     f"a horizon of {self._horizon:,} passes the limit of {most:,} steps for a task of this size, "
                     f"and its values do not settle within the first {left - 1:,}"
                 )
-            self._progress(f"{len(table):,} states, step {left:,} of {self._horizon:,}")
+            self._progress(f"{len(policy):,} states, step {left:,} of {self._horizon:,}")
             if work:
                 work.spend(10 * len(mdp.targets))
             earlier = policy.copy() if table.shape[1] > _GOAL else None
@@ -146,7 +147,7 @@ class FiniteHorizon:
                     raise OomdpError("the policy's changes with the steps left pass the limit on a table's memory")
             if not moves and not changes:
                 break
-        return _Induction(table, choices, np.concatenate(switches))
+        return _Induction(table[: len(policy)], choices, np.concatenate(switches))
 
 
 @helper
@@ -177,7 +178,11 @@ def _step(
 ) -> bool:
     """Fills the following table, in doubles or in decimals. Says whether a further step could change anything."""
     discount, roundoff, moves = arithmetic.discount, arithmetic.roundoff, False
-    for state in range(len(table)):
+    for node in range(len(table) - len(reach)):
+        for column in range(0, table.shape[1], 2):
+            total, error, _ = _expected(mdp, arithmetic, table, column, len(mdp.rewards) + node)
+            table[len(reach) + node, column], table[len(reach) + node, column + 1] = total, error
+    for state in range(len(reach)):
         first, end = mdp.choice_starts[state], mdp.choice_starts[state + 1]
         if first == end or reach[state] < left:
             for column in range(table.shape[1]):
@@ -234,7 +239,7 @@ def _break_ties(
     choices.policy[state] = chosen
 
 
-@kernel
+@scalar_kernel
 def _compiled_step(
     mdp: SparseMdp,
     arithmetic: _Arithmetic,

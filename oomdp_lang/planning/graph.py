@@ -12,71 +12,87 @@ from oomdp_lang.arguments import A_TASK, as_path, expect, expect_function, flag,
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, index_of, row_of
-from oomdp_lang.planning.expansion import START, Expansion
+from oomdp_lang.planning.blocks import START
+from oomdp_lang.planning.expansion import Expansion
 from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.planning.sparse_mdp import renumber, reorder
-from oomdp_lang.planning.structure import attract, links
+from oomdp_lang.planning.products import multiplied_out
+from oomdp_lang.planning.refusals import ADVICE, TooManyStates
+from oomdp_lang.planning.sparse_mdp import SparseMdp, gathered, picked_starts, renumber
+from oomdp_lang.planning.structure import distances_to, settling_order
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
+from oomdp_lang.syntax.diagnostics import Diagnostic
 
-_SAMPLED_STATES = 5000
 _LONGEST_ROUTE = 2000
-
-
-class TooManyStates(LocatedError):
-    pass
 
 
 class StateGraph:
     """States are numbered by their distance to the end of an episode, the order in which values settle.
 
-    A graph with faults keeps the order of its breadth-first search from the start.
+    A graph with faults or chance nodes keeps the order of its breadth-first search from the start.
     """
 
     def __init__(self, task: Task, expansion: Expansion, horizon: int | None) -> None:
         self.task, self._fault_rows, self.start_rounding = task, expansion.fault_rows, expansion.start_rounding
-        self.keys, self.mdp, self.actions, self.status, self.start = expansion.results()
-        if not self._fault_rows:
+        self.keys, self.factored, self._actions, self.status, self.start = expansion.results()
+        """`factored` is the MDP with chance nodes, if the steps have many independent draws."""
+        if not self._fault_rows and not self.factored.node_count:
             self._renumber()
         self.horizon = horizon if self.frontier.any() else None
         """The steps after which the search stopped, or None if it found all states."""
 
+    @cached_property
+    def mdp(self) -> SparseMdp:
+        """The transitions, each choice with all its next states."""
+        if (mdp := multiplied_out(self.factored) if self.factored.node_count else self.factored) is None:
+            message = f"the transitions of `{self.task.name}`, listed one by one, pass the limit on a table's memory"
+            note = "`solve` with a horizon does not list them"
+            raise TooManyStates([Diagnostic(self.task.model.origin, message, (note, ADVICE))])
+        return mdp
+
+    @cached_property
+    def actions(self) -> np.ndarray:
+        """The ground action of each choice."""
+        return self._actions.astype(np.int32, copy=False)
+
     @property
     def frontier(self) -> np.ndarray:
         """Marks the states at which a horizon stopped the search. They have no choices."""
-        return self.mdp.is_terminal() & (self.status == abi.RUNNING)
+        return self.factored.is_terminal() & (self.status == abi.RUNNING)
 
     @cached_property
     def reach(self) -> np.ndarray:
         """For each state, how many steps from it the search has covered."""
         if not self.horizon:
             return np.full(len(self), np.inf)
-        from scipy.sparse.csgraph import dijkstra
-
-        return dijkstra(links(self.mdp).T, indices=np.flatnonzero(self.frontier), unweighted=True, min_only=True)
+        return distances_to(self.factored, self.frontier)
 
     def _renumber(self) -> None:
-        ending = attract(self.mdp, self.mdp.is_terminal())
-        order = np.concatenate([ending.order, np.flatnonzero(~ending.reached())[::-1]], dtype=np.int32)
+        order = settling_order(self.factored)
         numbers = np.empty_like(order)
-        numbers[order] = np.arange(len(order))
-        self.keys, self.status, self.start = self.keys[order], self.status[order], self.start[order]
-        mdp = self.mdp
-        # One large block goes back to the system, where several smaller ones would stay with the allocator.
-        scratch = np.empty(max(len(mdp.targets), 2 * len(self.actions)), np.int32)
-        for array in (mdp.targets, mdp.probabilities):
-            reorder(array, mdp.entry_starts[mdp.choice_starts], order, scratch)
-        sizes = scratch[len(scratch) - len(self.actions) :]
-        np.subtract(mdp.entry_starts[1:], mdp.entry_starts[:-1], out=sizes)
-        for array in filter(len, (mdp.rewards, mdp.reward_errors, self.actions, sizes)):
-            reorder(array, mdp.choice_starts, order, scratch)
-        renumber(mdp.targets, numbers)
-        np.cumsum(sizes, out=mdp.entry_starts[1:])
-        np.cumsum(np.diff(mdp.choice_starts)[order], out=mdp.choice_starts[1:])
+        numbers[order] = np.arange(len(order), dtype=np.int32)
+        self.keys, self.status, self.start = self.keys.take(order, 0), self.status[order], self.start[order]
+        # One array at a time is held twice.
+        choices, entries = self.factored.choice_starts, self.factored.entry_starts[self.factored.choice_starts]
+        np.subtract(
+            self.factored.entry_starts[1:], self.factored.entry_starts[:-1], out=self.factored.entry_starts[:-1]
+        )
+        sizes = gathered(self.factored.entry_starts, choices, order, choices[-1])
+        self.factored.entry_starts[0] = 0
+        np.cumsum(sizes, out=self.factored.entry_starts[1:])
+        del sizes
+        self._actions = gathered(self._actions, choices, order, choices[-1])
+        for name in ("rewards", "reward_errors", "probabilities", "targets"):
+            starts = choices if name.startswith("reward") else entries
+            if len(getattr(self.factored, name)):
+                self.factored = self.factored._replace(
+                    **{name: gathered(getattr(self.factored, name), starts, order, starts[-1])}
+                )
+        renumber(self.factored.targets, numbers)
+        self.factored = self.factored._replace(choice_starts=picked_starts(choices, order))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -189,8 +205,7 @@ def explore(
     expect_function(progress, "progress")
     max_states, horizon = whole(max_states, "max_states", 1), None if horizon is None else checked_horizon(horizon)
     expansion = Expansion(task, horizon)
-    if not expansion.run(max_states, not allows_faults, lambda count: progress(f"{count:,} states")):
-        raise _too_many(task, expansion.keys, max_states)
+    expansion.run(max_states, not allows_faults, lambda count: progress(f"{count:,} states"))
     graph = StateGraph(task, expansion, horizon)
     if not allows_faults and (faults := graph.faults()):
         raise Fault(faults[:1])
@@ -199,17 +214,3 @@ def explore(
 
 def checked_horizon(horizon: object) -> int:
     return whole(horizon, "horizon", 1, 10**18)
-
-
-def _too_many(task: Task, keys: np.ndarray, max_states: int) -> TooManyStates:
-    sample = np.array([task.state_of_key(key).array for key in keys[:: -(-len(keys) // _SAMPLED_STATES)]])
-    held = (a for a in task.model.attributes if a.width and a not in task.layout.shared)
-    counts = {a: len(np.unique(sample[:, task.layout.words(a)], axis=0)) for a in held}
-    most = [a for a in sorted(counts, key=lambda a: -counts[a])[:3] if counts[a] > 1]
-    varying = ", ".join(f"{a.owner.name}.{a.name} ({counts[a]:,} values)" for a in most)
-    if len(keys) > max_states:
-        message = f"`{task.name}` has more than {max_states:,} states; narrow it, or raise `--max-states`"
-    else:
-        message = f"after {len(keys):,} states, the transitions of `{task.name}` pass the limit on a table's memory"
-    notes = (f"the attributes that vary most, in a sample of {len(sample):,} states: {varying}",) if most else ()
-    return TooManyStates([Diagnostic(most[0].span if most else task.model.origin, message, notes)])

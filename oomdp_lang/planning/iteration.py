@@ -10,16 +10,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.planning.bellman import UNDERFLOW, best_excess, excess, excesses
-from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
-from oomdp_lang.planning.structure import attract
+from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses, size_of_terms, total_excess
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp
+from oomdp_lang.planning.structure import attract, links
+from oomdp_lang.planning.topological import settle
 
 Progress = Callable[[str], None]
 
-TOLERANCE = 1e-13
-"""Sweeps stop when no value changes by more than this share of its own terms."""
+_FIRST_SWEEPS = 200
 _STRETCH, _WAKE_EVERY = 512, 8
 _WILDEST_ESTIMATE = 1e100
 _MOST_SOLVES, _MOST_REPEATS = 200, 2
@@ -37,14 +37,20 @@ def converge(mdp: SparseMdp, values: np.ndarray, discount: float, progress: Prog
 
     It says whether sweeps alone did that.
     """
+    if mdp.is_large and settle(mdp, values, discount, progress):
+        return True
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)
     is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)
-    sweeps, next_solve, solved = 0, first_solve(mdp), list[int]()
+    sweeps, next_solve, solved = 0, _FIRST_SWEEPS, list[int]()
+    cost = None
     for budget in budgets(100):
         sweeps = _sweeps(mdp, states, values, discount, is_moving, sweeps, min(sweeps + budget, next_solve))
         if not is_moving.any():
             break
         progress(f"{mdp.state_count:,} states, sweep {sweeps:,}")
+        if sweeps >= next_solve and cost is None:
+            cost = sweeps_a_factorisation(mdp)
+            next_solve = min(first_solve(mdp), _FIRST_SWEEPS + cost)
         if sweeps >= next_solve:
             policy = greedy_policy(mdp, values, discount)
             chain = mdp.chain(policy)
@@ -53,13 +59,23 @@ def converge(mdp: SparseMdp, values: np.ndarray, discount: float, progress: Prog
             if change is None or len(solved) > _MOST_SOLVES or solved.count(solved[-1]) > _MOST_REPEATS:
                 break
             values += change
-            is_moving[:], next_solve = True, sweeps + 10 + mdp.state_count // 100
+            is_moving[:], next_solve = True, sweeps + 10 + min(cost or 0, mdp.state_count // 100)
     return not solved
 
 
 def first_solve(mdp: SparseMdp) -> int:
     """The sweeps to try before a factorisation, whose cost can grow much faster than the states."""
-    return 200 + mdp.state_count // 20
+    return _FIRST_SWEEPS + mdp.state_count // 20
+
+
+def sweeps_a_factorisation(mdp: SparseMdp) -> int:
+    """About as many as cost what a factorisation does within the band of the Cuthill-McKee order."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    steps = links(mdp)
+    places, pairs = np.argsort(reverse_cuthill_mckee(steps)), steps.tocoo()
+    width = float(np.abs(places[pairs.row] - places[pairs.col]).max())
+    return int(mdp.state_count * width**2 / len(mdp.targets))
 
 
 def greedy_policy(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.ndarray:
@@ -78,76 +94,14 @@ def greedy_policy(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.nda
     return policy
 
 
-def total_excess(
-    chain: SparseMdp, discount: float, each: np.ndarray, slack: np.ndarray | None = None
-) -> np.ndarray | None:
-    """What the states' excesses add up to along a chain, or None where doubles cannot tell.
-
-    With a slack, each move also adds that of its two ends.
-    """
-    from scipy.sparse import csr_array, diags_array, eye_array
-    from scipy.sparse.linalg import splu
-
-    count, starts = chain.state_count, chain.entry_starts[chain.choice_starts]
-    steps = csr_array((discount * chain.probabilities, chain.targets, starts), (count, count), copy=True)
-    moves = steps - diags_array(steps.diagonal())
-    escape = np.where(chain.is_terminal(), 1.0, 1 - discount + moves.sum(axis=1))
-    if not (escape > UNDERFLOW).all():
-        return None
-    moves = diags_array(1 / escape) @ moves
-    try:
-        # Without pivoting, a state's result is untouched by the states that it cannot reach.
-        factors = splu((eye_array(count) - moves).tocsc(), diag_pivot_thresh=0.0)
-    except RuntimeError:
-        return None
-    total = factors.solve(each if slack is None else each + slack + moves @ slack)
-    return total if np.isfinite(total).all() else None
-
-
-@helper
-def _best_value(mdp: SparseMdp, values: np.ndarray, discount: float, state: np.uint64, has_gaps: bool) -> float:
-    """A step that stays, or leads to a state without a value yet, counts as taken again until it leads elsewhere."""
-    best = -np.inf
-    for choice in range(np.uint64(mdp.choice_starts[state]), np.uint64(mdp.choice_starts[state + np.uint64(1)])):
-        total, leaving = 0.0, 0.0
-        for entry in range(np.uint64(mdp.entry_starts[choice]), np.uint64(mdp.entry_starts[choice + np.uint64(1)])):
-            target = np.uint64(mdp.targets[entry])
-            if target != state and not (has_gaps and np.isnan(values[target])):
-                total += mdp.probabilities[entry] * values[target]
-                leaving += mdp.probabilities[entry]
-        escape = 1 - discount + discount * leaving
-        value = (mdp.rewards[choice] + discount * total) / escape
-        best = value if (value > best) & (escape > 0) else best
-    return best
-
-
-@helper
-def size_of_terms(mdp: SparseMdp, values: np.ndarray, choice: int) -> float:
-    """A backup's rounding goes by this, which is more than its result where terms cancel."""
-    size = abs(mdp.rewards[choice])
-    for entry in range(mdp.entry_starts[choice], mdp.entry_starts[choice + 1]):
-        size += mdp.probabilities[entry] * abs(values[mdp.targets[entry]])
-    return size
-
-
-@helper
-def _size_of_best(mdp: SparseMdp, values: np.ndarray, discount: float, state: int) -> float:
-    most, size = -np.inf, 0.0
-    for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
-        gain = excess(mdp, values, discount, 0.0, state, choice)
-        if gain > most:
-            most, size = gain, size_of_terms(mdp, values, choice)
-    return size
-
-
-@kernel
+@scalar_kernel
 def _estimate(mdp: SparseMdp, order: np.ndarray, values: np.ndarray, discount: float) -> None:
     for state in order:
-        value = _best_value(mdp, values, discount, np.uint64(state), True)
+        value = backup(mdp, values, discount, state, True)[0]
         values[state] = value if abs(value) < _WILDEST_ESTIMATE else 0.0
 
 
-@kernel
+@scalar_kernel
 def _sweeps(
     mdp: SparseMdp, states: np.ndarray, values: np.ndarray, discount: float, is_moving: np.ndarray, done: int, last: int
 ) -> int:
@@ -162,10 +116,10 @@ def _sweeps(
             if wakes_all or is_moving[stretch]:
                 moves = False
                 for state in states[stretch * _STRETCH : (stretch + 1) * _STRETCH]:
-                    value = _best_value(mdp, values, discount, np.uint64(state), False)
+                    value, choice = backup(mdp, values, discount, state, False)
                     change, values[np.uint64(state)] = abs(value - values[np.uint64(state)]), value
                     if not moves and change > TOLERANCE * abs(value):
-                        moves = change > TOLERANCE * _size_of_best(mdp, values, discount, state)
+                        moves = choice != NO_CHOICE and change > TOLERANCE * size_of_terms(mdp, values, choice)
                 is_moving[stretch], is_quiet = moves, is_quiet and not moves
         if is_quiet and wakes_all:
             break

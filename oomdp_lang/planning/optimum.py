@@ -5,12 +5,14 @@ state can surely end and no cycle is free. Values come from doubles if those can
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang import limits
-from oomdp_lang.native.kernel import kernel
+from oomdp_lang.native.kernel import scalar_kernel
+from oomdp_lang.native.threads import in_parts
 from oomdp_lang.planning.bellman import excess, excesses
 from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
 from oomdp_lang.planning.figures import Start, is_tight, trace_of
@@ -18,7 +20,15 @@ from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
 from oomdp_lang.planning.iteration import TOLERANCE, Progress, converge, first_estimate, greedy_policy
 from oomdp_lang.planning.precise import Work, refinements
 from oomdp_lang.planning.quotient import Quotient, quotient_of
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, carried_back
+from oomdp_lang.planning.sparse_mdp import (
+    NO_CHOICE,
+    ROUNDOFF,
+    SparseMdp,
+    carried_back,
+    choices_of,
+    entries_of,
+    target_of,
+)
 from oomdp_lang.planning.structure import attract, links, surely_reaching
 
 _SIDE_OPERATIONS = 5_000_000
@@ -47,7 +57,7 @@ def optimise(
     Unless a policy may stay for ever where that is free, only those that surely end count at discount 1.
     """
     if discount < 1:
-        return _certified(mdp, discount, start, progress, guess)
+        return certified(mdp, discount, start, progress, guess)
     if not (quotient := quotient_of(mdp, may_stay)):
         return _total(mdp, start, progress, guess)
     labels, merged_guess = quotient.labels, None
@@ -74,16 +84,17 @@ def _total(mdp: SparseMdp, start: Start, progress: Progress, guess: np.ndarray |
     ending, is_safe = surely_reaching(mdp, mdp.is_terminal())
     safe, ends = mdp.only(is_safe), ending.reached()
     guess = first_estimate(safe, ending.order, 1.0) if guess is None else guess
-    best = _certified(safe, 1.0, start, progress, guess)
     if safe is mdp:
-        return best
+        del ending, is_safe
+        return certified(mdp, 1.0, start, progress, guess)
+    best = certified(safe, 1.0, start, progress, guess)
     shortfalls = np.where(ends[mdp.owners()], np.float32(np.inf), np.float32(0))
     shortfalls[is_safe] = best.shortfalls
     policy = np.where(ends, carried_back(best.policy, np.flatnonzero(is_safe)), mdp.first_choices())
     return Optimum(np.where(ends, best.values, -np.inf), best.errors, policy, shortfalls)
 
 
-def _certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
+def certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
     """For an MDP that is discounted, or a shortest path problem."""
     if guess is None:
         ending = attract(mdp, mdp.is_terminal())
@@ -108,7 +119,7 @@ def _certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress
                     break
     shortfalls = np.zeros(len(mdp.rewards), np.float32)
     if not mdp.is_chain:
-        _shortfalls(mdp, values, discount, advantages, errors, shortfalls)
+        in_parts(partial(_shortfalls, mdp, values, discount, advantages, errors, shortfalls), len(values))
     return Optimum(values, errors, policy, shortfalls)
 
 
@@ -148,7 +159,7 @@ def _suffices(mdp: SparseMdp, start: Start, values: np.ndarray, errors: np.ndarr
     )
 
 
-@kernel
+@scalar_kernel
 def _shortfalls(
     mdp: SparseMdp,
     values: np.ndarray,
@@ -156,14 +167,16 @@ def _shortfalls(
     advantages: np.ndarray,
     errors: np.ndarray,
     shortfalls: np.ndarray,
+    first: int,
+    end: int,
 ) -> None:
     """The advantages are given where they were found in more digits than the values have."""
-    for state in range(len(errors)):
-        for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
+    for state in range(first, end):
+        for choice in choices_of(mdp, state):
             ahead, leaving = 0.0, 0.0
-            for entry in range(mdp.entry_starts[choice], mdp.entry_starts[choice + 1]):
-                if mdp.targets[entry] != state:
-                    ahead += mdp.probabilities[entry] * errors[mdp.targets[entry]]
+            for entry in entries_of(mdp, choice):
+                if target_of(mdp, entry) != state:
+                    ahead += mdp.probabilities[entry] * errors[target_of(mdp, entry)]
                     leaving += mdp.probabilities[entry]
             hidden = errors[state] + (ahead / leaving if leaving else 0.0)
             if len(mdp.reward_errors):

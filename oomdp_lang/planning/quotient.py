@@ -5,33 +5,46 @@ Without it, value iteration at discount 1 can settle on numbers that no policy e
 
 import numpy as np
 
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, gathered, places_of, renumber, starts_of
 from oomdp_lang.planning.structure import attract, end_components
 
 
 class Quotient:
-    def __init__(self, original: SparseMdp, labels: np.ndarray, inner: np.ndarray, may_stay: bool = True) -> None:
-        firsts = np.unique(labels, return_index=True)[1]
-        self.labels = np.argsort(np.argsort(firsts)).astype(np.int32)[labels]  # Sweeps do best in the states' order.
+    def __init__(
+        self,
+        original: SparseMdp,
+        labels: np.ndarray,
+        inner: np.ndarray,
+        may_stay: bool = True,
+        is_kept: np.ndarray | None = None,
+    ) -> None:
+        """Given marks, it has only the choices of the marked states."""
+        states, firsts = np.arange(len(labels), dtype=np.int32), np.empty(labels.max(initial=0) + 1, np.int32)
+        firsts[labels[::-1]] = states[::-1]
+        ranks = starts_of(firsts[labels] == states)
+        self.labels = ranks[firsts[labels]]  # Sweeps do best in the states' order.
         """The quotient's state for each of the original's."""
         self._original, self.is_inner = original, np.zeros(len(original.rewards), np.bool_)
         self.is_inner[inner] = True
-        owners, outer = self.labels[original.owners()], np.flatnonzero(~self.is_inner)
-        outer = outer[np.argsort(owners[outer], kind="stable")]
-        merged = original.of_choices(outer, np.bincount(owners[outer], minlength=len(firsts)))
-        stopping = np.unique(owners[inner]) if may_stay else np.zeros(0, np.int32)
-        self.mdp, origins = merged._replace(targets=self.labels[merged.targets]).with_stops(stopping)
-        self.origins = carried_back(origins, outer)
-        """The original of each choice, or NO_CHOICE for a stop."""
+        is_outer = ~self.is_inner if is_kept is None else ~self.is_inner & original.by_choice(is_kept)
+        starts, members = starts_of(is_outer)[original.choice_starts], np.argsort(self.labels, kind="stable")
+        outer = gathered(places_of(is_outer), starts, members.astype(np.int32), starts[-1])
+        counts = np.bincount(self.labels, np.diff(starts), ranks[-1] + (not may_stay)).astype(np.int32)
+        self.mdp, self.origins = original.of_choices(outer, counts), outer
+        """The origins are the original of each choice, or NO_CHOICE for a stop."""
+        renumber(self.mdp.targets, self.labels)
+        if may_stay:
+            self.mdp, origins = self.mdp.with_stops(np.unique(self.labels[original.owners_of(inner)]))
+            self.origins = carried_back(origins, outer)
 
     def policy(self, merged_policy: np.ndarray) -> np.ndarray:
         """Within a component it walks for free to the state that has the chosen way out, or else stays for ever."""
-        owners, exits = self._original.owners(), carried_back(merged_policy, self.origins)
+        owners_of, exits = self._original.owners_of, carried_back(merged_policy, self.origins)
         policy, exits = np.full(len(self.labels), NO_CHOICE, np.int32), exits[exits != NO_CHOICE]
-        policy[owners[exits]] = exits
+        policy[owners_of(exits)] = exits
         via = attract(self._original, policy != NO_CHOICE, self.is_inner).via
-        staying = np.full_like(policy, NO_CHOICE)
-        staying[owners[self.is_inner]] = np.flatnonzero(self.is_inner)
+        staying, inner = np.full_like(policy, NO_CHOICE), places_of(self.is_inner)
+        staying[owners_of(inner)] = inner
         return np.where(policy != NO_CHOICE, policy, np.where(via != NO_CHOICE, via, staying))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.arguments import expect_function
 from oomdp_lang.errors import OomdpError, counted
+from oomdp_lang.model.objectives import DISCOUNTING
 from oomdp_lang.native import abi
 from oomdp_lang.planning.average import Average
 from oomdp_lang.planning.figures import Figure, Start, unit_of
@@ -24,7 +25,7 @@ from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import State
-from oomdp_lang.runtime.task import Task
+from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 from oomdp_lang.values.policy import Experience, GreedyPolicy, Policy, TaskPolicy, Values
 
@@ -254,7 +255,8 @@ def solve(
     """
 
     def solved(graph: StateGraph, criterion: Criterion) -> Solution:
-        solution = Solution(graph, Stages([1], lambda _: graph.mdp), criterion, progress)
+        mdp = graph.factored if criterion.horizon and criterion.objective in DISCOUNTING else graph.mdp
+        solution = Solution(graph, Stages([1], lambda _: mdp), criterion, progress)
         if solution.value == -np.inf and criterion.objective != "goal_cost":
             row = int(np.argmax((graph.start > 0) & np.isinf(solution.V)))
             raise _no_finite_value(
@@ -321,6 +323,8 @@ def _worked_out(
         return attempt(criterion.horizon)
     except (NoFiniteValue, Fault, TooManyStates) as error:
         if criterion.horizon or criterion.objective != "discounted" or "horizon" not in own.model.settings:
+            raise
+        if AT_THE_START in error.diagnostics[0].notes:
             raise
         reason = error.diagnostics[0].message.partition(". Use")[0].partition("; narrow")[0]
     result = attempt(own.horizon)

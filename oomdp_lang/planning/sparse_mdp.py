@@ -1,20 +1,32 @@
 """An MDP in flat arrays: states have choices, and choices have entries, each a target and a probability."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import typeof_impl
 
-from oomdp_lang.native.kernel import kernel
+from oomdp_lang.native.coded import DOUBLES, Coded, recoded
+from oomdp_lang.native.intrinsics import prefetch
+from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
 
 NO_CHOICE = -1
 ROUNDOFF = float(np.finfo(np.float64).eps)
 """More than the relative error of one operation on doubles."""
 CANCELLED = 1e-14
 """A mean reward below this share of its terms is 0. At discount 1 it matters whether a cycle earns exactly nothing."""
+_PLAIN = 2**31 - 1
+"""Masked with this, an index is known not to count from the end, which saves a kernel a test."""
+LARGE = 2**18
+"""From so many entries on, it pays to save memory and passes, though that takes more kernels."""
 
 
 class SparseMdp(NamedTuple):
-    """A state without choices is terminal."""
+    """A state without choices is terminal. Where they are many, the probabilities and the rewards may be `Coded`.
+
+    Only backward induction takes an MDP with chance nodes. They are the targets after the states, and have their
+    entries after those of the choices. Each leads only to states and to earlier nodes.
+    """
 
     choice_starts: np.ndarray
     entry_starts: np.ndarray
@@ -31,9 +43,24 @@ class SparseMdp(NamedTuple):
     def state_count(self) -> int:
         return len(self.choice_starts) - 1
 
+    @property
+    def node_count(self) -> int:
+        return len(self.entry_starts) - 1 - len(self.rewards)
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.targets) >= LARGE
+
     def owners(self) -> np.ndarray:
         """The state of each choice."""
-        return np.repeat(np.arange(self.state_count, dtype=np.int32), np.diff(self.choice_starts))
+        return self.by_choice(np.arange(self.state_count, dtype=np.int32))
+
+    def owners_of(self, choices: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.choice_starts, choices.astype(np.int32, copy=False), "right") - 1
+
+    def by_choice(self, by_state: np.ndarray) -> np.ndarray:
+        """For each choice, the item of its state."""
+        return np.repeat(by_state, np.diff(self.choice_starts))
 
     def is_terminal(self) -> np.ndarray:
         return self.choice_starts[1:] == self.choice_starts[:-1]
@@ -44,24 +71,28 @@ class SparseMdp(NamedTuple):
 
     def of_choices(self, choices: np.ndarray, counts: np.ndarray) -> "SparseMdp":
         """The MDP whose states have these choices, so many each."""
-        entry_starts = starts_of(self.entry_starts[choices + 1] - self.entry_starts[choices])
-        entries = (gathered(part, self.entry_starts, choices) for part in (self.targets, self.probabilities))
-        errors = self.reward_errors[choices] if len(self.reward_errors) else self.reward_errors
-        return SparseMdp(
-            starts_of(counts), entry_starts, next(entries), next(entries), self.rewards[choices], errors, self.rounding
+        choices = choices.astype(np.int32, copy=False)
+        entry_starts = picked_starts(self.entry_starts, choices)
+        targets, probabilities = (
+            gathered(part, self.entry_starts, choices, entry_starts[-1]) for part in (self.targets, self.probabilities)
         )
+        errors = self.reward_errors[choices] if len(self.reward_errors) else self.reward_errors
+        rewards = recoded(self.rewards, lambda items: items[choices])
+        return SparseMdp(starts_of(counts), entry_starts, targets, probabilities, rewards, errors, self.rounding)
 
     def only(self, is_kept: np.ndarray) -> "SparseMdp":
         """The MDP with only the marked choices."""
         if is_kept.all():
             return self
-        return self.of_choices(
-            np.flatnonzero(is_kept).astype(np.int32), np.diff(starts_of(is_kept)[self.choice_starts])
-        )
+        return self.of_choices(places_of(is_kept), np.diff(starts_of(is_kept)[self.choice_starts]))
 
     def paying(self, reward: float) -> "SparseMdp":
         """The MDP in which every choice has this reward."""
-        return self._replace(rewards=np.full(len(self.rewards), reward), reward_errors=np.zeros(0))
+        count = len(self.rewards)
+        rewards: Any = (
+            Coded(np.zeros(count, np.uint16), np.full(1, reward)) if count >= LARGE else np.full(count, reward)
+        )
+        return self._replace(rewards=rewards, reward_errors=np.zeros(0))
 
     def with_stops(self, states: np.ndarray) -> "tuple[SparseMdp, np.ndarray]":
         """The MDP in which some states may also step for nothing to a new, last state, which is terminal.
@@ -94,6 +125,28 @@ class SparseMdp(NamedTuple):
         return self if acts.sum() == len(self.rewards) else self.of_choices(policy[acts], acts)
 
 
+@typeof_impl.register(SparseMdp)
+def _type_in_kernels(mdp: SparseMdp, context: Any) -> Any:
+    parts = zip(mdp._fields, mdp, strict=True)
+    fields = [DOUBLES if name in ("probabilities", "rewards") else typeof_impl(part, context) for name, part in parts]
+    return types.NamedTuple(fields, SparseMdp)
+
+
+@helper
+def choices_of(mdp: SparseMdp, state: int) -> range:
+    return range(mdp.choice_starts[state & _PLAIN] & _PLAIN, mdp.choice_starts[(state & _PLAIN) + 1] & _PLAIN)
+
+
+@helper
+def entries_of(mdp: SparseMdp, choice: int) -> range:
+    return range(mdp.entry_starts[choice & _PLAIN] & _PLAIN, mdp.entry_starts[(choice & _PLAIN) + 1] & _PLAIN)
+
+
+@helper
+def target_of(mdp: SparseMdp, entry: int) -> int:
+    return mdp.targets[entry & _PLAIN] & _PLAIN
+
+
 def carried_back(policy: np.ndarray, origins: np.ndarray) -> np.ndarray:
     """A policy of an MDP whose choices came from these choices of another, as a policy of that one."""
     carried, acts = policy.copy(), policy != NO_CHOICE
@@ -103,33 +156,68 @@ def carried_back(policy: np.ndarray, origins: np.ndarray) -> np.ndarray:
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(counts) + 1, np.int32)
-    np.cumsum(counts, out=starts[1:])
+    starts[1:] = counts
+    np.cumsum(starts, out=starts, dtype=np.int32)
     return starts
+
+
+def places_of(marks: np.ndarray) -> np.ndarray:
+    """As `flatnonzero`, in half the memory."""
+    places = np.empty(np.count_nonzero(marks) + 1, np.int32)
+    _find_places(marks, places)
+    return places[:-1]
+
+
+@kernel
+def _find_places(marks: np.ndarray, places: np.ndarray) -> None:
+    count = 0
+    for place in range(len(marks)):
+        places[np.uint32(count)], count = place, count + marks[place]
+
+
+def grown(array: np.ndarray, size: int) -> np.ndarray:
+    """A copy with zeros up to that length."""
+    larger = np.zeros((size, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
 
 
 def per_choice(mdp: SparseMdp, combine: np.ufunc, per_entry: np.ndarray) -> np.ndarray:
     return combine.reduceat(per_entry, mdp.entry_starts[:-1]) if len(per_entry) else per_entry
 
 
-def gathered(array: np.ndarray, starts: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """Some parts of an array, one after another."""
-    result = np.empty((starts[parts + 1] - starts[parts]).sum(), array.dtype)
-    _gather(array, starts, parts.astype(np.int32, copy=False), result)
+def picked_starts(starts: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Where some parts of an array start, once they are gathered."""
+    result = np.zeros(len(parts) + 1, np.int32)
+    _pick_starts(starts, parts, result)
     return result
 
 
-def reorder(array: np.ndarray, starts: np.ndarray, parts: np.ndarray, scratch: np.ndarray) -> None:
-    """Puts all parts of an array in a new order. It moves four bytes of each item at a time, to need less memory."""
-    for lane in array.view(np.int32).reshape(len(array), array.itemsize // 4).T:
-        _gather(lane, starts, parts, scratch)
-        lane[:] = scratch[: len(lane)]
-
-
 @kernel
+def _pick_starts(starts: np.ndarray, parts: np.ndarray, result: np.ndarray) -> None:
+    total = 0
+    for position, part in enumerate(parts):
+        total += starts[np.uint32(part + 1)] - starts[np.uint32(part)]
+        result[position + 1] = total
+
+
+def gathered(array: Any, starts: np.ndarray, parts: np.ndarray, size: int) -> Any:
+    """Some parts of an array, one after another. Together they have that size."""
+
+    def gather(items: np.ndarray) -> np.ndarray:
+        result = np.empty(size, items.dtype)
+        _gather(items, starts, parts, result)
+        return result
+
+    return recoded(array, gather)
+
+
+@scalar_kernel
 def _gather(array: np.ndarray, starts: np.ndarray, parts: np.ndarray, result: np.ndarray) -> None:
     copied = np.uint64(0)
-    for part in parts:
-        for position in range(np.uint64(starts[part]), np.uint64(starts[part + 1])):
+    for number, part in enumerate(parts):
+        prefetch(array, starts[np.uint32(parts[min(number + 8, len(parts) - 1)])])
+        for position in range(np.uint64(starts[np.uint32(part)]), np.uint64(starts[np.uint32(part + 1)])):
             result[copied] = array[position]
             copied += np.uint64(1)
 

@@ -1,84 +1,131 @@
 """What an MDP's graph alone decides: who can reach what, and where a policy can stay for ever."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from oomdp_lang.native.kernel import kernel
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, per_choice
+from oomdp_lang.native.kernel import scalar_kernel
+from oomdp_lang.planning.predecessors import ALL, Predecessors, components, predecessors_of, search_back
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, places_of, target_of
+
+_LOST = np.int32(-1)
+_CHEAP_ROUNDS = 3
 
 
-class Attraction(NamedTuple):
-    order: np.ndarray
-    """The states that can reach the marked ones, the nearest first."""
-    via: np.ndarray
-    """For each of them but the marked, a choice that may lead nearer."""
+class Attraction:
+    def __init__(self, mdp: SparseMdp, allowed: np.ndarray, order: np.ndarray, marked_count: int) -> None:
+        self._mdp, self._allowed, self._marked_count = mdp, allowed, marked_count
+        self.order = order
+        """The states that can reach the marked ones: those first, and then each with a way to an earlier one."""
 
     def reached(self) -> np.ndarray:
-        reached = np.zeros(len(self.via), np.bool_)
+        reached = np.zeros(self._mdp.state_count, np.bool_)
         reached[self.order] = True
         return reached
 
+    @cached_property
+    def via(self) -> np.ndarray:
+        """For each of them but the marked, a choice that may lead nearer."""
+        count = self._mdp.state_count
+        ranks, via = np.full(count, count, np.int32), np.full(count, NO_CHOICE, np.int32)
+        ranks[self.order] = np.arange(len(self.order), dtype=np.int32)
+        _find_ways(self._mdp, self._allowed, ranks, self._marked_count, via)
+        return via
+
 
 def attract(mdp: SparseMdp, marked: np.ndarray, allowed: np.ndarray | None = None) -> Attraction:
-    """Searches back from the marked states over the allowed choices, or all."""
-    allowed = np.ones(len(mdp.rewards), np.bool_) if allowed is None else allowed
-    order, via = np.empty(mdp.state_count, np.int32), np.full(mdp.state_count, NO_CHOICE, np.int32)
-    starts, sources = np.zeros(mdp.state_count + 2, np.int32), np.empty(len(mdp.targets), np.int32)
-    count = _search_back(mdp, marked.copy(), allowed, starts, sources, order, via)
-    return Attraction(order[:count], via)
+    """Searches back from the marked states over the allowed choices, or all. In a small MDP the nearest come first."""
+    allowed = ALL if allowed is None else allowed.copy()
+    seen, order, marked_count = marked.copy(), np.empty(mdp.state_count, np.int32), int(np.count_nonzero(marked))
+    order[:marked_count], count = np.flatnonzero(marked), marked_count
+    if mdp.is_large:
+        # Its states are in an order in which most have a way to an earlier one.
+        count = _sweep_back(mdp, allowed, seen, order, count)
+    if count < mdp.state_count and (count > marked_count or (count and not mdp.is_large)):
+        count = search_back(predecessors_of(mdp, allowed, seen), seen, order, count)
+    return Attraction(mdp, allowed, order[:count], marked_count)
 
 
-@kernel
-def _search_back(
-    mdp: SparseMdp,
-    seen: np.ndarray,
-    allowed: np.ndarray,
-    starts: np.ndarray,
-    sources: np.ndarray,
-    order: np.ndarray,
-    via: np.ndarray,
-) -> int:
-    for target in mdp.targets:
-        starts[target + 2] += 1
+@scalar_kernel
+def _sweep_back(mdp: SparseMdp, allowed: np.ndarray, seen: np.ndarray, order: np.ndarray, count: int) -> int:
     for state in range(len(seen)):
-        starts[state + 2] += starts[state + 1]
-    count = 0
-    for state in range(len(seen)):
-        order[count] = state
-        count += seen[state]
-        for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
-            for target in mdp.targets[mdp.entry_starts[choice] : mdp.entry_starts[choice + 1]]:
-                sources[starts[target + 1]] = state if allowed[choice] else target
-                starts[target + 1] += 1
-    for position in range(len(seen)):
-        if position == count:
-            break
-        target = order[position]
-        for state in sources[starts[target] : starts[target + 1]]:
-            if not seen[state]:
-                seen[state], order[count] = True, state
-                count += 1
-                for choice in range(mdp.choice_starts[state], mdp.choice_starts[state + 1]):
-                    for entry in range(mdp.entry_starts[choice], mdp.entry_starts[choice + 1]):
-                        via[state] = choice if allowed[choice] and mdp.targets[entry] == target else via[state]
+        for choice in choices_of(mdp, state):
+            if seen[state]:
+                break
+            if not len(allowed) or allowed[choice]:
+                for entry in entries_of(mdp, choice):
+                    seen[state] |= seen[target_of(mdp, entry)]
+                order[count] = state
+                count += seen[state]
     return count
+
+
+@scalar_kernel
+def _find_ways(mdp: SparseMdp, allowed: np.ndarray, ranks: np.ndarray, marked_count: int, via: np.ndarray) -> None:
+    for state in range(len(via)):
+        if marked_count <= ranks[state] < len(via):
+            least = ranks[state]
+            for choice in choices_of(mdp, state):
+                if not len(allowed) or allowed[choice]:
+                    for entry in entries_of(mdp, choice):
+                        if ranks[target_of(mdp, entry)] <= least:
+                            least, via[state] = ranks[target_of(mdp, entry)], choice
+
+
+def settling_order(mdp: SparseMdp) -> np.ndarray:
+    """All states: those nearest to an end first, and then from last to first those that have no way to one.
+
+    In a large MDP each strongly connected component is kept together, after all those that it leads to.
+    """
+    seen, order = mdp.is_terminal(), np.empty(mdp.state_count, np.int32)
+    ends, sources = int(np.count_nonzero(seen)), predecessors_of(mdp)
+    order[:ends] = np.flatnonzero(seen)
+    count = search_back(sources, seen, order, ends)
+    order[count:] = np.flatnonzero(~seen)[::-1]
+    if mdp.is_large:
+        order[ends:] = _by_component(order[ends:], sources)
+    return order
+
+
+def _by_component(states: np.ndarray, sources: Predecessors) -> np.ndarray:
+    labels = components(sources)[states]
+    labels -= labels.min(initial=len(labels))
+    return states[np.argsort(labels.astype(np.min_scalar_type(labels.max(initial=0))), kind="stable")]
 
 
 def surely_reaching(mdp: SparseMdp, marked: np.ndarray) -> tuple[Attraction, np.ndarray]:
     """The states from which some policy reaches a marked one for sure, and the choices that keep to them."""
-    allowed = np.ones(len(mdp.rewards), np.bool_)
-    while True:
-        attraction = attract(mdp, marked, allowed)
-        if len(attraction.order) == mdp.state_count:
-            return attraction, allowed
-        is_risky = allowed & mdp.leads_into(~attraction.reached())
-        if not is_risky.any():
-            return attraction, allowed
-        allowed &= ~is_risky
+    allowed, attraction = np.ones(len(mdp.rewards), np.bool_), attract(mdp, marked)
+    while len(attraction.order) < mdp.state_count:
+        labels = np.where(attraction.reached(), np.int32(0), _LOST)
+        if not _confine(mdp, labels, marked, allowed):
+            break
         if mdp.is_chain:
             # One search does for a chain, where the loop might drop a single state a round.
-            allowed &= ~attract(mdp, ~attraction.reached()).reached()[mdp.owners()]
+            allowed &= ~attract(mdp, labels == _LOST).reached()[mdp.owners()]
+        attraction = attract(mdp, marked, allowed)
+    return attraction, allowed
+
+
+@scalar_kernel
+def _confine(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray) -> bool:
+    """Forbids choices that may leave their state's label, and says whether there were any.
+
+    A state that has no choice left is lost at once, unless it is kept.
+    """
+    has_changed = False
+    for state in range(len(labels)):
+        stays = is_kept[state]
+        for choice in choices_of(mdp, state):
+            if allowed[choice]:
+                leaves = labels[state] == _LOST
+                for entry in entries_of(mdp, choice):
+                    leaves |= labels[target_of(mdp, entry)] != labels[state]
+                allowed[choice], has_changed, stays = not leaves, has_changed | leaves, stays | (not leaves)
+        if not stays:
+            labels[state] = _LOST
+    return has_changed
 
 
 def links(mdp: SparseMdp, weights: np.ndarray | None = None) -> Any:
@@ -92,16 +139,25 @@ def links(mdp: SparseMdp, weights: np.ndarray | None = None) -> Any:
     return found
 
 
+def distances_to(mdp: SparseMdp, marked: np.ndarray) -> np.ndarray:
+    """For each state, the fewest steps to a marked one. The MDP may have chance nodes."""
+    from scipy.sparse.csgraph import dijkstra
+
+    # Nodes become states, whose steps are too short to count.
+    starts = np.append(mdp.choice_starts, np.arange(len(mdp.rewards) + 1, len(mdp.entry_starts), dtype=np.int32))
+    steps = links(mdp._replace(choice_starts=starts))
+    steps.data[:], steps.data[steps.indptr[mdp.state_count] :] = 1.0, 2.0**-40
+    return np.floor(dijkstra(steps.T, indices=np.flatnonzero(marked), min_only=True)[: mdp.state_count])
+
+
 def end_components(mdp: SparseMdp, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The largest sets of states that allowed choices can keep to for ever: a label a state, and those choices."""
-    from scipy.sparse.csgraph import connected_components
-
-    choices, owners, count = np.flatnonzero(allowed), mdp.owners(), mdp.state_count
+    allowed, is_kept = allowed.copy(), np.zeros(mdp.state_count, np.bool_)
     while True:
-        part = mdp.of_choices(choices, np.bincount(owners[choices], minlength=count))
-        row_starts = part.entry_starts[part.choice_starts]
-        labels = connected_components(links(part), connection="strong")[1]
-        stays = per_choice(part, np.logical_and, labels[part.targets] == np.repeat(labels, np.diff(row_starts)))
-        if stays.all():
-            return labels, choices
-        choices = choices[stays]
+        labels = components(predecessors_of(mdp, allowed))
+        left = labels.copy()
+        if not _confine(mdp, left, is_kept, allowed):
+            return labels, places_of(allowed)
+        for _ in range(_CHEAP_ROUNDS):
+            if not _confine(mdp, left, is_kept, allowed):
+                break

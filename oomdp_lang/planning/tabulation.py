@@ -16,7 +16,7 @@ def table_values(graph: StateGraph, decision: Decision) -> TableValues:
 
     An action that ties may circle for ever, so only the chosen one gets the highest value, and its ties the next lower.
     """
-    owners, is_kept = graph.mdp.owners(), ~graph.frontier
+    owners, is_kept = graph.factored.owners(), ~graph.frontier
     chosen = decision.policy[owners]
     best = decision.q[chosen]
     capped = np.where(decision.is_tied, np.nextafter(best, -np.inf), np.minimum(decision.q, best - 2 * tie_width(best)))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.native.coded import items_of
 from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start, trace_of
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.optimum import Optimum, fewest_steps, optimise
@@ -62,9 +63,11 @@ def marks_of(mdp: SparseMdp, policy: np.ndarray) -> np.ndarray:
 
 def step_cost(mdp: SparseMdp, discount: float, is_taken: np.ndarray) -> float | None:
     """What each of these choices costs, if all cost the same and nothing is discounted: values then count steps."""
-    cost = -float(mdp.rewards.max(initial=-np.inf, where=is_taken))
-    is_even = -cost == mdp.rewards.min(initial=np.inf, where=is_taken) and not len(mdp.reward_errors)
-    return cost if discount == 1 and is_even and cost > 0 else None
+    if discount != 1 or len(mdp.reward_errors):
+        return None
+    rewards = items_of(mdp.rewards, is_taken)
+    cost = -float(rewards.max(initial=-np.inf))
+    return cost if cost > 0 and -cost == rewards.min(initial=np.inf) else None
 
 
 def compared(best: Optimum, own: Optimum, trace: float = NEGLIGIBLE) -> tuple[np.ndarray, np.ndarray]:

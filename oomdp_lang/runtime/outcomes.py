@@ -11,7 +11,7 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import Index, clear, enter, new_index
-from oomdp_lang.native.intrinsics import as_real, call
+from oomdp_lang.native.intrinsics import as_real, call, mix
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.runtime.compiled import Compiled, Fault, address
 from oomdp_lang.runtime.keys import Keyer, Keys
@@ -61,11 +61,16 @@ def larger_lister(lister: Lister, compiled: Compiled, keys: Keys, notes: Callabl
     """A lister with more room, or else the refusal that names the draw which filled this one."""
     most = min(limits.PATHS, limits.TABLE_BYTES // (8 * keys.plan.words))
     if len(lister.paths) >= most or lister.context[abi.OPTION_COUNT] > most:
-        span = compiled.sites[lister.context[abi.DRAW_SITE]].span
-        message = f"the draws up to {span.quoted} can fall in more than the limit of {most:,} ways"
         hint = "draw in separate statements and keep only totals, so that equal partial states can merge"
-        raise Fault([Diagnostic(span, message, (*notes(), hint))])
+        raise too_many_paths(lister, compiled, most, [*notes(), hint])
     return new_lister(compiled, keys, min(8 * len(lister.paths), most))
+
+
+def too_many_paths(lister: Lister, compiled: Compiled, most: int, notes: list[str]) -> Fault:
+    """The refusal that names the draw which filled a lister."""
+    span = compiled.sites[lister.context[abi.DRAW_SITE]].span
+    message = f"the draws up to {span.quoted} can fall in more than the limit of {most:,} ways"
+    return Fault([Diagnostic(span, message, tuple(notes))])
 
 
 @helper
@@ -80,7 +85,7 @@ def run_path(lister: Lister, function: int, state: np.ndarray, action: int, path
 
 @helper
 def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int, keeps_rewards: bool) -> int:
-    """Gives the number of outcomes, or NEEDS_ROOM. A fault is an outcome without a key.
+    """Gives the number of outcomes, or NEEDS_ROOM. A fault has no key, and a chance node its number for one.
 
     Unless rewards are kept apart, merged paths share their mean reward.
     """
@@ -97,6 +102,8 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
                 path.surplus, path.averaged = paths[path.parent].surplus, paths[path.parent].averaged
             status = run_path(lister, function, state, action, number, depth)
             path.reward = as_real(context[abi.REWARD])
+            if status == abi.NEEDS_ROOM:
+                return status
             if status == abi.NEEDS_DRAW:
                 if context[abi.HAS_DIGEST] and end - start > 1 and _merged(lister, number, keeps_rewards):
                     continue
@@ -107,7 +114,9 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
                 outcome = lister.outcomes[count]
                 outcome.path, outcome.status, outcome.averaged = number, status, path.averaged
                 outcome.probability, outcome.reward = path.probability, path.reward + path.surplus
-                if status >= 0:
+                if status == abi.FACTORED:
+                    lister.keys[count, 0], outcome.averaged = context[abi.NODE], as_real(context[abi.AVERAGED])
+                elif status >= 0:
                     call(lister.keyer.function, lister.keyer.context, lister.state, 0, lister.keys[count])
                 count += 1
         start, end, depth = end, total, depth + 1
@@ -118,6 +127,11 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
 def _merged(lister: Lister, number: int, keeps_rewards: bool) -> bool:
     context, known = lister.context, lister.digests.size[0]
     lister.digest[0], lister.digest[1] = context[abi.DIGEST], context[abi.DIGEST + 1]
+    if context[abi.HAS_DIGEST] == abi.BY_KEY:
+        call(lister.keyer.function, lister.keyer.context, lister.state, 0, lister.keyer.key)
+        for word in lister.keyer.key:
+            lister.digest[0] = mix(lister.digest[0] ^ word)
+            lister.digest[1] = mix(lister.digest[1] + lister.digest[0])
     lister.digest[2] = context[abi.REWARD] if keeps_rewards else 0
     row = enter(lister.digests, lister.digest)
     if row == known:

@@ -211,6 +211,13 @@ class Task:
         return Compiled(tape_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
 
     @compiled_once
+    def factors(self) -> Compiled:
+        """The compiled step that leaves independent draws open."""
+        from oomdp_lang.codegen.factors import factor_unit  # Few tasks need it.
+
+        return Compiled(factor_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
+
+    @compiled_once
     def record_tape(self) -> Compiled:
         """The same, with actions as records."""
         return Compiled(record_tape_unit(self.layout), self.model)

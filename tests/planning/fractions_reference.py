@@ -1,6 +1,7 @@
 """Random small tasks with wild scales, and their figures in exact fractions, by trying every policy.
 
-`python tests/planning/fractions_reference.py 5000` is the long run.
+`python tests/planning/fractions_reference.py 5000` is the long run. With `large` after it, the solver takes the
+tasks for large ones.
 """
 
 import math
@@ -13,6 +14,8 @@ from itertools import product
 from typing import NamedTuple
 
 import oomdp_lang as oomdp
+from oomdp_lang.native import threads
+from oomdp_lang.planning import graph_arrays, sparse_mdp, topological
 from oomdp_lang.planning.solution import NotCertified
 
 DISCOUNTS = (0.0, 0.5, 0.9, 0.999, 1 - 1e-6, 1 - 1e-12, 1.0, 1.0, 1.0, 1.0)
@@ -214,7 +217,20 @@ def check(seed):
     return endings
 
 
+def treat_as_large(assign):
+    """Gives every graph the storage and the methods of a large one, in segments and parts of a few states."""
+    for module, name, value in (
+        (sparse_mdp, "LARGE", 1),
+        (graph_arrays, "LARGE", 1),
+        (threads, "PART", 256),
+        (topological, "_LEAST_STATES", 2),
+    ):
+        assign(module, name, value)
+
+
 if __name__ == "__main__":
+    if sys.argv[-1] == "large" and sys.argv.pop():
+        treat_as_large(setattr)
     tally = Counter()
     for number in range(*map(int, sys.argv[1:])):
         try:

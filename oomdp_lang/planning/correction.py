@@ -1,0 +1,210 @@
+"""Iterative refinement of a policy's values (Higham, 12.1): solves d = residual + γ P d in singles, and adds d to them.
+
+The states are put in an order in which each follows its likeliest successor, so that one Gauss-Seidel sweep carries a
+change far. Such sweeps precondition van der Vorst's BiCGSTAB. Where that has cost more than a sparse LU would, LU
+takes over.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
+from oomdp_lang.planning.bellman import TOLERANCE, total_excess
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, entries_of, target_of
+
+_REDUCTION = 0.02
+"""A correction need not be exact, since the policy may change after it."""
+_LEAST_SWEEPS, _MOST_SWEEPS = 16, 256
+_PATIENCE = 3000
+"""The sweeps within which the residuals must fall to a tenth. A factorisation counts as a hundred."""
+
+
+class _System(NamedTuple):
+    """One row for each state of a segment, in the order of the sweeps."""
+
+    order: np.ndarray
+    ranks: np.ndarray
+    starts: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray
+    residuals: np.ndarray
+
+
+class Correction:
+    """For the states from `first` up to `end`, where the values of all others that they lead to are final."""
+
+    def __init__(self, mdp: SparseMdp, first: int, end: int) -> None:
+        self._mdp, self._first, count = mdp, first, end - first
+        # Only the part of the entries that is written takes memory.
+        most = int(np.diff(mdp.entry_starts[mdp.choice_starts[[first, end]]])[0])
+        order, ranks, starts, columns = (np.empty(size, np.int32) for size in (count, count, count + 1, most))
+        self._system = _System(order, ranks, starts, columns, np.empty(most, np.float32), np.empty(count, np.float32))
+        self._vectors = np.empty((6, count), np.float32)
+        self._most = _LEAST_SWEEPS
+        self._since_progress, self._least, self._is_direct = 0, np.inf, False
+
+    def apply(self, values: np.ndarray, discount: float, bonus: float, policy: np.ndarray) -> bool:
+        """False once it gets nowhere."""
+        system, residuals = self._system, self._vectors[:2].reshape(-1).view(np.float64)
+        _order_rows(self._mdp, self._first, policy, system)
+        scale = _fill_rows(self._mdp, self._first, policy, values, discount, bonus, system, residuals)
+        if scale < self._least / 10:
+            self._least, self._since_progress = scale, 0
+        if not self._is_direct and self._since_progress > self._sweeps_a_factorisation:
+            self._is_direct, self._since_progress = True, 0
+        if self._is_direct and (change := self._factorised(discount, policy, residuals[system.ranks])) is not None:
+            values[self._first : self._first + len(policy)] += change
+            self._since_progress += 100
+        else:
+            sweeps = _solve(system, self._vectors, self._most)
+            self._since_progress += sweeps + 10
+            self._most = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, 3 * sweeps // 2))
+            _add(values[self._first :], system.ranks, self._vectors[0], scale)
+        return self._since_progress <= _PATIENCE
+
+    @cached_property
+    def _sweeps_a_factorisation(self) -> float:
+        """The fill goes by the cube of the width of the graph, which shows in how far apart a step's two states are."""
+        system = self._system
+        rows = np.arange(0, len(system.order), 64)
+        rows = rows[system.starts[rows] < system.starts[rows + 1]]
+        gaps = np.abs(system.order[rows] - system.order[system.columns[system.starts[rows]]])
+        return 1000 + 20 * float(gaps.sum() / max(1, len(gaps))) ** 3 / len(system.order)
+
+    def _factorised(self, discount: float, policy: np.ndarray, residuals: np.ndarray) -> np.ndarray | None:
+        chain, count = self._mdp.of_choices(policy[policy != NO_CHOICE], policy != NO_CHOICE), len(policy)
+        own = chain.targets - self._first
+        chain = chain._replace(
+            choice_starts=np.append(chain.choice_starts, chain.choice_starts[-1]),
+            targets=np.where((own >= 0) & (own < count), own, count),
+        )
+        change = total_excess(chain, discount, np.append(residuals, 0.0))
+        return None if change is None else change[:-1]
+
+
+@scalar_kernel
+def _order_rows(mdp: SparseMdp, first: int, policy: np.ndarray, system: _System) -> None:
+    count, ranks, order, likeliest = len(policy), system.ranks, system.order, system.starts
+    for row in range(count):
+        ranks[row], likeliest[row], most = -1, row, 0.0
+        if policy[row] != NO_CHOICE:
+            for entry in entries_of(mdp, policy[row]):
+                other = target_of(mdp, entry) - first
+                if mdp.probabilities[entry] > most and 0 <= other < count and other != row:
+                    most, likeliest[row] = mdp.probabilities[entry], other
+    placed = 0
+    for start in range(count):
+        row, end = start, placed
+        while ranks[np.uint32(row)] < 0:
+            ranks[np.uint32(row)], order[np.uint32(end)] = 0, row
+            row, end = int(likeliest[np.uint32(row)]), end + 1
+        for step in range((end - placed) // 2):
+            order[placed + step], order[end - 1 - step] = order[end - 1 - step], order[placed + step]
+        placed = end
+    for rank in range(count):
+        ranks[np.uint32(order[rank])] = rank
+
+
+@scalar_kernel
+def _fill_rows(
+    mdp: SparseMdp,
+    first: int,
+    policy: np.ndarray,
+    values: np.ndarray,
+    discount: float,
+    bonus: float,
+    system: _System,
+    residuals: np.ndarray,
+) -> float:
+    """Gives the largest residual, which is the unit of all."""
+    count, size, scale = len(policy), 0, 0.0
+    for rank in range(count):
+        row = int(np.uint32(system.order[rank]))
+        choice, begin = policy[row], size
+        system.starts[rank], residuals[rank] = size, 0.0
+        if choice == NO_CHOICE:
+            continue
+        own, total, leaving, terms = values[first + row], 0.0, 0.0, abs(mdp.rewards[choice])
+        for entry in entries_of(mdp, choice):
+            target, chance = target_of(mdp, entry), mdp.probabilities[entry]
+            terms += chance * abs(values[target])
+            if target != first + row:
+                total, leaving = total + chance * values[target], leaving + chance
+                if first <= target < first + count:
+                    system.columns[np.uint32(size)] = system.ranks[np.uint32(target - first)]
+                    system.weights[np.uint32(size)], size = chance, size + 1
+        escape = 1 - discount + discount * leaving
+        for position in range(begin, size):
+            system.weights[np.uint32(position)] *= discount / escape
+        residual = (mdp.rewards[choice] + discount * total) / escape + bonus * terms - own
+        # Without the noise of large values that have settled, singles can tell the residuals of tiny ones.
+        if TOLERANCE / 100 * terms < abs(residual) < np.inf:
+            residuals[rank], scale = residual, max(scale, abs(residual))
+    system.starts[count] = size
+    for rank in range(count):
+        system.residuals[rank] = residuals[rank] / scale if scale else 0.0
+    return scale
+
+
+@helper
+def _row_times(system: _System, vector: np.ndarray, row: int, total: np.float32) -> np.float32:
+    for position in range(np.uint32(system.starts[row]), np.uint32(system.starts[row + 1])):
+        total += system.weights[position] * vector[np.uint32(system.columns[position])]
+    return total
+
+
+@helper
+def _image(system: _System, vector: np.ndarray, result: np.ndarray, other: np.ndarray) -> tuple[float, float]:
+    """The vector less what a sweep without residuals makes of it. Gives the result times another, and squared."""
+    for row in range(len(vector)):
+        result[row] = vector[row]
+    for row in range(len(vector)):
+        result[row] = _row_times(system, result, row, np.float32(0))
+    product = square = 0.0
+    for row in range(len(vector)):
+        result[row] = vector[row] - result[row]
+        product, square = product + other[row] * result[row], square + result[row] * result[row]
+    return product, square
+
+
+@scalar_kernel
+def _solve(system: _System, vectors: np.ndarray, most: int) -> int:
+    """Leaves the correction in the first vector, and gives the number of sweeps. The letters are van der Vorst's."""
+    x, r, shadow, p, v, t = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5]
+    rho, sweeps = 0.0, 1
+    for row in range(len(x)):
+        x[row] = r[row] = 0
+    for row in range(len(x)):
+        r[row] = shadow[row] = p[row] = _row_times(system, r, row, system.residuals[row])
+        rho += r[row] * r[row]
+    first = norm = rho
+    while sweeps < most and norm > _REDUCTION**2 * first:
+        alpha = np.float32(rho / _image(system, p, v, shadow)[0])
+        for row in range(len(x)):
+            r[row] -= alpha * v[row]
+        product, square = _image(system, r, t, r)
+        omega, norm, following = np.float32(product / square if square else 0.0), 0.0, 0.0
+        for row in range(len(x)):
+            x[row] += alpha * p[row] + omega * r[row]
+            r[row] -= omega * t[row]
+            norm, following = norm + r[row] * r[row], following + shadow[row] * r[row]
+        beta, rho, sweeps = np.float32(following / rho * alpha / omega), following, sweeps + 2
+        for row in range(len(x)):
+            p[row] = r[row] + beta * (p[row] - omega * v[row])
+    if norm < first / 4 or not first:
+        return sweeps
+    # It broke down, or the policy does not end. Plain sweeps do no harm in either case.
+    for row in range(len(x)):
+        x[row] = 0
+    for _ in range(sweeps):
+        for row in range(len(x)):
+            x[row] = _row_times(system, x, row, system.residuals[row])
+    return 2 * sweeps
+
+
+@kernel
+def _add(values: np.ndarray, ranks: np.ndarray, change: np.ndarray, scale: float) -> None:
+    for row in range(len(ranks)):
+        values[row] += scale * change[np.uint32(ranks[row])]

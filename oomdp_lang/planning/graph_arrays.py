@@ -1,0 +1,175 @@
+"""The arrays of a graph while the search grows it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oomdp_lang import limits
+from oomdp_lang.codegen.keys import KeyPlan
+from oomdp_lang.native.coded import MOST_CODES, NO_CODES, Coded
+from oomdp_lang.native.index import AHEAD, Index, clear, enter, enter_word, index_of, new_index, prefetch_slot
+from oomdp_lang.native.intrinsics import as_word
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.planning.blocks import GO_ON, START, Block
+from oomdp_lang.planning.sparse_mdp import LARGE, grown
+
+_NEEDS_STATES, _NEEDS_CHOICES, _NEEDS_ENTRIES, _NEEDS_PLAIN_REWARDS, _NEEDS_PLAIN_PROBABILITIES = range(3, 8)
+"""They follow the results of filling a block."""
+_CURSOR = np.dtype([(name, "i8") for name in ("choices", "entries", "wanted", "has_errors")])
+
+
+class _Column(NamedTuple):
+    """Doubles as codes into the index of their bits, or plain once there are too many distinct ones."""
+
+    codes: np.ndarray
+    table: Index
+    plain: np.ndarray
+
+    def grown(self, used: int, size: int) -> "_Column":
+        if len(self.plain):
+            return self._replace(plain=grown(self.plain[:used], size))
+        return self._replace(codes=grown(self.codes[:used], size))
+
+    def decoded(self, used: int) -> "_Column":
+        return _Column(NO_CODES, self.table, grown(self.array(0, used)[:], len(self.codes)))
+
+    def array(self, first: int, end: int) -> Any:
+        if len(self.plain):
+            return self.plain[first:end]
+        codes, table = self.codes[first:end], self.table.keys[: self.table.size[0], 0].view(np.float64)
+        return Coded(codes, table.copy()) if len(codes) >= LARGE else table[codes]
+
+
+class Arrays(NamedTuple):
+    """Entries up to the first of `entry_starts` are those of the start, which is no choice."""
+
+    cursor: np.ndarray
+    states: Index
+    status: np.ndarray
+    choice_counts: np.ndarray
+    actions: np.ndarray
+    entry_starts: np.ndarray
+    rewards: _Column
+    reward_errors: np.ndarray
+    targets: np.ndarray
+    probabilities: _Column
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.states.keys[: self.states.size[0]]
+
+
+def new_arrays(plan: KeyPlan, action_count: int) -> Arrays:
+    return Arrays(
+        np.zeros(1, _CURSOR),
+        index_of(np.zeros((0, plan.words), np.int64), 1024, plan.bits),
+        np.empty(1024, np.int8),
+        np.zeros(1024, np.int32),
+        np.empty(1024, np.uint16 if action_count <= 2**16 else np.int32),
+        np.zeros(1025, np.int32),
+        _Column(np.empty(1024, np.uint16), new_index(1, MOST_CODES), np.zeros(0)),
+        np.zeros(1024),
+        np.empty(1024, np.int32),
+        _Column(np.empty(1024, np.uint16), new_index(1, MOST_CODES), np.zeros(0)),
+    )
+
+
+def with_room(arrays: Arrays, result: int, plan: KeyPlan) -> Arrays | None:
+    """The arrays with what `join` needs, or None if that would pass the limit on memory."""
+    choices, entries, wanted, has_errors = arrays.cursor[0].item()
+    item_bytes = 8 * plan.words if result == _NEEDS_STATES else 8
+    most = limits.TABLE_BYTES // item_bytes
+    if wanted > most:
+        return None
+    # Pages that are never written cost nothing, but the allocator keeps those of outgrown arrays.
+    size = min(most, 1 << (wanted if result == _NEEDS_STATES else 4 * wanted).bit_length())
+    if result == _NEEDS_STATES:
+        return arrays._replace(
+            states=index_of(arrays.keys, size, plan.bits),
+            status=grown(arrays.status, size),
+            choice_counts=grown(arrays.choice_counts, size),
+        )
+    if result == _NEEDS_CHOICES:
+        return arrays._replace(
+            actions=grown(arrays.actions[:choices], size),
+            entry_starts=grown(arrays.entry_starts[: choices + 1], size + 1),
+            rewards=arrays.rewards.grown(choices, size),
+            reward_errors=grown(arrays.reward_errors[: choices * has_errors], size),
+        )
+    if result == _NEEDS_ENTRIES:
+        return arrays._replace(
+            targets=grown(arrays.targets[:entries], size), probabilities=arrays.probabilities.grown(entries, size)
+        )
+    if result == _NEEDS_PLAIN_REWARDS:
+        return arrays._replace(rewards=arrays.rewards.decoded(choices))
+    return arrays._replace(probabilities=arrays.probabilities.decoded(entries))
+
+
+@helper
+def join(arrays: Arrays, block: Block) -> int:
+    """Empties the block into the graph, or else says what that needs."""
+    own, cursor, found = block.cursor[0], arrays.cursor[0], block.found.size[0]
+    choices, entries, is_start = cursor.choices, cursor.entries, own.choices > 0 and block.rows[0] == START
+    for need, wanted, room in (
+        (_NEEDS_STATES, arrays.states.size[0] + found, len(arrays.status)),
+        (_NEEDS_CHOICES, choices + own.choices, len(arrays.actions)),
+        (_NEEDS_ENTRIES, entries + own.entries, len(arrays.targets)),
+    ):
+        if wanted > room:
+            cursor.wanted = wanted
+            return need
+    cursor.wanted, count = 0, 0 if is_start else own.choices
+    if not _append(arrays.rewards, choices, block.rewards[:count]):
+        return _NEEDS_PLAIN_REWARDS
+    if not _append(arrays.probabilities, entries, block.probabilities[: own.entries]):
+        return _NEEDS_PLAIN_PROBABILITIES
+    numbers = block.last_entry
+    _number(arrays, block.found.keys, block.status[:found], numbers)
+    for entry in range(np.uint64(own.entries)):
+        target = block.targets[entry]
+        arrays.targets[np.uint64(entries) + entry] = numbers[target] if target >= 0 else target
+    for choice in range(np.uint64(count)):
+        place = np.uint64(choices) + choice
+        arrays.choice_counts[np.uint32(block.rows[choice])] += 1
+        arrays.actions[place] = block.actions[choice]
+        arrays.entry_starts[place + np.uint64(1)] = entries + block.entry_ends[choice]
+        if block.reward_errors[choice]:
+            arrays.reward_errors[place], cursor.has_errors = block.reward_errors[choice], 1
+    if is_start:
+        arrays.entry_starts[0] = own.entries
+    cursor.choices, cursor.entries, own.choices, own.entries = choices + count, entries + own.entries, 0, 0
+    clear(block.found)
+    return GO_ON
+
+
+@helper
+def _append(column: _Column, first: int, numbers: np.ndarray) -> bool:
+    """False if the codes run out."""
+    for position in range(np.uint64(len(numbers))):
+        if len(column.plain):
+            column.plain[np.uint64(first) + position] = numbers[position]
+        elif column.table.size[0] < MOST_CODES:
+            column.codes[np.uint64(first) + position] = enter_word(column.table, as_word(numbers[position]))
+        else:
+            return False
+    return True
+
+
+@helper
+def _number(arrays: Arrays, keys: np.ndarray, status: np.ndarray, numbers: np.ndarray) -> None:
+    for target in range(len(status)):
+        prefetch_slot(arrays.states, keys[min(target + AHEAD, len(status) - 1)])
+        known = arrays.states.size[0]
+        numbers[target] = enter(arrays.states, keys[target])
+        if numbers[target] == known:
+            arrays.status[known] = status[target]
+
+
+@kernel
+def number_states(arrays: Arrays, keys: np.ndarray, status: np.ndarray, numbers: np.ndarray) -> int:
+    """Finds the numbers of states, and adds those that are new; or else says what that needs."""
+    arrays.cursor[0].wanted = arrays.states.size[0] + len(status)
+    if arrays.cursor[0].wanted > len(arrays.status):
+        return _NEEDS_STATES
+    _number(arrays, keys, status, numbers)
+    return GO_ON

@@ -1,0 +1,90 @@
+"""What the solver does only for large graphs, tried on small ones; and tasks that are too large."""
+
+import numpy as np
+import pytest
+from helpers import ROOT, domain, task_of
+from planning.fractions_reference import check, treat_as_large
+from scipy.sparse.csgraph import connected_components
+
+import oomdp_lang as oomdp
+from oomdp_lang import limits
+from oomdp_lang.native.coded import Coded
+from oomdp_lang.planning import expansion
+from oomdp_lang.planning.predecessors import components, predecessors_of
+from oomdp_lang.planning.sizing import Sampler
+from oomdp_lang.planning.structure import links
+
+MODELS = ROOT / "benchmarks" / "models"
+SWITCHES = (
+    "const n = 30 class W { b[1..n]: bool = false } object w: W action flip(i: int[1..n]) { w.b[i] = not w.b[i] }"
+)
+
+
+def test_bounds_hold_against_exact_fractions(monkeypatch):
+    treat_as_large(monkeypatch.setattr)
+    for seed in range(12):
+        check(seed)
+
+
+@pytest.mark.parametrize(("name", "overrides"), [("queues", {"room": 9}), ("reef", {"size": 14, "planks": 5})])
+def test_large_graphs_get_the_figures_of_small_ones_on_any_number_of_cores(name, overrides, monkeypatch):
+    task, found = oomdp.load(MODELS / f"{name}.oomdp").task(**overrides), []
+    small = oomdp.solve(task)
+    treat_as_large(monkeypatch.setattr)
+    monkeypatch.setattr(expansion, "_SECONDS_BEFORE_THREADS", 0)
+    monkeypatch.setattr("oomdp_lang.planning.blocks._MOST_ENTRIES", 100)
+    for cores in (1, 3):
+        monkeypatch.setattr("os.sched_getaffinity", lambda _, cores=cores: range(cores), raising=False)
+        found.append(oomdp.solve(task))
+    one, three = found
+    assert isinstance(one.graph.mdp.probabilities, Coded)
+    assert abs(one.value - small.value) <= one.error_bound + small.error_bound
+    assert np.sort(one.V) == pytest.approx(np.sort(small.V), 1e-6)
+    assert one.policy(task.reset(0)) in small.policy.best_actions(task.reset(0))
+    assert np.array_equal(one.graph.keys, three.graph.keys)
+    assert np.array_equal(one.V, three.V)
+    assert one.expected_steps == three.expected_steps
+
+
+def test_codes_give_way_to_plain_doubles(monkeypatch):
+    treat_as_large(monkeypatch.setattr)
+    text = "class S { n: int[0..70000] = 0 } object s: S goal s.n == 70000 discount 1 "
+    solution = oomdp.solve(task_of(text + "action go { reward -s.n; if bernoulli(1 / (2 + s.n)) { s.n += 1 } }"))
+    assert solution.value == pytest.approx(-sum(n * (2 + n) for n in range(70_000)), 1e-9)
+
+
+@pytest.mark.parametrize("name", ["taxi", "gambler", "blackjack"])
+def test_components_are_scipys_in_a_topological_order(name):
+    mdp = oomdp.explore(domain(name).task()).mdp
+    labels, steps = components(predecessors_of(mdp)), links(mdp).tocoo()
+    count, theirs = connected_components(steps, connection="strong")
+    assert len(set(zip(labels, theirs, strict=True))) == count == labels.max() + 1
+    assert (labels[steps.row] >= labels[steps.col]).all()
+
+
+def test_samples_show_a_hopeless_task_and_spare_one_that_just_fits(monkeypatch):
+    monkeypatch.setattr(expansion, "_SECONDS_BEFORE_SAMPLES", 0)
+    monkeypatch.setattr(expansion, "_SECONDS_OF_SAMPLES", 1000)
+    counts = []
+    with pytest.raises(oomdp.OomdpError, match=r"(?s)more than 100,000 states.*10\^9 ways.*oomdp plan"):
+        oomdp.solve(task_of(SWITCHES), max_states=100_000, progress=counts.append)
+    assert counts[-1] == "1 states"
+    assert Sampler(task_of(SWITCHES, n=12), lambda: None).too_many_states(2**12, None, 1000) is None
+
+
+def test_a_step_with_hopelessly_many_outcomes_is_refused_at_once():
+    with pytest.raises(oomdp.OomdpError, match=r"(?s)about 10\^15 outcomes.*oomdp generalize"):
+        oomdp.solve(oomdp.load(MODELS / "dense.oomdp").task(n=50), 40)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "action go { for i in 1..60 { w.b[i] = w.b[max(1, i - 1)] != bernoulli(0.5) } }",
+        "init { for i in 1..60 { w.b[i] = bernoulli(0.5) } } action go {}",
+    ],
+)
+def test_paths_that_cannot_fit_are_refused_from_a_sample(rule, monkeypatch):
+    monkeypatch.setattr(limits, "PATHS", 1_000_000)
+    with pytest.raises(oomdp.OomdpError, match=r"(?s)limit of 1,000,000 ways.*outcomes or more"):
+        oomdp.solve(task_of("class W { b[1..60]: bool = false } object w: W " + rule))
