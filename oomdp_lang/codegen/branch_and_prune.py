@@ -41,6 +41,7 @@ class BranchAndPrune:
     def __init__(self, action: ir.Action, code: Emitter, grids: Grids | None = None, knows_state: bool = True) -> None:
         """Without `knows_state` it finds every choice that some state might allow."""
         self._action, self._code, self._grids, self._size = action, code, grids or {}, action.record_words
+        code.function.attributes.add("optsize")  # Unrolled, the many loops would take ten times as long to compile.
         self._box, self._root = code.buffer(WORD, 3 * self._size), code.buffer(WORD, 3 * self._size)
         self.record = self._box
         self.generator = code.at(code.context, abi.RANDOM)
