@@ -11,6 +11,7 @@ from oomdp_lang.arguments import as_path
 from oomdp_lang.check import check_program
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.files import write_text
+from oomdp_lang.importers.ppddl import translation as ppddl
 from oomdp_lang.importers.rddl import translation as rddl
 from oomdp_lang.importers.writing import Imported
 from oomdp_lang.syntax.program import load_program, read_bytes
@@ -37,7 +38,8 @@ class Language:
 
 
 _RDDL = Language(rddl.translate, r"//.*", r"\bdomain\s+([\w-]+)\s*\{", r"\bdomain\s*=\s*([\w-]+)")
-LANGUAGES = {".rddl": _RDDL}
+_PPDDL = Language(ppddl.translate, r";.*", r"(?i)\bdefine\s*\(\s*domain\s+([\w.-]+)", r"(?i):domain\s+([\w.-]+)")
+LANGUAGES = {".rddl": _RDDL, ".pddl": _PPDDL, ".ppddl": _PPDDL}
 """By suffix. `syntax.program.FOREIGN_SUFFIXES` has the same keys."""
 
 
@@ -108,6 +110,12 @@ def _companions(given: Sequence[Source], language: Language) -> list[Source]:
     readable = (other for other in beside if other.is_file() and other.stat().st_size <= limits.FILE_BYTES)
     others = [(s, language.names(language.defines, s)) for s in map(read_foreign, sorted(readable, key=_natural_order))]
     domains = [other for other, names in others if names]
+    # Some competitions give each problem a domain of its own, as `p01-domain.pddl` is that of `p01-problem.pddl`.
+    by_stem = {_bare_stem(other): other for other in domains if _bare_stem(other)}
+    if not defined and all(_bare_stem(source) in by_stem for source in given):
+        return list(dict.fromkeys(by_stem[_bare_stem(source)] for source in given))
+    elsewhere = by_stem.keys() - {_bare_stem(given[0])} if defined else ()
+    others = [(other, names) for other, names in others if _bare_stem(other) not in elsewhere]
     # Published instances often misname their domain, so names matter only where a folder has several.
     if defined:
         instances = [(other, language.names(language.uses, other)) for other, names in others if not names]
@@ -121,6 +129,10 @@ def _companions(given: Sequence[Source], language: Language) -> list[Source]:
         )
         raise OomdpError(f"`{path}` is an instance of `{min(used)}`, which {found}; give the domain's file before it")
     return matching
+
+
+def _bare_stem(source: Source) -> str:
+    return re.sub(r"domain|problem|[\W_]", "", Path(source.name).stem.lower())
 
 
 def _natural_order(path: Path) -> list[str]:

@@ -9,7 +9,7 @@ _OPEN, _NOT, _COMPARISON, _SUM, _PRODUCT, _NEGATIVE, _POWER, _ATOM = 0, 4, 5, 6,
 _LEVELS = {
     **dict.fromkeys(("if", "let", "exists", "forall"), _OPEN),
     **{"implies": 1, "or": 2, "and": 3, "not": _NOT, "+": _SUM, "-": _SUM, "neg": _NEGATIVE, "**": _POWER},
-    **dict.fromkeys(COMPARISONS, _COMPARISON),
+    **dict.fromkeys((*COMPARISONS, "in"), _COMPARISON),
     **dict.fromkeys(("*", "/", "//", "%"), _PRODUCT),
 }
 
@@ -27,6 +27,11 @@ def text(term: Term) -> str:
 def binders(variables: Sequence[Term]) -> str:
     """As in `x in A, y in B`."""
     return ", ".join(f"{variable.label} in {variable.type.name}" for variable in variables)
+
+
+def signature(head: str, parameters: Sequence[str]) -> str:
+    """The words with their parameters, if there are any."""
+    return laid_out(bracketed(f"{head}(", Group(*separated(parameters, ",", SPACE)), ")")) if parameters else head
 
 
 def hanging(head: str, term: Term) -> Group:

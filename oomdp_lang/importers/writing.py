@@ -1,5 +1,6 @@
 """The parts of an imported file that every importer writes alike: the heading, comments, classes and tasks."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from oomdp_lang.editor.formatter import formatted
 from oomdp_lang.errors import printable
 from oomdp_lang.importers.layout import WIDTH, filled
 from oomdp_lang.importers.names import Names
+from oomdp_lang.importers.parsing import Node
 from oomdp_lang.importers.printing import literal
 from oomdp_lang.importers.terms import Term, Type
 from oomdp_lang.syntax.source import IMPORTED, ORIGIN, Source, Span
@@ -81,6 +83,32 @@ def comment(text: str) -> str:
     return f"# {printable(text)}".rstrip()
 
 
+def comments(node: Node, sign: str = "//", heads_file: bool = False) -> Iterator[str]:
+    """The comments on the lines above a node and at the end of its last line, as .oomdp comments."""
+    text, start = node.span.source.text, node.span.start
+    end = text.rfind("\n", 0, start)
+    above: list[str] = []
+    if not text[end + 1 : start].strip():
+        while end >= 0:
+            line = text[(begin := text.rfind("\n", 0, end)) + 1 : end].strip()
+            # An empty line ends the comment, except for the one that heads the file.
+            if not line.startswith(sign) and (line or not heads_file):
+                break
+            above.append(line)
+            end = begin
+    after = re.compile(rf"[ \t;]*?({sign}[^\n]*)").match(text, node.span.end)
+    lines = [
+        line.strip(sign).removeprefix(" ").rstrip().expandtabs(2) for line in (*above[::-1], after[1] if after else "")
+    ]
+    return map(comment, re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip("\n").splitlines())
+
+
+def task_names(titles: Sequence[Node], names: Names) -> list[str]:
+    """The instances' own names, or those of their files if they would not tell them apart."""
+    own, stems = [title.text for title in titles], [Path(title.span.source.name).stem for title in titles]
+    return list(map(names.give, stems if len(set(own)) < len(own) == len(set(stems)) else own))
+
+
 def origin(span: Span) -> str:
     """The comment by which a fault in the lines below it is traced to the foreign file."""
     return comment(f"{ORIGIN}{Path(span.source.name).name}:{span.line}")
@@ -143,7 +171,11 @@ def _assignments(attribute: Attribute, cells: Mapping[tuple[str, ...], Value]) -
         return
     rows = [(*place, literal(value)) for place, value in cells.items()]
     varying = [column for column, values in enumerate(zip(*rows, strict=True)) if len(set(values)) > 1]
-    names, written, types = Names(rows[0]), list(rows[0]), (attribute.owner, *attribute.axes)
+    names, written, types = (
+        Names(item for row in rows for item in row),
+        list(rows[0]),
+        (attribute.owner, *attribute.axes),
+    )
     for column in varying:
         written[column] = names.letter(types[column].name) if column < len(types) else names.give("value")
 

@@ -19,7 +19,7 @@ from oomdp_lang.syntax.parser import ParsedFile, parse_file
 from oomdp_lang.syntax.source import Source, Span
 
 SUFFIX = ".oomdp"
-FOREIGN_SUFFIXES = (".rddl",)
+FOREIGN_SUFFIXES = (".rddl", ".pddl", ".ppddl")
 DEFAULT_TASK = "main"
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 """A byte that did not decode, or one of the zeros that UTF-16 is full of."""

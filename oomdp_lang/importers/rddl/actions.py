@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from oomdp_lang.importers import terms
 from oomdp_lang.importers.layout import SPACE, Group, bracketed, laid_out, separated
 from oomdp_lang.importers.names import Names
-from oomdp_lang.importers.printing import printed
+from oomdp_lang.importers.printing import printed, signature
 from oomdp_lang.importers.rddl.domain import ACTION, Domain, Fluent
 from oomdp_lang.importers.rddl.instances import Instance
 from oomdp_lang.importers.terms import BOOL, INT, Term, Type, and_, compare, const, fold, var
@@ -168,11 +168,6 @@ class Concurrent:
 def cell(array: Term, indexes: Sequence[Term]) -> Term:
     """A cell of an array variable, or the variable itself if it has no indexes."""
     return Term("index", array.type, (array, *indexes)) if indexes else array
-
-
-def signature(head: str, parameters: Sequence[str]) -> str:
-    """The words with their parameters, if there are any."""
-    return laid_out(bracketed(f"{head}(", Group(*separated(parameters, ",", SPACE)), ")")) if parameters else head
 
 
 def _default(fluent: Fluent) -> Term:

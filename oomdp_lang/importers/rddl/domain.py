@@ -1,7 +1,6 @@
 """The declarations of a `domain` block, and the .oomdp names and attributes that stand for them."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -9,7 +8,7 @@ from oomdp_lang.errors import counted, unknown
 from oomdp_lang.importers.names import Names
 from oomdp_lang.importers.parsing import Node, number
 from oomdp_lang.importers.terms import BOOL, INT, REAL, Term, Type, const, var
-from oomdp_lang.importers.writing import Attribute, Value, comment
+from oomdp_lang.importers.writing import Attribute, Value
 
 FIXED, STATE, ACTION, INTERMEDIATE = "non-fluent", "state-fluent", "action-fluent", "interm-fluent"
 _KINDS = {FIXED: FIXED, STATE: STATE, ACTION: ACTION, INTERMEDIATE: INTERMEDIATE, "derived-fluent": INTERMEDIATE}
@@ -164,26 +163,6 @@ def by_name(nodes: Iterable[Node]) -> dict[str, Node]:
         if (first := found.setdefault(name.text, node)) is not node:
             name.refuse(f"`{name.text}` is already given at {first.span}")
     return found
-
-
-def comments(node: Node) -> Iterator[str]:
-    """The comments on the lines above a node and at the end of its last line, as .oomdp comments."""
-    text, start = node.span.source.text, node.span.start
-    end = text.rfind("\n", 0, start)
-    above: list[str] = []
-    if not text[end + 1 : start].strip():
-        while end >= 0:
-            line = text[(begin := text.rfind("\n", 0, end)) + 1 : end].strip()
-            # An empty line ends the comment, except for the one that heads the file.
-            if not line.startswith("//") and (line or node.kind != "domain"):
-                break
-            above.append(line)
-            end = begin
-    after = re.compile(r"[ \t;]*(//[^\n]*)").match(text, node.span.end)
-    lines = [
-        line.strip("/").removeprefix(" ").rstrip().expandtabs(2) for line in (*above[::-1], after[1] if after else "")
-    ]
-    return map(comment, re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip("\n").splitlines())
 
 
 def _refuse_value(node: Node, type_: Type) -> NoReturn:

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from pathlib import Path
 
 from oomdp_lang import limits
 from oomdp_lang.errors import suggestion, unknown
-from oomdp_lang.importers.names import Names
 from oomdp_lang.importers.parsing import Node
 from oomdp_lang.importers.printing import literal
 from oomdp_lang.importers.rddl.domain import CASTS, FIXED, STATE, Domain, Fluent, by_name, literal_value
@@ -125,13 +123,6 @@ def _value(node: Node, type_: Type, instance: Instance, domain: Domain) -> Value
     if instance.objects.get(name := node.text.removeprefix("@")) != type_:
         node.refuse(f"`{name}` is not an object of type {type_.name}{suggestion(name, instance.named(type_))}")
     return name
-
-
-def task_names(instances: Sequence[Instance], names: Names) -> list[str]:
-    """The instances' own names, or those of their files if they would not tell them apart."""
-    own = [instance.node.parts[0].text for instance in instances]
-    stems = [Path(instance.node.span.source.name).stem for instance in instances]
-    return list(map(names.give, stems if len(set(own)) < len(own) == len(set(stems)) else own))
 
 
 def as_task(instance: Instance, name: str, domain: Domain, objects: Mapping[str, str], has_world: bool) -> Task:

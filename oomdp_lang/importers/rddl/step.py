@@ -16,11 +16,11 @@ from oomdp_lang.importers.layout import laid_out
 from oomdp_lang.importers.parsing import Node
 from oomdp_lang.importers.printing import assignment, binders, hanging
 from oomdp_lang.importers.rddl.actions import Reader, cell
-from oomdp_lang.importers.rddl.domain import ACTION, INTERMEDIATE, STATE, Domain, Fluent, by_name, comments
+from oomdp_lang.importers.rddl.domain import ACTION, INTERMEDIATE, STATE, Domain, Fluent, by_name
 from oomdp_lang.importers.rddl.expressions import Read, Scope, reads
 from oomdp_lang.importers.sharing import Sharing
 from oomdp_lang.importers.terms import REAL, Term, fold, var
-from oomdp_lang.importers.writing import origin
+from oomdp_lang.importers.writing import comments, origin
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,16 +9,25 @@ from oomdp_lang.importers.folds import simplified
 from oomdp_lang.importers.layout import Group, laid_out
 from oomdp_lang.importers.names import Names
 from oomdp_lang.importers.parsing import Node, parse
-from oomdp_lang.importers.printing import conjunct, literal, printed, text
-from oomdp_lang.importers.rddl.actions import Head, Reader, action_form, signature
+from oomdp_lang.importers.printing import conjunct, literal, printed, signature, text
+from oomdp_lang.importers.rddl.actions import Head, Reader, action_form
 from oomdp_lang.importers.rddl.bounds import find_bounds, split
-from oomdp_lang.importers.rddl.domain import ACTION, FIXED, STATE, Domain, comments
+from oomdp_lang.importers.rddl.domain import ACTION, FIXED, STATE, Domain
 from oomdp_lang.importers.rddl.expressions import Scope, reads
-from oomdp_lang.importers.rddl.instances import as_task, read_instances, task_names
+from oomdp_lang.importers.rddl.instances import as_task, read_instances
 from oomdp_lang.importers.rddl.library import Library
 from oomdp_lang.importers.rddl.step import Step, stored
 from oomdp_lang.importers.terms import BOOL, FALSE, TRUE, Term
-from oomdp_lang.importers.writing import Attribute, Imported, class_block, enum_block, imported, origin
+from oomdp_lang.importers.writing import (
+    Attribute,
+    Imported,
+    class_block,
+    comments,
+    enum_block,
+    imported,
+    origin,
+    task_names,
+)
 from oomdp_lang.syntax.source import Source
 
 Condition = tuple[Term, Node | None]
@@ -55,7 +64,7 @@ class Translation:
         policy = f"policy {names.give('noop')} {{ {form.noop().strip()} }}"
         varying = form.constants | bounds.constants
         blocks_of_text = [
-            "\n".join([*comments(domain.node), f"domain {Names.of_members().give(domain.name)}"]),
+            "\n".join([*comments(domain.node, heads_file=True), f"domain {Names.of_members().give(domain.name)}"]),
             "\n".join([*self._constants(), *(f"const {name} = {values[0]}" for name, values in varying.items())]),
             *self._types(),
             *form.declarations(),
@@ -67,7 +76,8 @@ class Translation:
         ]
         self.objects = domain.globals.give_all(name for instance in instances for name in instance.objects)
         tasks = []
-        for place, (instance, name) in enumerate(zip(instances, task_names(instances, names), strict=True)):
+        titles = [instance.node.parts[0] for instance in instances]
+        for place, (instance, name) in enumerate(zip(instances, task_names(titles, names), strict=True)):
             tasks.append(task := as_task(instance, name, domain, self.objects, self._has_world()))
             task.settings += [f"const {key} = {own[place]}" for key, own in varying.items() if own[place] != own[0]]
             task.checks = self._checks
