@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ from oomdp_lang.runtime.numbering import (
 )
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.values import to_python
+from oomdp_lang.syntax.diagnostics import CheckError
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
@@ -149,9 +151,10 @@ class ActionSpace:
         """How many ground actions there are, in words, and the first of them; or else the heads of the actions."""
         model = self._model
         is_small = model.record_words <= _DESCRIBED_WORDS and all(action.is_finite for action in model.actions)
-        if model.has_plain_actions or (is_small and action_table(model) is not None):
-            texts = [str(self.at(index)) for index in range(min(len(self), most))]
-            return counted(len(self), "ground action"), texts + ["..."] * (len(self) > most)
+        with suppress(CheckError):
+            if model.has_plain_actions or (is_small and action_table(model) is not None):
+                texts = [str(self.at(index)) for index in range(min(len(self), most))]
+                return counted(len(self), "ground action"), texts + ["..."] * (len(self) > most)
         return counted(len(model.actions), "action"), self.heads
 
     @property

@@ -203,3 +203,12 @@ def test_hops_on_data_that_changes():
     solved = oomdp.solve(oomdp.compile(changing + "discount 1").task())
     assert (solved.states, solved.value) == (52, -51)
     assert str(solved.policy(solved.graph.task.reset())) == "hop(ps[0], ps[1], ps[2])"
+
+
+def test_arrays_over_objects_that_come_and_go():
+    text = "class Log {}\nclass Stove {}\nobject logs[4]: Log\nobject stoves[2]: Stove\ngoal count(Log) == 0\n"
+    burn = "action burn(w[Log]: %s) requires count(l for l in Log if %s) <= 2 { for l in Log if %s { delete l } }\n"
+    task = task_of(text + burn % ("Stove?", *["w[l] != none"] * 2) + "reward -1\ndiscount 1")
+    assert oomdp.solve(task).value == pytest.approx(-2)
+    with pytest.raises(oomdp.OomdpError, match="make its type `Stove\\?`"):
+        oomdp.solve(task_of(text + burn % ("Stove", "true", "true")))
