@@ -204,6 +204,7 @@ def explore(
     expect(task, Task, A_TASK)
     expect_function(progress, "progress")
     max_states, horizon = whole(max_states, "max_states", 1), None if horizon is None else checked_horizon(horizon)
+    task.expect_exact_choices()
     expansion = Expansion(task, horizon)
     expansion.run(max_states, not allows_faults, lambda count: progress(f"{count:,} states"))
     graph = StateGraph(task, expansion, horizon)

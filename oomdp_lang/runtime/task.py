@@ -160,6 +160,12 @@ class Task:
         task.is_on_grid = True
         return task
 
+    def expect_exact_choices(self) -> None:
+        """Refuses, with the line, if exact work would have to take an argument on a grid that nobody asked for."""
+        if not self.is_on_grid:
+            advice = "it can be simulated and learned; for exact work, make the argument a bounded int"
+            self.model.expect_finite_actions("the choices cannot be listed, as exact work needs", advice)
+
     def subgoal(self, option: str) -> "Task":
         """The task of reaching an option's goal. Its policy, as a source, is that option."""
         return Task(self.model.for_subgoal(expect(option, str, "the name of an option")))
@@ -205,9 +211,7 @@ class Task:
     @compiled_once
     def tape(self) -> Compiled:
         """The compiled functions by which outcomes are listed."""
-        if not self.is_on_grid:
-            advice = "it can be simulated and learned; for exact work, make the argument a bounded int"
-            self.model.expect_finite_actions("the choices cannot be listed, as exact work needs", advice)
+        self.expect_exact_choices()
         return Compiled(tape_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
 
     @compiled_once
