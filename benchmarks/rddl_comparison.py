@@ -29,6 +29,7 @@ from oomdp_lang.importers.rddl.domain import ACTION, STATE
 from oomdp_lang.importers.rddl.translation import Translation
 from oomdp_lang.importers.terms import BOOL, REAL
 from oomdp_lang.model import ir
+from oomdp_lang.runtime.compiled import address
 
 TOLERANCE = 1e-9
 FALSE_ALARMS = 1e-5
@@ -94,8 +95,8 @@ class Ours:
             fluents[fluent.name][tuple(given)] = value
         return fluents
 
-    def action(self, fluents, defaults):
-        """The action that sets these fluents. It is an OomdpError if there is none."""
+    def record(self, fluents, defaults):
+        """The record of the action that sets these fluents, if there is one."""
         words = [0]
         for place, fluent in enumerate(self.actions, 1):
             values = fluents[fluent.name]
@@ -104,22 +105,19 @@ class Ours:
                 continue
             for cell in np.argwhere(values != defaults[fluent.name]):
                 if words[0]:
-                    raise oomdp.OomdpError("only one fluent can be set")
+                    return None
                 given = [*cell, *([] if fluent.type == BOOL else [values[tuple(cell)]])]
                 types = [*fluent.parameters, fluent.type]
                 words = [place, *(self._encoded(*pair)[0] for pair in zip(given, types, strict=False))]
         record = np.zeros(self.task.model.record_words, np.int64)
         record[: len(words)] = words
-        return self.task.action_space.from_record(record)
+        return record
 
     def allows(self, state, fluents, defaults):
-        try:
-            self.task.action_space.legal_record(state, self.action(fluents, defaults))
-        except oomdp.Fault:
-            raise
-        except (oomdp.OomdpError, ValueError):  # A record whose argument is outside its type gives the second.
-            return False
-        return True
+        record = self.record(fluents, defaults)
+        return record is not None and bool(
+            self.task.record_simulator.run("allows", state.words, address(record), None, list)
+        )
 
     def outcome(self, state, action, generator):
         following, reward = self.task.step(state, action, generator)
@@ -223,7 +221,7 @@ def differences(ours, recording):
             found.append(f"which actions are legal at step {step}")
         if theirs is None or found:
             continue
-        chosen = ours.action(action, recording.defaults)
+        chosen = task.action_space.from_record(ours.record(action, recording.defaults))
         mine = np.array([ours.outcome(state, chosen, generator) for _ in range(4 * len(theirs) - 3)])
         if len(theirs) == 1:
             for cell in np.flatnonzero(~np.isclose(mine[0], theirs[0], TOLERANCE, TOLERANCE))[:1]:
