@@ -6,7 +6,7 @@ A random run gives states and actions. At each, pyRDDLGym and the imported task 
 - With chance, both repeat the step. For each of those values, and for the sum of each fluent's cells, Fisher's exact
   test compares how many samples lie below each of a few thresholds. A value that chance does not reach fails it if it
   is off by 1e-9. Stouffer's sum of the sums' rank statistics finds a small bias that all steps share.
-- Both must agree on the start, and on whether the run's actions and random changes to them are legal.
+- Both must agree on the start, and on whether the run's actions, doing nothing, and random changes to either are legal.
 """
 
 import argparse
@@ -183,7 +183,8 @@ def record(ours, files, steps=40, repeated=10, samples=100):
     for step in range(steps):
         state = theirs.state()
         action = ours.fluents_of(ours.task.action_space.sample(ours.state(state), generator), theirs.defaults)
-        tried = [action, theirs.defaults, *(_changed(action, model, generator) for _ in range(4))]
+        tried = [action, theirs.defaults]
+        tried += [_changed(fluents, model, generator) for fluents in tried * 3]
         legality = [(fluents, theirs.allows(fluents)) for fluents in tried]
         count = samples if ours.has_chance and step % (steps // repeated) == step // (steps // repeated) % 2 else 1
         outcomes = np.array([theirs.outcome(state, action) for _ in range(count)])

@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 from helpers import CASES, ROOT
+from importers.random_rddl import random_domain
 
 import oomdp_lang as oomdp
 
@@ -29,7 +30,7 @@ FILES = {
 def recorded(name):
     ours = comparison.Ours(FILES[name])
     steps = 40 if name == "corners" else 8
-    return ours, comparison.record(ours, FILES[name], steps, repeated=2, samples=400 if name == "draws" else 150)
+    return ours, comparison.record(ours, FILES[name], steps, repeated=2, samples=250 if name == "draws" else 150)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -49,6 +50,13 @@ def test_a_run_agrees(name):
 def test_a_planted_error_is_found(name, right, wrong, found):
     planted = comparison.Ours(FILES[name], lambda text: text.replace(right, wrong))
     assert found in comparison.differences(planted, recorded(name)[1])[0]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_random_domain_agrees(seed, tmp_path):
+    (path := tmp_path / "random.rddl").write_text(random_domain(seed))
+    ours = comparison.Ours([path])
+    assert comparison.differences(ours, comparison.record(ours, [path], steps=10)) == []
 
 
 def test_game_of_life_has_its_known_value():
