@@ -19,7 +19,7 @@ from hardening.reference import CLASS, FAULT, HORIZON, STEPS, TooMany, cells_of,
 import oomdp_lang as oomdp
 from oomdp_lang.codegen.chance import Generator
 from oomdp_lang.codegen.emitter import Emitter
-from oomdp_lang.codegen.functions import _status, emit_legal, emit_step
+from oomdp_lang.codegen.functions import _emit_status, emit_legal, emit_step
 from oomdp_lang.codegen.unit import Unit
 from oomdp_lang.model import fixed
 from oomdp_lang.runtime.compiled import Compiled
@@ -136,8 +136,7 @@ def without_start(task):
     unit = Unit()
     emit_step(Emitter(unit, "step", task.layout, Generator))
     emit_legal(Emitter(unit, "legal", task.layout, Generator))
-    code = Emitter(unit, "status", task.layout, Generator)
-    code.ret(_status(code))
+    _emit_status(Emitter(unit, "status", task.layout, Generator))
     return Compiled(unit, task.model)
 
 
