@@ -161,3 +161,8 @@ def end_components(mdp: SparseMdp, allowed: np.ndarray) -> tuple[np.ndarray, np.
         for _ in range(_CHEAP_ROUNDS):
             if not _confine(mdp, left, is_kept, allowed):
                 break
+        else:
+            # A long chain loses one state a round. One search finds all whose only choice leads to a lost one.
+            owners = mdp.owners()
+            is_forced = allowed & (np.bincount(owners[allowed], minlength=mdp.state_count) == 1)[owners]
+            allowed &= ~attract(mdp, left == _LOST, is_forced).reached()[owners]
