@@ -158,7 +158,9 @@ class Tape(Chance):
         self._checkpoints += 1
         # Before the first draw there is only one path.
         with code.if_then(code.and_(self._is_at_end(), code.compare(code.load(self._cursor), ">", 0))):
-            digest = code.cell(self._checkpoints), code.cell(0)
+            digest = code.cell(0), code.cell(0)
+            # Unhashed, this small number could cancel against the next, such as the position in a loop.
+            self.absorb(WORD(self._checkpoints), types.INT, digest)
             for value, type_ in (pair for values in code.live for pair in values()):
                 self.absorb(value, type_, digest)
             code.put(code.context, abi.HAS_DIGEST, self.absorb_state(digest))

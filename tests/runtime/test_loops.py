@@ -117,3 +117,13 @@ def test_choose_is_uniform_over_all_bindings():
 
 def test_binders_of_one_loop_have_different_names():
     assert errors_of("class C {} action a { for c in C, c in C {} }") == ["`c` is declared twice"]
+
+
+def test_paths_at_different_draws_of_different_passes_do_not_merge():
+    task = task_of("""
+        class O { hit: bool = false }
+        object target: O; object others[2]: O
+        action f { for o in O { if bernoulli(0.75) { if bernoulli(0.5) {} if bernoulli(0.25) { target.hit = true } } } }
+    """)
+    chance = sum(chance for chance, state, _ in task.transitions(task.reset(), "f") if state.target.hit)
+    assert chance == pytest.approx(1 - (1 - 0.75 * 0.25) ** 3)
