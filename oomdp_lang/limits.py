@@ -13,6 +13,8 @@ OBJECTS = 20_000
 LINKED_OBJECTS = 2_000
 SYMMETRIES = 4_096
 STATE_VALUES = 2_000_000
+FIXED_VALUES = 20_000_000
+"""The same with the fixed data, which the states of a task share."""
 GROUND_ACTIONS = 1_000_000
 LISTED_WORDS = 2**25
 INLINED_NODES = 50_000

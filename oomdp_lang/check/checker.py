@@ -22,6 +22,7 @@ from oomdp_lang.check.views import check_view
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.policies import DecisionList
+from oomdp_lang.model.fixed import shared_data
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
@@ -159,8 +160,9 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
     ):
         symbols.each(check, [symbols.declared[declared].name for declared in symbols.names_of(kind)])
     schema = symbols.schema()
-    widths = [(attribute.span, attribute.width * len(schema.owners(attribute))) for attribute in schema.attributes]
-    _limit_total(symbols, "values in a state", limits.STATE_VALUES, widths)
+    widths = {attribute: attribute.width * len(schema.owners(attribute)) for attribute in schema.attributes}
+    sizes = [(attribute.span, width) for attribute, width in widths.items()]
+    _limit_total(symbols, "values in a state and its fixed data", limits.FIXED_VALUES, sizes)
     start = check_objects(symbols)
     init, init_writes = check_inits(symbols)
     report_missing_values(start, init_writes, symbols)
@@ -177,7 +179,7 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
         raise Abandon
     frames = [(node.span, _PARTS_OF_A_FRAME) for node in (*actions, *start.lines)]
     _limit_total(symbols, "parts of code with its calls written out", limits.INLINED_NODES, symbols.code + frames)
-    return TaskModel(
+    model = TaskModel(
         **vars(schema),
         program=program,
         name=name,
@@ -207,6 +209,11 @@ def _assemble(program: Program, name: str, overrides: Mapping[str, str], symbols
         features=features,
         view=view,
     )
+    if sum(widths.values()) > limits.STATE_VALUES:
+        shared = slices.attributes if (slices := shared_data(model)) else ()
+        sizes = [(attribute.span, width) for attribute, width in widths.items() if attribute not in shared]
+        _limit_total(symbols, "values in a state", limits.STATE_VALUES, sizes)
+    return model
 
 
 def _first_mentions(rules: Iterable[Mapping[str, Span]]) -> dict[str, Span]:
