@@ -13,7 +13,6 @@ import argparse
 import hashlib
 import pickle
 import re
-import time
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -288,22 +287,19 @@ def main():
     parser.add_argument("--cache", type=Path, help="a folder of your own, in which to keep pyRDDLGym's side")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| domain | instances | result | CPU seconds |\n|---|---|---|---|")
+    print("| domain | instances | result |\n|---|---|---|")
     for name, pairs in rddl_corpus.domains().items():
         if not re.search(options.pattern, name):
             continue
-        chosen, results, started = pairs if options.all else rddl_corpus.extremes(pairs), [], time.process_time()
+        chosen, results = pairs if options.all else rddl_corpus.extremes(pairs), []
         for files in chosen:
             try:
                 method, found = compare(files, options.cache)
                 results.append(f"DIFFERS in {'; '.join(found[:3])}" if found else f"agrees {method}")
             except oomdp.OomdpError as error:
-                results.append(f"STOPS: {str(error).splitlines()[0].replace(str(rddl_corpus.ARCHIVE), '')}")
+                results.append(f"stops: {str(error).splitlines()[0].split('error: ')[-1]}")
         numbers = ", ".join(instance.stem.removeprefix("instance") for _, instance in chosen)
-        print(
-            f"| {name} | {numbers} | {', '.join(dict.fromkeys(results))} | {time.process_time() - started:.0f} |",
-            flush=True,
-        )
+        print(f"| {name} | {numbers} | {', '.join(dict.fromkeys(results))} |", flush=True)
 
 
 if __name__ == "__main__":

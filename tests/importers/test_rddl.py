@@ -111,6 +111,12 @@ def test_a_fault_names_the_line_of_the_rddl_file(folder):
         task.step(task.reset(), "press(a)")
 
 
+def test_an_instance_that_breaks_a_condition_on_its_data_cannot_start(folder):
+    path = edited(folder, "  action-pre", "state-invariants { COST > 0;\nCOST > 1; };\n  action-pre")
+    with pytest.raises(oomdp.Fault, match="imported from model.rddl:17"):
+        oomdp.load(path).task().reset()
+
+
 @pytest.mark.parametrize(
     "old, new, line, message",
     [

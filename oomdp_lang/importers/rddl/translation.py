@@ -122,16 +122,11 @@ class Translation:
             return "\n".join([f"{start}{{", *step, "}"])
         return f"{start}{{ {text(terms.substituted(head.body, named))} }}"
 
-    def _prop(self, name: str, conditions: Iterable[Condition]) -> tuple[str, str]:
-        """A call of a new `prop`, and its text."""
-        call = f"{self.domain.globals.give(name)}()"
-        return call, "\n".join([f"prop {call} =", *(_joined("", "and", self._lowered(conditions)) or ["true"])])
-
     def _data_check(self, conditions: Sequence[Condition]) -> Iterator[str]:
         if conditions:
-            call, prop = self._prop("is_valid_instance", conditions)
-            self._checks.append(f"require {call}")
-            yield prop
+            self._checks.append(call := f"{self.domain.globals.give('check_instance')}()")
+            lines = [line for condition in self._lowered(conditions) for line in _joined("require", "and", [condition])]
+            yield "\n".join([f"effect {call} {{", *lines, "}"])
 
     def _ends(self, invariants: Sequence[Condition]) -> Iterator[str]:
         ends = self._lowered(self._conditions("TERMINATION", "a termination"))
@@ -139,8 +134,9 @@ class Translation:
             # A start may break an invariant and still go on, so `terminal` cannot test the invariants itself.
             self._flags.append(self.domain.new_attribute("broke_invariant", self.domain.world.type, BOOL, False, False))
             ends.insert(0, (flag := self._flags[0].read(self.domain.world), None))
-            call, prop = self._prop("invariants_hold", invariants)
-            yield from (prop, f"after {{ {text(flag)} = not {call} }}")
+            call = f"{self.domain.globals.give('invariants_hold')}()"
+            yield "\n".join([f"prop {call} =", *(_joined("", "and", self._lowered(invariants)) or ["true"])])
+            yield f"after {{ {text(flag)} = not {call} }}"
             self._notes.append("A step that breaks a state invariant ends the episode, as in pyRDDLGym.")
         yield "\n".join(_joined("terminal", "or", ends))
 
