@@ -8,6 +8,7 @@ from oomdp_lang.native.intrinsics import call, mix
 from oomdp_lang.native.kernel import helper
 from oomdp_lang.search.encoding import NO_ENCODING, Encoding, encode
 from oomdp_lang.search.network import Network, Perceptron, run
+from oomdp_lang.search.pruning import Candidates
 from oomdp_lang.search.simulation import Model, Simulator, list_legal, mark_legal
 from oomdp_lang.values.policy import TaskPolicy
 
@@ -20,6 +21,8 @@ class Estimator(NamedTuple):
     value: Network
     candidates: np.ndarray
     """The ground action of each advantage. It is empty where nothing was learned."""
+    preconditions: np.ndarray
+    is_active: np.ndarray
     scales: np.ndarray
     """The unit and the rate."""
     durations: np.ndarray
@@ -29,22 +32,21 @@ class Estimator(NamedTuple):
 class Networks:
     """An advantage for each candidate action, and a value."""
 
-    name = "a network that it trained"
-
     def __init__(
-        self, model: Model, encoding: Encoding, candidates: np.ndarray, generator: np.random.Generator
+        self, model: Model, encoding: Encoding, candidates: Candidates, generator: np.random.Generator
     ) -> None:
-        self.encoding, self.candidates, self.scales = encoding, candidates, np.array([1.0, 0.0])
+        self.encoding, (self.candidates, self._preconditions), self.scales = encoding, candidates, np.array([1.0, 0.0])
         active = 2 + len(self.encoding.numbers) + len(self.encoding.bools) / 3
         self.advantages, self.value = (
-            Perceptron(encoding.size, active, outputs, generator) for outputs in (len(candidates), 1)
+            Perceptron(encoding.size, active, outputs, generator) for outputs in (len(self.candidates), 1)
         )
-        self.durations = np.cumsum([0.0, *model.payoff.discount ** np.arange(model.depth * bool(len(candidates)))])
+        self.durations = np.cumsum([0.0, *model.payoff.discount ** np.arange(model.depth * bool(len(self.candidates)))])
 
     def estimator(self) -> Estimator:
         """With scratch space for one thread."""
+        candidates = self.candidates, self._preconditions, np.zeros(self.encoding.size, np.bool_)
         networks = self.advantages.network(), self.value.network()
-        return Estimator(self.encoding.with_own_scratch(), *networks, self.candidates, self.scales, self.durations)
+        return Estimator(self.encoding.with_own_scratch(), *networks, *candidates, self.scales, self.durations)
 
 
 Guidance = TaskPolicy | Networks | None
@@ -67,7 +69,7 @@ class Guide(NamedTuple):
 
 def new_guide(guidance: Guidance, model: Model) -> tuple[Guide, object]:
     """With what must be kept alive."""
-    untrained = NO_ENCODING, np.zeros(0, np.int64), np.random.default_rng(0)
+    untrained = NO_ENCODING, Candidates(*np.zeros((2, 0), np.int64)), np.random.default_rng(0)
     networks = guidance if isinstance(guidance, Networks) else Networks(model, *untrained)
     policy, count = guidance if isinstance(guidance, TaskPolicy) else None, model.task.action_count
     q_function, chooser = (policy.q_function(), policy.chooser()) if policy else (None, None)
@@ -123,10 +125,15 @@ def _score(guide: Guide, simulator: Simulator, state: np.ndarray, steps_left: in
     estimator, listed, scores, count = guide.estimator, guide.listed, guide.scores, 0
     if len(estimator.candidates) and mark_legal(simulator, state) > 0:
         encoding = estimator.encoding
-        run(estimator.advantages, encoding.active, encoding.levels, encode(encoding, state, steps_left))
+        active = encoding.active[: encode(encoding, state, steps_left)]
+        run(estimator.advantages, active, encoding.levels, len(active))
+        for number in active:
+            estimator.is_active[np.uint64(number)] = True
         for output, action in enumerate(estimator.candidates):
             listed[count], scores[count] = action, estimator.advantages.outputs[output]
-            count += simulator.mask[np.uint64(action)]
+            count += simulator.mask[np.uint64(action)] & estimator.is_active[np.uint64(estimator.preconditions[output])]
+        for number in active:
+            estimator.is_active[np.uint64(number)] = False
     is_known = guide.q_function and not call(guide.q_function, guide.q_context, state, steps_left, guide.q_values)
     if is_known and guide.marks_illegal:
         for action in range(len(simulator.mask)):

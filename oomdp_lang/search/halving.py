@@ -16,9 +16,11 @@ from oomdp_lang.search.options import option_policy
 from oomdp_lang.search.simulation import Model
 from oomdp_lang.search.tree import Root, Tree, list_moves, new_tree, run_trials
 
-_ROLLOUT = 8
+_ROLLOUT = 24
 """The depth at which a network's value takes over."""
 _MOST_MOVES, _MOST_RANKED, _TRIALS_A_MOVE = 256, 12, 4
+_PATIENCE = 200
+"""Under chance, a few returns of a node say less than a guide does."""
 _CAUTION = 1.0
 _BLOCK, _MOST_TRIALS = 2**16, 2**22
 """In one call of a kernel, and in one round."""
@@ -40,7 +42,8 @@ class TreeSearch:
             option_policy(advisor, model.task) if advisor else (None, np.zeros(0, np.int64))
         )
         self._option, self._objects = options
-        self._tree = new_tree(model.task.layout.size, rollout, self._option, self._timer.pace)
+        patience = 0 if guidance is None else 1 if model.is_deterministic else _PATIENCE
+        self._tree = new_tree(model.task.layout.size, rollout, patience, self._option, self._timer.pace)
         self._numbers = count(1)
         self.trials = budget.simulations or _TRIALS_A_MOVE * _MOST_RANKED
         """How many a decision is expected to have."""

@@ -81,7 +81,9 @@ def train(networks: Networks, model: Model, generator: np.random.Generator, spen
         steps, updates = steps + int(is_tried.sum()) + _BATCH, updates + 1
         weights = (is_tried / np.maximum(1, is_tried.sum(axis=1, keepdims=True))).astype(np.float32)
         advantages = (batch.q - (batch.q * weights).sum(axis=1, keepdims=True)) * is_tried
-        networks.scales[1] += 0.5 * durations @ (batch.targets - batch.values) / max(1.0, durations @ durations)
+        # The rate takes up most of a common error, and is drawn to the targets' own so that it cannot drift.
+        drift = 0.5 * (batch.targets - batch.values) + 0.02 * (batch.targets - networks.scales[1] * durations)
+        networks.scales[1] += durations @ drift / max(1.0, durations @ durations)
         targets = batch.targets - networks.scales[1] * durations
         squares += max(1 / updates, 0.02) * (np.array([np.mean(targets**2), np.mean(advantages**2)]) - squares)
         unit, advantage_unit = np.maximum(np.sqrt(squares), 1e-6 * abs(networks.scales[1])) + 1e-300

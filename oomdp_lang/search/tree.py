@@ -34,6 +34,8 @@ class Tree(NamedTuple):
     states: np.ndarray
     rollout: int
     """The depth at which the guide's value, or else 0, stands in for the rest."""
+    patience: int
+    """The visits of a node that follow the guide, before it tries other actions."""
     option: tuple[int, int]
     """The entry point and the context of the options' policy."""
     pace: Pace
@@ -49,10 +51,10 @@ class Root(NamedTuple):
     """The seed of the first."""
 
 
-def new_tree(state_size: int, rollout: int, option: Closure | None, pace: Pace) -> Tree:
+def new_tree(state_size: int, rollout: int, patience: int, option: Closure | None, pace: Pace) -> Tree:
     """An empty one."""
     arrays = np.zeros(_NODES, _NODE), np.zeros(_DEEPEST, _EDGE), np.zeros((2, state_size), np.int64)
-    return Tree(*arrays, rollout, (option.function, option.context) if option else (0, 0), pace)
+    return Tree(*arrays, rollout, patience, (option.function, option.context) if option else (0, 0), pace)
 
 
 @kernel
@@ -137,7 +139,7 @@ def _trial(tree: Tree, guide: Guide, simulator: Simulator, root: Root, scenario:
         if is_inside:
             edge, length = path[depth], depth + 1
             edge.node, edge.best = number, _best_slot(node)
-            edge.slot = _next_slot(node, edge.best)
+            edge.slot = _next_slot(node, edge.best) if node.visits >= tree.patience else 0
             action = node.actions[edge.slot]
     for depth in range(length - 1, 0, -1):
         tail = _back_up(tree.nodes[path[depth].node], path[depth], path[depth].reward + payoff.discount * tail)
@@ -173,8 +175,6 @@ def _best_slot(node: np.record) -> int:
 @helper
 def _next_slot(node: np.record, best: int) -> int:
     """Returns are scaled by their spread at the node, so that one constant serves all rewards."""
-    if node.visits < 3 and node.ties == 1:
-        return 0
     spread, chosen, highest = _deviation(node) + 1e-9 * abs(node.means[best]) + 1e-300, 0, -np.inf
     for slot in range(node.width):
         spread = max(spread, abs(node.means[slot] - node.means[best]) * (node.counts[slot] > 0))

@@ -108,8 +108,9 @@ def test_actions_that_never_do_anything_are_found():
     action wait {} action move(a: int[0..19], b: int[0..19]) { if bot.x == a and b == a + 1 { bot.x = b } }
     """
     model = Model(task := task_of(text), 0)
-    kept = useful_actions(model, encoding_of(model), 0, lambda _: 0.0)
+    kept, preconditions = useful_actions(model, encoding_of(model), 0, lambda _: 0.0)
     assert [str(task.action_space.at(n)) for n in kept] == ["wait", *(f"move({a}, {a + 1})" for a in range(19))]
+    assert preconditions[1:].tolist() == list(range(19))
 
 
 def test_the_network_learns_exclusive_or():
