@@ -13,6 +13,8 @@ from oomdp_lang.native.kernel import Callback, helper
 
 SIMULATIONS_A_SECOND = 100_000
 """A nominal rate, by which a budget of simulations says how long to prepare."""
+CLOCK = time.perf_counter
+"""Benchmarks put CPU time in its place."""
 _RESERVE = 0.97
 """The share of the time that goes to simulations. The rest is for choosing."""
 _LOOKS, _LONGEST_WAIT = 100, 0.05
@@ -21,7 +23,7 @@ _LOOKS, _LONGEST_WAIT = 100, 0.05
 
 def clock() -> float:
     """The time that budgets go by."""
-    return time.perf_counter()
+    return CLOCK()
 
 
 @dataclass(frozen=True)

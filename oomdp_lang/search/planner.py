@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -52,12 +53,7 @@ def planner(
     """
     started, task = clock(), expect(task, Task, A_TASK)
     expect_function(progress, "progress")
-    if seconds is not None and simulations is not None:
-        raise OomdpError("give a budget in `seconds` or in `simulations`, not in both")
-    if simulations is None:
-        budget = Budget(_seconds(SECONDS if seconds is None else seconds, "seconds", 1e-4), 0)
-    else:
-        budget = Budget(0.0, whole(simulations, "simulations", 1, limits.SIMULATIONS))
+    budget = _budget(seconds, simulations)
     usual = min(MOST_PREPARATION, _PREPARED_STEPS * budget.nominal_seconds)
     preparation = usual if preparation is None else _seconds(preparation, "preparation", 0)
     listed: Any = sources if isinstance(sources, list | tuple) else [] if sources is None else [sources]
@@ -65,6 +61,14 @@ def planner(
     made = Planner(task, budget, seed_word(seed_sequence(seed)) % 2**62)
     made.prepare(given, preparation, started if budget.seconds else None, progress)
     return made
+
+
+def _budget(seconds: float | None, simulations: int | None) -> Budget:
+    if seconds is not None and simulations is not None:
+        raise OomdpError("give a budget in `seconds` or in `simulations`, not in both")
+    if simulations is None:
+        return Budget(_seconds(SECONDS if seconds is None else seconds, "seconds", 1e-4), 0)
+    return Budget(0.0, whole(simulations, "simulations", 1, limits.SIMULATIONS))
 
 
 def _seconds(value: Any, name: str, least: float) -> float:
@@ -114,6 +118,12 @@ class Planner(FunctionPolicy):
             self.changes = np.arange(1, 1 + min(self.task.horizon, limits.STATES))
             if not self.task.is_terminal(state := self.task.reset(self._first_seed)):
                 self._decide(state, 1)
+
+    def with_budget(self, *, seconds: float | None = None, simulations: int | None = None) -> "Planner":
+        """A planner with the same guidance, and another budget for a step."""
+        other = copy(self)
+        other.budget, other.function, other._model = _budget(seconds, simulations), other, self._model
+        return other
 
     @property
     def guidance(self) -> str:
