@@ -21,8 +21,8 @@ from oomdp_lang.check.usage import OF_ONE_STATE
 from oomdp_lang.check.views import check_view
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.policies import DecisionList
 from oomdp_lang.model.fixed import shared_data
+from oomdp_lang.model.policies import DecisionList
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import CheckError, Diagnostic
