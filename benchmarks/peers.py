@@ -123,13 +123,13 @@ def rddl_start():
     return env.step({})[1]
 
 
-def storm_solve():
+def storm_solve(name, query):
     import stormpy
 
-    program = stormpy.parse_prism_program(str(MODELS / "depots.prism"))
-    formulas = stormpy.parse_properties('R{"cost"}min=? [F "done"]', program)
+    program = stormpy.parse_prism_program(str(MODELS / f"{name}.prism"))
+    formulas = stormpy.parse_properties(query, program)
     model = stormpy.build_model(program, formulas)
-    return -stormpy.model_checking(model, formulas[0]).get_value(model.initial_states[0])
+    return stormpy.model_checking(model, formulas[0]).get_value(model.initial_states[0])
 
 
 def storm_read(path):

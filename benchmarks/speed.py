@@ -6,7 +6,6 @@ The peers are installed into a virtual environment of their own. It needs Linux,
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from pathlib import Path
 import by_hand
 import gymnasium
 import numpy as np
-from peers import BATCH, MODELS, best_rate
+from peers import BATCH, best_rate
 
 import oomdp_lang as oomdp
 import oomdp_lang.gym
@@ -163,17 +162,6 @@ def imported():
     row("1,024 environments, imported, geometric mean", "", "pyRDDLGym-jax", together, 2)
 
 
-def solving():
-    process(*OOMDP, "solve", "hanoi")
-    (printed, seconds, memory), (value, *storm) = (
-        process(*OOMDP, "solve", MODELS / "depots.oomdp", "--json"),
-        peer("storm_solve"),
-    )
-    assert abs(json.loads(printed)["value"] - float(value)) < 1e-4
-    row("solve depots, whole process", f"{seconds:.2f} s", f"Storm: {storm[0]:.2f} s", storm[0] / seconds, 5)
-    row("solve depots, memory", f"{memory:,.0f} MiB", f"Storm: {storm[1]:,.0f} MiB", storm[1] / memory, 3)
-
-
 def export():
     for name in ("taxi", "frozen_lake", "blocks", "courier", "sysadmin", "gambler", "puddles", "switches", "blackjack"):
         graph = oomdp.explore(oomdp.load(name).task())
@@ -267,21 +255,27 @@ def growth():
 
 
 GROUPS = {
-    f.__name__: f
-    for f in (q_learning, transfer, environments, imported, solving, export, starting, features, two_cores, growth)
+    f.__name__: f for f in (q_learning, transfer, environments, imported, export, starting, features, two_cores, growth)
 }
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+
+def main(description, groups, peers):
+    """Measures the groups that the command line names, or all."""
+    global settings, scratch
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))
     parser.add_argument("--peers", type=Path, default=Path(__file__).with_name(".venv"))
     settings = parser.parse_args()
     if not (settings.peers / "bin" / "python").exists():
         venv.create(settings.peers, with_pip=True)
-    subprocess.run([settings.peers / "bin" / "pip", "install", "--quiet", *PEERS], check=True, capture_output=True)
+    subprocess.run([settings.peers / "bin" / "pip", "install", "--quiet", *peers], check=True, capture_output=True)
     os.sched_setaffinity(0, CORES[-1:])
     print("| work | oomdp-lang | beside | ratio | target |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        for group in settings.groups or GROUPS:
-            GROUPS[group]()
+        for group in settings.groups or groups:
+            groups[group]()
+
+
+if __name__ == "__main__":
+    main(__doc__, GROUPS, PEERS)

@@ -115,7 +115,8 @@ class StartTape(Tape):
                 labels[id_] = id_ if id_ < first else ~cell[0]
         table, totals = code.unit.table(WORD, labels), (code.cell(0), code.cell(0))
         with code.count(len(labels)) as id_:
-            own = code.cell(code.select(code.compare(id_, "<", current), code.get(table, id_), id_)), code.cell(0)
+            own = code.cell(0), code.cell(0)
+            self.absorb(code.select(code.compare(id_, "<", current), code.get(table, id_), id_), types.INT, own)
             for attribute in model.attributes:
                 words, owners = code.layout.words(attribute), model.owners(attribute)
                 if words:

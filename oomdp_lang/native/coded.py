@@ -11,10 +11,11 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import NativeValue, lower_builtin, models, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, typeof_impl, unbox
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from oomdp_lang.native.kernel import kernel
+from oomdp_lang.native.intrinsics import prefetch
+from oomdp_lang.native.kernel import helper, kernel
 
 MOST_CODES = 2**16
 NO_CODES = np.zeros(0, np.uint16)
@@ -141,3 +142,21 @@ def _item(target: Any, builder: Any, signature: Any, values: Any) -> Any:
 def _length(target: Any, builder: Any, signature: Any, values: Any) -> Any:
     codes, table, is_coded = _arrays(target, builder, values[0])
     return builder.select(is_coded, codes.nitems, table.nitems)
+
+
+@intrinsic
+def _parts(_: Any, array: Any) -> Any:
+    def emit(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return target.make_tuple(builder, _PARTS, [builder.extract_value(values[0], n) for n in range(2)])
+
+    return _PARTS(DOUBLES), emit
+
+
+@helper
+def prefetch_item(array: Any, position: int) -> None:
+    """`prefetch` for either kind of array."""
+    codes, table = _parts(array)
+    if len(codes):
+        prefetch(codes, position)
+    else:
+        prefetch(table, position)

@@ -6,14 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+from oomdp_lang.cores import core_count
+
 T = TypeVar("T")
 
 PART = 2**16
 """The states in one piece of work."""
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def pool() -> ThreadPoolExecutor:

@@ -19,6 +19,8 @@ from oomdp_lang.planning.topological import settle
 
 _GUESS = 500 * TOLERANCE
 """The first margin, as a share of each value. It suffices where all steps cost about alike and number a few hundred."""
+_LARGE_MARGIN = 10
+"""Where each sweep is dear, a wider first margin is worth its digit."""
 _OVERSHOOT = 10 * TOLERANCE
 _SLACK = 8 * ROUNDOFF
 _FIRST_SWEEPS, _FEW_SWEEPS, _MOST_SOLVES = 3, 50, 50
@@ -40,7 +42,7 @@ def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: E
 def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """A bound near some estimated values. It is infinite where none was found."""
     with np.errstate(all="ignore"):
-        upper = values + _GUESS * np.abs(values)
+        upper = values + _GUESS * (_LARGE_MARGIN if mdp.is_large else 1) * np.abs(values)
         fails = _failures(mdp, upper, discount)
         if fails.any() and mdp.is_large and effort.sweeps_suffice:
             if not _raise(mdp, upper, discount, _FIRST_SWEEPS):

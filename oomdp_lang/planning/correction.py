@@ -10,13 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.native.coded import prefetch_item
+from oomdp_lang.native.intrinsics import prefetch
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
-from oomdp_lang.planning.bellman import TOLERANCE, total_excess
+from oomdp_lang.planning.bellman import TOLERANCE, UNDERFLOW, total_excess
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, entries_of, target_of
 
-_REDUCTION = 0.02
-"""A correction need not be exact, since the policy may change after it."""
+_ROUGHEST, _FINEST = 0.02, 1e-5
+"""The shares of its residuals that a correction leaves. It is rough while changes of policy undo its gain."""
 _LEAST_SWEEPS, _MOST_SWEEPS = 16, 256
+_AHEAD = 6
+_MOST_WEIGHT, _LEAST_SHARE = 4.0, 0.1
 _PATIENCE = 3000
 """The sweeps within which the residuals must fall to a tenth. A factorisation counts as a hundred."""
 
@@ -30,6 +34,8 @@ class _System(NamedTuple):
     columns: np.ndarray
     weights: np.ndarray
     residuals: np.ndarray
+    units: np.ndarray
+    """The size of each row's terms. In these units, the errors of large values do not swamp tiny ones."""
 
 
 class Correction:
@@ -40,9 +46,11 @@ class Correction:
         # Only the part of the entries that is written takes memory.
         most = int(np.diff(mdp.entry_starts[mdp.choice_starts[[first, end]]])[0])
         order, ranks, starts, columns = (np.empty(size, np.int32) for size in (count, count, count + 1, most))
-        self._system = _System(order, ranks, starts, columns, np.empty(most, np.float32), np.empty(count, np.float32))
+        self._system = _System(
+            order, ranks, starts, columns, np.empty(most, np.float32), np.empty(count, np.float32), np.empty(count)
+        )
         self._vectors = np.empty((6, count), np.float32)
-        self._most = _LEAST_SWEEPS
+        self._most, self._scale = _LEAST_SWEEPS, 0.0
         self._since_progress, self._least, self._is_direct = 0, np.inf, False
 
     def apply(self, values: np.ndarray, discount: float, bonus: float, policy: np.ndarray) -> bool:
@@ -58,11 +66,15 @@ class Correction:
             values[self._first : self._first + len(policy)] += change
             self._since_progress += 100
         else:
-            sweeps = _solve(system, self._vectors, self._most)
+            gain, self._scale = scale / (self._scale or scale or 1), scale
+            reduction = min(_ROUGHEST, max(_FINEST, gain**2, TOLERANCE / 30 / (scale or 1)))
+            sweeps = _solve(system, self._vectors, self._most * (1 if reduction == _ROUGHEST else 2), reduction)
             self._since_progress += sweeps + 10
             self._most = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, 3 * sweeps // 2))
-            _add(values[self._first :], system.ranks, self._vectors[0], scale)
-        return self._since_progress <= _PATIENCE
+            _add(values[self._first :], system, self._vectors[0], scale)
+        return self._since_progress <= _PATIENCE or (
+            not self._is_direct and self._sweeps_a_factorisation < 10 * _PATIENCE
+        )
 
     @cached_property
     def _sweeps_a_factorisation(self) -> float:
@@ -71,7 +83,7 @@ class Correction:
         rows = np.arange(0, len(system.order), 64)
         rows = rows[system.starts[rows] < system.starts[rows + 1]]
         gaps = np.abs(system.order[rows] - system.order[system.columns[system.starts[rows]]])
-        return 1000 + 20 * float(gaps.sum() / max(1, len(gaps))) ** 3 / len(system.order)
+        return 1000 + 4 * float(gaps.sum() / max(1, len(gaps))) ** 3 / len(system.order)
 
     def _factorised(self, discount: float, policy: np.ndarray, residuals: np.ndarray) -> np.ndarray | None:
         chain, count = self._mdp.of_choices(policy[policy != NO_CHOICE], policy != NO_CHOICE), len(policy)
@@ -118,12 +130,13 @@ def _fill_rows(
     system: _System,
     residuals: np.ndarray,
 ) -> float:
-    """Gives the largest residual, which is the unit of all."""
-    count, size, scale = len(policy), 0, 0.0
+    """Gives the largest residual in its unit. The system's are divided by that too."""
+    count, size = len(policy), 0
     for rank in range(count):
+        _fetch_ahead(mdp, policy, values[first:], system, rank)
         row = int(np.uint32(system.order[rank]))
         choice, begin = policy[row], size
-        system.starts[rank], residuals[rank] = size, 0.0
+        system.starts[rank], residuals[rank], system.units[rank] = size, 0.0, 0.0
         if choice == NO_CHOICE:
             continue
         own, total, leaving, terms = values[first + row], 0.0, 0.0, abs(mdp.rewards[choice])
@@ -139,12 +152,41 @@ def _fill_rows(
         for position in range(begin, size):
             system.weights[np.uint32(position)] *= discount / escape
         residual = (mdp.rewards[choice] + discount * total) / escape + bonus * terms - own
-        # Without the noise of large values that have settled, singles can tell the residuals of tiny ones.
-        if TOLERANCE / 100 * terms < abs(residual) < np.inf:
-            residuals[rank], scale = residual, max(scale, abs(residual))
+        if abs(residual) < np.inf:
+            residuals[rank], system.units[rank] = residual, terms + abs(own)
     system.starts[count] = size
-    for rank in range(count):
-        system.residuals[rank] = residuals[rank] / scale if scale else 0.0
+    return _to_units(system, residuals)
+
+
+@helper
+def _fetch_ahead(mdp: SparseMdp, policy: np.ndarray, values: np.ndarray, system: _System, rank: int) -> None:
+    """The order jumps about in memory, and each of a row's reads needs the one before."""
+    if rank + 3 * _AHEAD < len(policy):
+        prefetch(policy, system.order[rank + 3 * _AHEAD])
+        prefetch(mdp.entry_starts, policy[np.uint32(system.order[rank + 2 * _AHEAD])])
+        row = np.uint32(system.order[rank + _AHEAD])
+        prefetch(values, row)
+        prefetch(system.ranks, row)
+        prefetch(mdp.targets, mdp.entry_starts[policy[row]])
+        prefetch_item(mdp.probabilities, mdp.entry_starts[policy[row]])
+        prefetch_item(mdp.rewards, policy[row])
+
+
+@helper
+def _to_units(system: _System, residuals: np.ndarray) -> float:
+    units, scale = system.units, 0.0
+    for row in range(len(units)):
+        reached, entries = 0.0, range(np.uint32(system.starts[row]), np.uint32(system.starts[row + 1]))
+        for position in entries:
+            reached += system.weights[position] * units[np.uint32(system.columns[position])]
+        units[row] = max(units[row], reached, UNDERFLOW)
+        scale = max(scale, abs(residuals[row]) / units[row])
+    for row in range(len(units)):
+        inverse = 1 / units[row]
+        system.residuals[row] = residuals[row] * inverse / scale if scale else 0.0
+        for position in range(np.uint32(system.starts[row]), np.uint32(system.starts[row + 1])):
+            weight = system.weights[position] * units[np.uint32(system.columns[position])] * inverse
+            system.weights[position] = min(weight, _MOST_WEIGHT)
     return scale
 
 
@@ -170,7 +212,7 @@ def _image(system: _System, vector: np.ndarray, result: np.ndarray, other: np.nd
 
 
 @scalar_kernel
-def _solve(system: _System, vectors: np.ndarray, most: int) -> int:
+def _solve(system: _System, vectors: np.ndarray, most: int, reduction: float) -> int:
     """Leaves the correction in the first vector, and gives the number of sweeps. The letters are van der Vorst's."""
     x, r, shadow, p, v, t = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5]
     rho, sweeps = 0.0, 1
@@ -180,7 +222,7 @@ def _solve(system: _System, vectors: np.ndarray, most: int) -> int:
         r[row] = shadow[row] = p[row] = _row_times(system, r, row, system.residuals[row])
         rho += r[row] * r[row]
     first = norm = rho
-    while sweeps < most and norm > _REDUCTION**2 * first:
+    while sweeps < most and norm > reduction**2 * first:
         alpha = np.float32(rho / _image(system, p, v, shadow)[0])
         for row in range(len(x)):
             r[row] -= alpha * v[row]
@@ -205,6 +247,13 @@ def _solve(system: _System, vectors: np.ndarray, most: int) -> int:
 
 
 @kernel
-def _add(values: np.ndarray, ranks: np.ndarray, change: np.ndarray, scale: float) -> None:
-    for row in range(len(ranks)):
-        values[row] += scale * change[np.uint32(ranks[row])]
+def _add(values: np.ndarray, system: _System, change: np.ndarray, scale: float) -> None:
+    for row, rank in enumerate(system.ranks):
+        step = scale * change[np.uint32(rank)] * system.units[np.uint32(rank)]
+        if abs(step) < np.inf:
+            # A rough correction cannot tell how near to 0 a value comes, so only a sweep changes a sign.
+            values[row] += (
+                step
+                if not step / values[row] < _LEAST_SHARE - 1 or not values[row]
+                else (_LEAST_SHARE - 1) * values[row]
+            )

@@ -13,9 +13,10 @@ import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.factors import has_factors
+from oomdp_lang.cores import core_count
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.native.threads import core_count, pool
+from oomdp_lang.native.threads import pool
 from oomdp_lang.planning.blocks import (
     FAULT,
     GO_ON,

@@ -100,11 +100,20 @@ class FiniteHorizon:
 
     @property
     def goal_chance(self) -> Figure:
+        if self._never_ends:
+            return Figure(0.0, 0.0)
         return self._start.figure(*self._whole.table.T[_GOAL:_STEPS])
 
     @property
     def expected_steps(self) -> Figure:
+        if self._never_ends:
+            return Figure(float(self._horizon), ROUNDOFF * self._horizon)
         return self._start.figure(*self._whole.table.T[_STEPS:])
+
+    @cached_property
+    def _never_ends(self) -> bool:
+        """Whether only the search's frontier has no choices, which spares the figures an induction of their own."""
+        return len(self._stages.changes) == 1 and not (self._stages.mdp_at(1).is_terminal() & (self._reach > 0)).any()
 
     def _induce(self, columns: int) -> _Induction:
         """The table has a row for each state, and while it is worked on for each chance node too."""

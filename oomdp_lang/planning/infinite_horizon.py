@@ -66,6 +66,8 @@ class InfiniteHorizon:
         return self._steps_of_policy()
 
     def _steps_of_policy(self) -> Figure:
+        if not self._mdp.is_terminal().any():
+            return Figure(np.inf, 0.0)
         policy, estimate = self._tie_break.policy, self._tie_break.steps
         costs = self._mdp.chain(policy).paying(-1.0)
         steps = optimise(costs, 1.0, self._start, self._progress, None if estimate is None else -estimate)

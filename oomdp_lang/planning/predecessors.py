@@ -25,50 +25,35 @@ def predecessors_of(mdp: SparseMdp, allowed: np.ndarray = ALL, is_skipped: np.nd
     """Over the allowed choices of the states that are not skipped."""
     count = mdp.state_count
     is_skipped = np.zeros(count, np.bool_) if is_skipped is None else is_skipped
-    # Only the part of the targets that is written takes memory.
-    ends, targets = np.empty(count, np.int32), np.empty(len(mdp.targets) + 1, np.int32)
-    starts = np.zeros(count + 2, np.int32)
-    size = _distinct_targets(mdp, allowed, is_skipped, np.full(count, -1, np.int32), ends, targets)
-    sources = np.empty(size, np.int32)
-    _reverse(ends, targets[:size], starts, sources)
+    starts, latest = np.zeros(count + 2, np.int32), np.full(count, -1, np.int32)
+    _reverse(mdp, allowed, is_skipped, latest, starts[2:], latest[:0])
+    np.cumsum(starts, out=starts, dtype=np.int32)
+    sources, latest[:] = np.empty(starts[-1] + 1, np.int32), -1
+    _reverse(mdp, allowed, is_skipped, latest, starts[1:], sources)
     return Predecessors(starts[:-1], sources)
 
 
 @scalar_kernel
-def _distinct_targets(
+def _reverse(
     mdp: SparseMdp,
     allowed: np.ndarray,
     is_skipped: np.ndarray,
     latest: np.ndarray,
     ends: np.ndarray,
-    targets: np.ndarray,
-) -> int:
-    size = 0
-    for state in range(len(ends)):
+    sources: np.ndarray,
+) -> None:
+    """Moves on each target's end once for each state that leads to it. Given room for them, it writes those states."""
+    for state in range(len(latest)):
         if not is_skipped[state]:
             latest[state] = state
             for choice in choices_of(mdp, state):
                 if not len(allowed) or allowed[choice]:
                     for entry in entries_of(mdp, choice):
-                        target = targets[np.uint32(size)] = target_of(mdp, entry)
-                        size, latest[target] = size + (latest[target] != state), state
-        ends[state] = size
-    return size
-
-
-@scalar_kernel
-def _reverse(ends: np.ndarray, targets: np.ndarray, starts: np.ndarray, sources: np.ndarray) -> None:
-    for target in targets:
-        starts[np.uint32(target + 2)] += 1
-    for state in range(len(ends)):
-        starts[state + 2] += starts[state + 1]
-    first = 0
-    for state, end in enumerate(ends):
-        for position in range(first, end):
-            following = np.uint32(targets[np.uint32(position)] + 1)
-            sources[np.uint32(starts[following])] = state
-            starts[following] += 1
-        first = end
+                        target = target_of(mdp, entry)
+                        is_new, latest[target] = latest[target] != state, state
+                        if len(sources):  # A repeat goes to the spare last place, which is quicker than a branch.
+                            sources[np.uint32(ends[target] if is_new else len(sources) - 1)] = state
+                        ends[target] += is_new
 
 
 @scalar_kernel

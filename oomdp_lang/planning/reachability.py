@@ -54,6 +54,7 @@ def _chances(mdp: SparseMdp, chances: np.ndarray, is_guessed: bool, start: Start
         if mdp.is_large:
             settle(mdp, values, 1.0, progress, tolerance=_ROUGH)
         chances = np.clip(values + potential, 0, 1)
+        chances[~is_end] *= 1 - 10 * _ROUGH  # From above, dawdling would seem best.
     potential = chances > 0.5 if mdp.is_large else potential
     _shape(mdp, potential, mdp.rewards)
     best = certified(mdp, 1.0, start, progress, chances - potential)

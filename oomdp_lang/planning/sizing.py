@@ -23,8 +23,6 @@ from oomdp_lang.runtime.task import Task
 
 _MEAN_REPEATS, _MOST_REPEATS = 60, 11
 _WALKS = (0, 8, 32, 128, 512, 2048)
-_START_WORK = 10**11
-"""In paths times draws times words: several minutes."""
 _FROM_THE_START = -1
 
 
@@ -78,7 +76,7 @@ class Sampler:
             return census.size
         draws, options = self._draws_of_a_start()
         paths = census.size * options
-        if paths > 2 * limits.PATHS and paths * draws * self._task.layout.size > _START_WORK:
+        if paths > 2 * limits.PATHS and paths * draws * self._task.layout.size > limits.START_WORK:
             return census.size if self._census(limits.PATHS, _FROM_THE_START, 0, False).is_more else None
         return None
 

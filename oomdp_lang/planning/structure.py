@@ -91,6 +91,8 @@ def settling_order(mdp: SparseMdp) -> np.ndarray:
 def _by_component(states: np.ndarray, sources: Predecessors) -> np.ndarray:
     labels = components(sources)[states]
     labels -= labels.min(initial=len(labels))
+    if not labels.any():
+        return states
     return states[np.argsort(labels.astype(np.min_scalar_type(labels.max(initial=0))), kind="stable")]
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.cores import core_count
 from oomdp_lang.native.kernel import scalar_kernel
-from oomdp_lang.native.threads import core_count, pool
+from oomdp_lang.native.threads import pool
 from oomdp_lang.planning.bellman import TOLERANCE, backup, choice_backup, size_of_terms
 from oomdp_lang.planning.correction import Correction
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, target_of

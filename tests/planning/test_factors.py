@@ -108,6 +108,8 @@ def test_a_start_merges_the_objects_that_are_done(start):
         "init { for i in 1..2 { let l = choose(m for m in L if not m.on); l.on = true } require choose(0..1) == 0 or ls[0].on }",
         "init { for l in L { l.on = bernoulli(0.3) } require bernoulli(0.5) or ls[0].on }",
         "object more[2]: L init { for l in L { l.on = bernoulli(0.3) } require forall m in more: m.on }",
+        "object two[2]: L(on = bernoulli(0.4)) goal two[0].on and two[1].on "
+        "init { for l in ls { l.on = bernoulli(0.3) } }",
         "init { let a = choose(L); for l in L { l.on = bernoulli(0.3) } require bernoulli(0.1) or a.on }",
     ],
 )
