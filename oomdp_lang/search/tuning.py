@@ -41,7 +41,7 @@ def tuned(
     task, guide = controls.task, _guide_among(sources, controls.task)
     longest = Outlook(controls.depth, guide, None)
     if seconds:
-        opening = _opening(controls, longest, budget_of(_OPENING * seconds / _RESTARTS), seed, progress)
+        opening = _opening(controls, longest, budget_of(_OPENING * seconds / _RESTARTS / 1.5), seed, progress)
         longest = longest._replace(opening=opening)
     outlooks = [*(Outlook(depth, guide, None) for depth in _DEPTHS if 1.5 * depth < controls.depth), longest]
     each = seconds * (_TRIALS + _OPENING * (longest.opening is None)) / len(outlooks) / task.horizon
@@ -72,7 +72,12 @@ def _opening(controls: Controls, outlook: Outlook, budget: Budget, seed: int, pr
         return None
     for number in range(_RESTARTS):
         progress(f"planning from the start: search {number + 1} of {_RESTARTS}")
-        search = SequenceSearch(controls, outlook, budget)
+        first = outlook
+        if number % 2:  # Small costs make it best to do nothing, until a far reward has been found.
+            careless = SequenceSearch(controls, outlook._replace(floor=0.0), budget)
+            careless.decide(state, task.horizon, seed, clock(), number)
+            first = outlook._replace(opening=careless.plan)
+        search = SequenceSearch(controls, first, budget)
         found.append((search.decide(state, task.horizon, seed, clock(), number)[1], search.plan))
     return max(found, key=lambda each: each[0])[1]
 
