@@ -1,8 +1,10 @@
 """Compares the compiled code of a random program with the plain evaluator.
 
-For a long run, from the folder `tests`: `python -m hardening.comparison FIRST_SEED COUNT`.
+For a long run, from the folder `tests`: `python -m hardening.comparison FIRST_SEED COUNT [quick]`. A quick run
+takes half the time: its programs are small, need only one step that does not fault, and are seldom listed exactly.
 """
 
+import gc
 import itertools
 import random
 import re
@@ -201,10 +203,10 @@ def _compare(program, is_exact, tally):
     tally["programs listed exactly"] += is_exact
 
 
-def sound_steps(program, chance):
+def sound_steps(program, chance, states=3):
     """The events of each step that does not fault, from a few states. Only the plain evaluator runs."""
     found = []
-    for _ in range(3):
+    for _ in range(states):
         state = some_state(program, program.objects, chance)
         with suppress(TooMany):
             actions = legal_actions(program, state)
@@ -228,10 +230,19 @@ def seeded(seed):
             return program, size > 1 or seed % 10 == 1
 
 
-def main(first, count):
+def quickly_seeded(seed):
+    chance = random.Random(seed)
+    while True:
+        program = Program(chance, seed % 2, statements=5)
+        if re.search("|".join(FORMS.values()), program.text) and sound_steps(program, chance, 1):
+            return program, seed % 50 == 1
+
+
+def main(first, count, is_quick):
     tally, seed = Counter(), first
+    gc.set_threshold(200_000, 50, 1000)
     while tally["programs"] < count:
-        program, is_exact = seeded(seed)
+        program, is_exact = (quickly_seeded if is_quick else seeded)(seed)
         try:
             compare(program, is_exact, tally)
         except Exception:
@@ -243,4 +254,4 @@ def main(first, count):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:] == ["quick"]))
