@@ -1,7 +1,6 @@
 """`oomdp compare`, `oomdp basis` and `oomdp translate`."""
 
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -150,6 +149,3 @@ def translate(
         carried.save(save, overwrite)
     covered = len(carried.space if is_basis else carried.values.keys)
     show(f"wrote {save}, which covers {counted(covered, 'state')} of {target.label}")
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (compare, basis, translate)

@@ -1,6 +1,5 @@
 """`oomdp fmt` and `oomdp lsp`."""
 
-from collections.abc import Callable
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -55,6 +54,3 @@ def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> 
     from oomdp_lang.editor.server import server
 
     server.start_io()
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (fmt, lsp)

@@ -224,6 +224,3 @@ def export(
         )
         writers[out.suffix](graph, out, overwrite)
     show(f"wrote {len(graph):,} states to {out}")
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (solve, evaluate, export)

@@ -1,6 +1,5 @@
 """`oomdp generalize`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -38,6 +37,3 @@ def generalize(
         assert policy.summary
         facts = policy.summary.to_json()
     show_json(facts) if as_json else show(policy.summary)
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (generalize,)

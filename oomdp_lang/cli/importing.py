@@ -1,7 +1,7 @@
 """`oomdp import`, and foreign files as the FILE of other commands."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -51,6 +51,3 @@ def joining_foreign_files(arguments: Sequence[str]) -> list[str]:
         else:
             joined.append(argument)
     return joined
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (import_,)

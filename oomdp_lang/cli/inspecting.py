@@ -1,6 +1,5 @@
 """`oomdp check` and `oomdp info`."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -107,6 +106,3 @@ def info(file: File, task: TaskName = None, overrides: Overrides = None, as_json
             show(f"policy {name}: not for this task, as {model.misfits[name][0].message}")
         else:
             show(f"policy {name}: {counted(len(model.policies[name].rules), 'rule')}")
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (check, info)

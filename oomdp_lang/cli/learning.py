@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -204,6 +203,3 @@ def _summary(results: "Results") -> str:
                 lines += [f"    {name}: {share:.0%}" for name, share in zip(use.mappings, shares, strict=True)]
     sources = [aligned(source_table(results)), ""] if results.sources else []
     return "\n".join([*lines, "", *sources, str(results), "", *notes(results)])
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (run,)

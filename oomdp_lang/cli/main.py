@@ -10,8 +10,9 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from oomdp_lang.cli import comparing, editing, exact, generalizing, importing, inspecting, learning, planning, viewing
+from oomdp_lang.cli import importing, learning
 from oomdp_lang.cli.console import ON_INTERRUPT, show
+from oomdp_lang.cli.jobs import JOBS, GroupedByJob
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.model.types import INT_MAX
 from oomdp_lang.syntax.diagnostics import LocatedError
@@ -26,8 +27,6 @@ _SETTINGS: dict[str, Any] = {
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
 
-_GROUPS = (learning, generalizing, planning, inspecting, exact, comparing, viewing, importing, editing)
-
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
@@ -38,7 +37,10 @@ def _print_version(is_asked: bool) -> None:
 def _tool(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Check, solve and learn object-oriented MDPs."""
+    """Write, import, solve and learn object-oriented MDPs.
+
+    To start, try `oomdp new mine` or `oomdp run puddles`. Each command has its own --help.
+    """
 
 
 def _within_64_bits(command: Callable[..., None]) -> Callable[..., None]:
@@ -56,8 +58,8 @@ def _within_64_bits(command: Callable[..., None]) -> Callable[..., None]:
 
 def execute(arguments: Sequence[str], only_run: bool = False) -> int:
     """Runs a command line, and gives its exit status."""
-    app = typer.Typer(no_args_is_help=True, callback=None if only_run else _tool, **_SETTINGS)
-    for command in (learning.run,) if only_run else (command for group in _GROUPS for command in group.COMMANDS):
+    app = typer.Typer(cls=GroupedByJob, no_args_is_help=True, callback=None if only_run else _tool, **_SETTINGS)
+    for command in (learning.run,) if only_run else (command for commands in JOBS.values() for command in commands):
         app.command(context_settings=_SETTINGS["context_settings"])(_within_64_bits(command))
     try:
         app(importing.joining_foreign_files(arguments), prog_name="oomdp-run" if only_run else "oomdp")

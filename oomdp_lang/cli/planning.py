@@ -1,6 +1,5 @@
 """`oomdp plan`."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -52,6 +51,3 @@ def plan(
         )
         sample = evaluate(policy, episodes=episodes, seed=seed, jobs=jobs, scheduler=scheduler, progress=progress)
     show_facts(facts_of_sample(sample) | {"budget": f"{policy.budget} a step", "guidance": policy.guidance}, as_json)
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (plan,)

@@ -212,6 +212,3 @@ def _policy(task: "Task", saved: str | None, episodes: int | None, seed: int, ma
         count = episodes or _EPISODES
         show(f"learning for {count:,} episodes; --episodes or --policy changes that", is_result=False)
         return oomdp.learn(task, episodes=count, seed=seed, progress=lambda done: progress(f"episode {done:,}")).policy
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (list_domains, new, play, draw, animate, map_policy)
