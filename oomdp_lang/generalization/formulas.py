@@ -113,7 +113,14 @@ def _of_attributes(tasks: Sequence[Task]) -> Iterator[Formula]:
     model = tasks[0].model
     x, y = islice((name for name in ("x", "y", "x1", "y1", "x2", "y2") if name not in model.declared_names), 2)
     population = model.population
-    singles = [g for g in population.groups.values() if g.is_single and not population.varies(g.ids)][:_MOST_NAMED]
+    # An object that is one of many, and that no rule names, has its name by accident.
+    singles = [
+        group
+        for group in population.groups.values()
+        if group.is_single
+        and not population.varies(group.ids)
+        and (group.name in model.first_named or len(population.exactly(group.cls.name)) == 1)
+    ][:_MOST_NAMED]
     in_use = {t.cls.name for t in _types_in_use(model) if isinstance(t, types.Ref)}
     ranged = [
         cls
