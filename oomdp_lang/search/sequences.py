@@ -24,7 +24,7 @@ from oomdp_lang.values.policy import TaskPolicy
 
 _SCENARIOS, _LONGEST = 8, 300
 _MOST_WORDS = 8_000_000
-_WALKED_STEPS, _REDRAWN = 200, 0.1
+_WALKED_STEPS, _STARTS, _REDRAWN = 200, 8, 0.1
 
 
 class _Code(NamedTuple):
@@ -68,6 +68,9 @@ class Controls:
                 (state, reward), (other, again) = (task.step(state, action, generator) for _ in range(2))
                 is_uncertain |= (state.words, reward) != (other.words, again)
         self.arguments = arguments_of(task, np.array(drawn, np.int64).reshape(-1, task.model.record_words))
+        first, *others = (task.reset(generator).words for _ in range(_STARTS))
+        self.start = first if all(other == first for other in others) else None
+        """The words of the start state, if it is always the same."""
         self.scenarios = _SCENARIOS if is_uncertain else 1
         room = _MOST_WORDS // (self.scenarios * task.layout.size + task.model.record_words)
         self.depth = max(1, min(self.payoff.depth(task), room, _LONGEST))
@@ -109,7 +112,7 @@ class SequenceSearch:
             np.zeros((2, count), np.int64),
             np.zeros(task.model.record_words, np.int64),
         )
-        self._opening, self._steps_left = opening, 0
+        self._opening, self._steps_left, self._words = opening, 0, b""
 
     @property
     def plan(self) -> np.ndarray:
@@ -121,13 +124,16 @@ class SequenceSearch:
     ) -> tuple[Action, float]:
         """A legal action, and the plan's value. The time counts from when it `started`."""
         controls, plan = self._controls, self.plan
-        if steps_left == self._steps_left - 1:
+        # A caller that does not count the steps has them all left each time.
+        is_new = state.words in (self._words, controls.start)
+        if steps_left == self._steps_left - 1 or (steps_left == self._steps_left and not is_new):
             plan[:-1] = plan[1:].copy()
         elif self._opening is not None:
             plan[:] = self._opening
         else:
             plan[:, 0] = -1
-        self._steps_left, self._timer.deadline = steps_left, self._budget.deadline(started, 1.0)
+        self._steps_left, self._words = steps_left, state.words
+        self._timer.deadline = self._budget.deadline(started, 1.0)
         mutations = self._budget.simulations // controls.scenarios if self._budget.simulations else 2**62
         parts = self._code, controls.payoff, controls.arguments, self._population, self._timer.pace
         value = _evolve(*parts, state.array.copy(), steps_left, seed, np.array([seed + attempt]), mutations)
@@ -179,7 +185,7 @@ def _evolve(
         if np.isnan(score):
             break
         again *= score > best
-        if score >= best:
+        if score >= best and score > -np.inf:
             best = score
             _adopt(population, first, depth)
     copy(drawn, plan[0])

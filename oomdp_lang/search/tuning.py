@@ -11,6 +11,7 @@ import numpy as np
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.objectives import episode_scores
 from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.search.budget import SIMULATIONS_A_SECOND, Budget, clock
 from oomdp_lang.search.sequences import Controls, Outlook, SequenceSearch
@@ -67,8 +68,7 @@ def _guide_among(sources: Sequence[Task | TaskPolicy], task: Task) -> TaskPolicy
 def _opening(controls: Controls, outlook: Outlook, budget: Budget, seed: int, progress: Progress) -> np.ndarray | None:
     """The best plan of several searches from the start. None if starts differ."""
     task, found = controls.task, list[tuple[float, np.ndarray]]()
-    state, *others = (task.reset(seed + number) for number in range(_RESTARTS))
-    if task.is_terminal(state) or any(other.words != state.words for other in others):
+    if controls.start is None or task.is_terminal(state := State(task, controls.start)):
         return None
     for number in range(_RESTARTS):
         progress(f"planning from the start: search {number + 1} of {_RESTARTS}")

@@ -123,7 +123,9 @@ def test_the_network_learns_exclusive_or():
 
 def test_it_swings_the_pendulum_up():
     task = domain("pendulum").task()
-    assert oomdp.evaluate(searching(task, simulations=300), episodes=3).returns.min() > -400
+    planner = searching(task, simulations=300)
+    for policy in (planner, lambda state: planner(state)):
+        assert oomdp.evaluate(policy, task, episodes=3).returns.min() > -400
 
 
 def test_joint_real_actions_stay_legal():
