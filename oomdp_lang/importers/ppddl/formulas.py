@@ -60,7 +60,7 @@ class Scope:
                 variables, body = operands(node, 2)
                 inner, binders, test = self.binding(items(variables, "variables"))
                 return quantified(kind, binders, test, inner.condition(body))
-            case "=" if all(part.kind == "VARIABLE" or word(part) in self.known for part in operands(node, 2)):
+            case "=" if any(part.kind == "VARIABLE" or word(part) in self.known for part in operands(node, 2)):
                 left, right = map(self.argument, node.parts[1:])
                 return FALSE if left.sort.isdisjoint(right.sort) else terms.compare("==", left.term, right.term)
             case "=" | "<" | "<=" | ">" | ">=" as sign:

@@ -8,7 +8,7 @@ from oomdp_lang.importers.layout import Group, filled, laid_out
 from oomdp_lang.importers.names import Names
 from oomdp_lang.importers.parsing import Node, parse
 from oomdp_lang.importers.ppddl.derived import definitions
-from oomdp_lang.importers.ppddl.domain import Domain, Symbol
+from oomdp_lang.importers.ppddl.domain import REWARD, Domain, Symbol
 from oomdp_lang.importers.ppddl.effects import Action, Random, read_action, walk
 from oomdp_lang.importers.ppddl.goals import goal_data, lifted_goal
 from oomdp_lang.importers.ppddl.lists import expected, head, name, operands, word
@@ -136,6 +136,8 @@ class Translation:
             for own, symbol in self.domain.functions.items():
                 if symbol.changed_at and not metric.weight(symbol):
                     notes.append(f"`{own}` is no part of the metric, so it earns nothing.")
+            if problem.sections.one(":goal-reward") and not metric.weight(self.domain.functions[REWARD]):
+                notes.append("`:goal-reward` adds to `reward`, which is no part of the metric, so it earns nothing.")
             if word(problem.domain_name) != word(self.domain.name):
                 notes.append(
                     f"The problem names the domain `{problem.domain_name.text}`, not `{self.domain.name.text}`."
