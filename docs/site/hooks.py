@@ -43,8 +43,9 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
 
 
 def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
-    """Turns links that leave docs/ to those pages, and appends the reference."""
+    """Turns links that leave docs/ to those pages, and appends the reference: functions, classes, then `view`."""
     if page.file.src_uri == "api.md":
-        names = [*oomdp_lang.__all__, *RETURNED, *(f"view.{name}" for name in view.__all__)]
+        names = sorted([*oomdp_lang.__all__, *RETURNED], key=lambda name: name.rpartition(".")[2].swapcase())
+        names += [f"view.{name}" for name in view.__all__]
         markdown += "".join(f"\n::: oomdp_lang.{name}\n" for name in names)
     return OUTWARD_LINK.sub(lambda link: site_path(link[1]), markdown)

@@ -15,7 +15,7 @@ watch: [../../README.md]
 nav:
   - Home: index.md
   - Write a domain: [tutorial.md, language.md, gallery.md, pictures.md, editors.md]
-  - Bring RDDL or PDDL: importing.md
+  - Bring RDDL or PDDL: [importing.md]
   - Solve and plan: [solving.md, planning.md, generalizing.md]
   - Learn and transfer: [learning.md, auto.md, features.md, representation.md]
   - Test a method: [gymnasium.md, methods.md, experiments.md]
@@ -28,7 +28,7 @@ validation:
   unrecognized_links: warn
   anchors: warn
 
-theme: { name: readthedocs, highlightjs: false, navigation_depth: 2 }
+theme: { name: readthedocs, highlightjs: false, navigation_depth: 3 }
 extra_css: [site/style.css]
 
 markdown_extensions:
@@ -44,13 +44,17 @@ plugins:
           paths: [../..]
           options:
             heading_level: 3
+            line_length: 100
             members_order: source
+            separate_signature: true
             show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
+            show_labels: false
             show_overloads: false
             show_root_full_path: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
             # These members are for the package's own use.
             filters:
