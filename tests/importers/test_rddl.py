@@ -105,6 +105,11 @@ def test_files_as_people_save_them_import_the_same(folder):
     assert oomdp.import_model("domain.rddl") == clean
 
 
+def test_a_real_non_fluent_does_not_keep_the_learners_from_a_table(folder):
+    task = oomdp.load(edited(folder, "COST :", "COST(lamp) :", "COST * ", "COST(?l) * ")).task()
+    assert oomdp.evaluate(oomdp.learn(task, episodes=50, seed=0).policy, task).value > 0.5
+
+
 def test_a_fault_names_the_line_of_the_rddl_file(folder):
     task = oomdp.load(edited(folder, "0.5 + 0.4", "1.5 + 0.4")).task()
     with pytest.raises(oomdp.Fault, match=r"(?s)must lie in 0\.\.1.*imported from model.rddl:11"):

@@ -72,6 +72,7 @@ class Translation:
             *([*actions] if any("\n" in action for action in actions) else ["\n".join(actions)]),
             *effect,
             *ends,
+            *self._features(),
             f"objective finite\n\n# Leaves every action fluent at its default, wherever that is legal.\n{policy}",
         ]
         self.objects = domain.globals.give_all(name for instance in instances for name in instance.objects)
@@ -139,6 +140,12 @@ class Translation:
             yield f"after {{ {text(flag)} = not {call} }}"
             self._notes.append("A step that breaks a state invariant ends the episode, as in pyRDDLGym.")
         yield "\n".join(_joined("terminal", "or", ends))
+
+    def _features(self) -> Iterator[str]:
+        """Any real attribute would make the learners use tiles, even one that never changes."""
+        reals = [attribute for attribute in self.domain.attributes.values() if attribute.type == terms.REAL]
+        if reals and all(attribute.is_fixed for attribute in reals):
+            yield "# No state fluent is real, so the learners need no tiles.\nfeatures { table }"
 
     def _constants(self) -> Iterator[str]:
         for name, constant in self.domain.constants.items():
