@@ -32,6 +32,7 @@ class Effort(NamedTuple):
     sweeps_suffice: bool
     """Whether sweeps found the values. If they crawled there, they would here too."""
     progress: Progress
+    may_correct: bool = True
 
 
 def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
@@ -42,11 +43,16 @@ def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: E
 def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """A bound near some estimated values. It is infinite where none was found."""
     with np.errstate(all="ignore"):
-        upper = values + _GUESS * (_LARGE_MARGIN if mdp.is_large else 1) * np.abs(values)
+        is_large = mdp.is_large and effort.may_correct
+        upper = values + _GUESS * (_LARGE_MARGIN if is_large else 1) * np.abs(values)
         fails = _failures(mdp, upper, discount)
-        if fails.any() and mdp.is_large and effort.sweeps_suffice:
+        if fails.any() and is_large and effort.sweeps_suffice:
             if not _raise(mdp, upper, discount, _FIRST_SWEEPS):
-                settle(mdp, upper, discount, effort.progress, _OVERSHOOT)
+                settled = upper.copy()
+                if settle(mdp, settled, discount, effort.progress, _OVERSHOOT):
+                    upper = settled
+                else:
+                    effort = effort._replace(sweeps_suffice=False)
             fails = _failures(mdp, upper, discount)
         if fails.any():
             _raise_by_sweeps(mdp, upper, discount, effort)

@@ -22,7 +22,7 @@ _LEAST_SWEEPS, _MOST_SWEEPS = 16, 256
 _AHEAD = 6
 _MOST_WEIGHT, _LEAST_SHARE = 4.0, 0.1
 _PATIENCE = 3000
-"""The sweeps within which the residuals must fall to a tenth. A factorisation counts as a hundred."""
+"""The sweeps within which the residuals must fall to a tenth. Or twelve factorisations."""
 
 
 class _System(NamedTuple):
@@ -60,11 +60,15 @@ class Correction:
         scale = _fill_rows(self._mdp, self._first, policy, values, discount, bonus, system, residuals)
         if scale < self._least / 10:
             self._least, self._since_progress = scale, 0
-        if not self._is_direct and self._since_progress > self._sweeps_a_factorisation:
+        # Bounds that do not settle have factorisations of their own to fall back on.
+        may_factorise = not bonus and not self._is_direct and self._sweeps_a_factorisation < 10 * _PATIENCE
+        if may_factorise and self._since_progress > self._sweeps_a_factorisation:
             self._is_direct, self._since_progress = True, 0
-        if self._is_direct and (change := self._factorised(discount, policy, residuals[system.ranks])) is not None:
+        if self._is_direct:
+            if (change := self._factorised(discount, policy, residuals[system.ranks])) is None:
+                return False
             values[self._first : self._first + len(policy)] += change
-            self._since_progress += 100
+            self._since_progress += _PATIENCE // 12
         else:
             gain, self._scale = scale / (self._scale or scale or 1), scale
             reduction = min(_ROUGHEST, max(_FINEST, gain**2, TOLERANCE / 30 / (scale or 1)))
@@ -72,9 +76,7 @@ class Correction:
             self._since_progress += sweeps + 10
             self._most = min(_MOST_SWEEPS, max(_LEAST_SWEEPS, 3 * sweeps // 2))
             _add(values[self._first :], system, self._vectors[0], scale)
-        return self._since_progress <= _PATIENCE or (
-            not self._is_direct and self._sweeps_a_factorisation < 10 * _PATIENCE
-        )
+        return self._since_progress <= _PATIENCE or may_factorise
 
     @cached_property
     def _sweeps_a_factorisation(self) -> float:

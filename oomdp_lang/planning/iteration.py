@@ -32,13 +32,17 @@ def first_estimate(mdp: SparseMdp, order: np.ndarray, discount: float) -> np.nda
     return values
 
 
-def converge(mdp: SparseMdp, values: np.ndarray, discount: float, progress: Progress) -> bool:
+def converge(mdp: SparseMdp, values: np.ndarray, discount: float, progress: Progress, may_correct: bool = True) -> bool:
     """Moves values towards the optimal ones, until they settle or doubles can do no better.
 
-    It says whether sweeps alone did that.
+    It says whether that took no factorisation of the whole. Without corrections, a large MDP is only swept like a small
+    one, which keeps level values exactly level.
     """
-    if mdp.is_large and settle(mdp, values, discount, progress):
-        return True
+    if mdp.is_large and may_correct:
+        guess = values.copy()
+        if settle(mdp, values, discount, progress):
+            return True
+        values[:] = guess  # Sweeps would take long to undo a correction that overshot.
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)
     is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)
     sweeps, next_solve, solved = 0, _FIRST_SWEEPS, list[int]()

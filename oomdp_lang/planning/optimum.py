@@ -94,7 +94,14 @@ def _total(mdp: SparseMdp, start: Start, progress: Progress, guess: np.ndarray |
     return Optimum(np.where(ends, best.values, -np.inf), best.errors, policy, shortfalls)
 
 
-def certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
+def certified(
+    mdp: SparseMdp,
+    discount: float,
+    start: Start,
+    progress: Progress,
+    guess: np.ndarray | None,
+    may_correct: bool = True,
+) -> Optimum:
     """For an MDP that is discounted, or a shortest path problem."""
     if guess is None:
         ending = attract(mdp, mdp.is_terminal())
@@ -102,7 +109,7 @@ def certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress,
         guess = first_estimate(mdp, order, discount)
     values = np.where(np.isfinite(guess) & ~mdp.is_terminal(), guess, 0.0)
     with np.errstate(all="ignore"):
-        effort = Effort(converge(mdp, values, discount, progress), progress)
+        effort = Effort(converge(mdp, values, discount, progress, may_correct), progress, may_correct)
         greedy, advantages = greedy_policy(mdp, values, discount), np.zeros(0)
         for policy in (*_quick_among_ties(mdp, values, discount, greedy, progress), greedy):
             below = values - lower_bound(mdp.chain(policy), values, discount, effort)
@@ -110,6 +117,8 @@ def certified(mdp: SparseMdp, discount: float, start: Start, progress: Progress,
                 break
         errors = np.maximum(below, upper_bound(mdp, values, discount, effort) - values)
         errors = np.nan_to_num(errors * (1 + ROUNDOFF), nan=np.inf, posinf=np.inf)
+        if mdp.is_large and may_correct and not start.figure(values, errors).is_tight:
+            return certified(mdp, discount, start, progress, guess, False)  # Corrections leave noise on level values.
         if not _suffices(mdp, start, values, errors):
             limit = _SIDE_OPERATIONS if start.figure(values, errors).is_tight else limits.DECIMAL_OPERATIONS
             for found in refinements(mdp, policy, discount, Work(limit, progress)):

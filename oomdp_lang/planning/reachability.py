@@ -48,16 +48,23 @@ def _chances(mdp: SparseMdp, chances: np.ndarray, is_guessed: bool, start: Start
     is_end, errors = mdp.is_terminal(), np.zeros(len(mdp.rewards))
     mdp = mdp._replace(rewards=np.zeros(len(errors)), reward_errors=errors)
     potential = is_end & (chances > 0.5)
-    if not is_guessed:
-        _shape(mdp, potential, mdp.rewards)
-        values = first_estimate(mdp, attract(mdp, is_end).order, 1.0)
-        if mdp.is_large:
-            settle(mdp, values, 1.0, progress, tolerance=_ROUGH)
-        chances = np.clip(values + potential, 0, 1)
-        chances[~is_end] *= 1 - 10 * _ROUGH  # From above, dawdling would seem best.
-    potential = chances > 0.5 if mdp.is_large else potential
     _shape(mdp, potential, mdp.rewards)
-    best = certified(mdp, 1.0, start, progress, chances - potential)
+    values = chances - potential if is_guessed else first_estimate(mdp, attract(mdp, is_end).order, 1.0)
+    has_settled = False
+    if mdp.is_large:
+        if not is_guessed:
+            chances = values.copy()
+            settle(mdp, chances, 1.0, progress, tolerance=_ROUGH)
+            chances = np.clip(chances, 0, 1) * (1 - 10 * _ROUGH) + potential  # From above, dawdling would seem best.
+        likely = chances > 0.5
+        chances -= likely
+        _shape(mdp, likely, mdp.rewards)
+        # Risks that span hundreds of digits may not settle. Without shaping, such risks are simply 0.
+        has_settled = settle(mdp, chances, 1.0, progress)
+        if has_settled:
+            potential, values = likely, chances
+    _shape(mdp, potential, mdp.rewards)
+    best = certified(mdp, 1.0, start, progress, values, has_settled)
     errors = best.errors + ROUNDOFF * (potential & (best.values != 0))
     return best._replace(values=np.clip(best.values + potential, 0, 1), errors=errors)
 
