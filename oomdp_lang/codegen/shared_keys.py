@@ -3,7 +3,8 @@
     key(s) = the least, over the data's automorphisms g, of the plain key of g(s)
 
 The plain key renames only the data's twins. One more bit marks a state whose data is not the task's own under any
-names; its objects are not renamed at all.
+names; its objects are not renamed at all. A projection does not know whether its data is the task's own under other
+names, so the key asks for an isomorphism, and keeps the answers by the data's hash.
 """
 
 from collections.abc import Sequence
@@ -13,16 +14,23 @@ import numpy as np
 
 from oomdp_lang.codegen.code import Code, Value, word
 from oomdp_lang.codegen.keys import KeyPlan
-from oomdp_lang.codegen.unit import BIT, WORD, WORDS, Unit
+from oomdp_lang.codegen.unit import BIT, SIGNATURE, WORD, WORDS, Unit
 from oomdp_lang.model import types
 
 PLAIN_KEY = "plain_key"
+_ANSWER_BITS = 8
+_MULTIPLIER = 0x2545_F491_4F6C_DD1D
 
 
 class SharedKey:
-    """Adds `key` to the unit of the plain key. It leaves the order, ranks and first twins from `results` on."""
+    """Adds `key` to the unit of the plain key. It leaves the order, ranks and first twins from `results` on.
 
-    def __init__(self, unit: Unit, plain: KeyPlan, plan: KeyPlan, elements: np.ndarray, data_size: int) -> None:
+    `match` is the address of `match(_, data, _, renaming)`, which writes the renaming for some data.
+    """
+
+    def __init__(
+        self, unit: Unit, plain: KeyPlan, plan: KeyPlan, elements: np.ndarray, data_size: int, match: int
+    ) -> None:
         self._code, self._plain, self._plan = Code(unit, "key"), plain, plan
         self._count, self._group_size = elements.shape[1], len(elements)
         self.results = unit.reserve(3 * self._count)
@@ -34,7 +42,11 @@ class SharedKey:
         code.put(code.output, plan.words - 1, 0)
         address = code.get(code.input, plan.layout.size - 1)
         with code.if_then(code.compare(address, "!=", 0), likely=False):
-            self._of_other_data(code.at(code.inttoptr(address, WORDS), data_size))
+            data = code.inttoptr(address, WORDS)
+            is_known = code.compare(code.get(data, data_size), "!=", 0)
+            self._of_other_data(
+                code.either(is_known, lambda: code.at(data, data_size), lambda: self._asked(data, match))
+            )
         best = self._least(code.input)
         with code.if_else(code.compare(best, "==", code.get(code.context, self._last))) as (same, changed):
             with same:
@@ -53,6 +65,29 @@ class SharedKey:
 
     def _element(self, number: Value) -> Value:
         return self._code.at(self._group, self._code.mul(number, WORD(2 * self._count)))
+
+    def _asked(self, data: Value, match: int) -> Value:
+        """The renaming for some data. Most other data is told by a sum that no renaming changes."""
+        code, layout, width = self._code, self._plan.layout, 2 + 2 * self._count
+        hash_, may_match = code.cell(1), BIT(1)
+        for attribute, (own, _) in layout.shared_places.items():
+            total = code.cell(0)
+            with code.count(own.size) as position:
+                value = code.get(data, code.plus(position, layout.words(attribute).start - layout.size))
+                code.increase(total, value)
+                mixed = code.mul(code.add(code.load(hash_), value), WORD(_MULTIPLIER))
+                code.store(code.xor(mixed, code.lshr(mixed, WORD(32))), hash_)
+            if not isinstance(attribute.type, types.Ref):
+                may_match = code.and_(may_match, code.compare(code.load(total), "==", int(own.sum())))
+        slot, tag = code.lshr(code.load(hash_), WORD(64 - _ANSWER_BITS)), code.or_(code.load(hash_), WORD(1))
+        answer = code.at(self._scratch(width << _ANSWER_BITS), code.mul(slot, WORD(width)))
+        with code.if_then(code.and_(may_match, code.compare(code.get(answer, 0), "!=", tag))):
+            code.put(answer, 0, tag)
+            code.put(answer, 1, 0)
+            code.call(
+                code.inttoptr(WORD(match), SIGNATURE.as_pointer()), [code.context, data, WORD(0), code.at(answer, 1)]
+            )
+        return code.select(may_match, code.at(answer, 1), self._scratch(1))
 
     def _of_other_data(self, renaming: Value) -> None:
         code, plain = self._code, self._plain

@@ -28,6 +28,7 @@ from oomdp_lang.codegen.unit import Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.fixed import Slices, shared_data
 from oomdp_lang.model.task import TaskModel
+from oomdp_lang.native.engine import SIGNATURE
 from oomdp_lang.runtime.automorphisms import Symmetry, TooSymmetric
 from oomdp_lang.runtime.compiled import Compiled, Fault, address, compiled_once
 from oomdp_lang.runtime.keys import Keys
@@ -101,13 +102,18 @@ class SharedLayout(Layout):
         for data in known:
             if np.array_equal(words, data[: self.data_size]):
                 return address(data)
-        data = np.zeros_like(self.data)
-        data[: self.data_size] = words
-        images = self.symmetry.isomorphism({attribute: self.places(extended, attribute) for attribute in self.shared})
-        if images is not None:
-            data[self.data_size :] = 1, *images, *np.argsort(images)
-        known.append(data)
+        known.append(data := np.concatenate([words, self._renaming(extended)]))
         return address(data)
+
+    def _renaming(self, extended: np.ndarray) -> np.ndarray:
+        images = self.symmetry.isomorphism({attribute: self.places(extended, attribute) for attribute in self.shared})
+        return self.data[self.data_size :] if images is None else np.array([1, *images, *np.argsort(images)], np.int64)
+
+    def write_renaming(self, _context: int, data_at: int, _number: int, output: int) -> int:
+        """For compiled code: finds the renaming for the data at an address."""
+        renaming = self._renaming(np.concatenate([np.zeros(self.size, np.int64), self._data_at(data_at)]))
+        ctypes.memmove(output, address(renaming), renaming.nbytes)
+        return 0
 
 
 class SharedKeys(Keys):
@@ -115,6 +121,7 @@ class SharedKeys(Keys):
 
     def __init__(self, layout: SharedLayout) -> None:
         self._layout, model = layout, layout.model
+        self._match = SIGNATURE(layout.write_renaming)
         held = replace(model, attributes=tuple(a for a in model.attributes if a not in layout.shared))
         names = list(model.population.names)
         for twins in layout.symmetry.twins:
@@ -138,7 +145,8 @@ class SharedKeys(Keys):
         plan.layout, plan.model = layout, layout.model
         plan.moving = {id_ for cell in layout.model.cells if cell[1:] for id_ in cell}
         plan.bits, plan.words = plain.bits + 1, plain.bits // 64 + 1
-        results = shared_keys.SharedKey(unit, plain, plan, layout.symmetry.elements, layout.data_size).results
+        match = ctypes.cast(self._match, ctypes.c_void_p).value or 0
+        results = shared_keys.SharedKey(unit, plain, plan, layout.symmetry.elements, layout.data_size, match).results
         plan.order, plan.rank, plan.first_twin = (
             results + part * len(layout.model.population.names) for part in range(3)
         )
