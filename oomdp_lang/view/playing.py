@@ -178,7 +178,8 @@ class Game:
         words, declared = _words(line), self.task.model.declared_names
         if re.fullmatch("[0-9]{1,9}", line):
             self._refuse_if_ended()
-            if not 1 <= int(line) <= len(legal := self._legal()):
+            legal = self._legal()
+            if not 1 <= int(line) <= len(legal):
                 raise OomdpError(f"the actions are numbered from 1 to {len(legal)}" if len(legal) else self.actions())
             return self._actions_at(legal[int(line) - 1 :][:1])[0]
         for action in (a for a in self.task.model.actions if not a.is_plain and words and a.name == words[0]):

@@ -57,6 +57,7 @@ def test_an_action_may_have_a_commands_name(play, tmp_path):
         ("stack(a, b)", "is not legal"),
         ("stack a b c", "takes 2 arguments"),
         ("99", "numbered from 1 to 13"),
+        ("0", "numbered from 1 to 13"),
         ("undo", "no step to undo"),
         (":what", "no command `what`"),
         ("a.on.on", "is none"),
