@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oomdp_lang.arguments import expect
-from oomdp_lang.codegen.layout import decode
 from oomdp_lang.entry_points import entry_point
 from oomdp_lang.errors import shortened, unknown
 from oomdp_lang.model import ir
-from oomdp_lang.runtime.values import to_python, to_text
+from oomdp_lang.runtime.reading import Column
+from oomdp_lang.runtime.values import to_text
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
@@ -52,7 +52,13 @@ class State:
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """The values of each object, by its name."""
-        return {str(thing): dict(thing) for thing in self.objects}
+        existing = self._existing
+        rows: list[dict[str, Any]] = [{} for _ in existing]
+        for column in self.task.columns.values():
+            name, owners = column.name, column.owners
+            for id_, value in zip(owners, self._values(column, owners), strict=True):
+                rows[id_][name] = value
+        return {name: rows[id_] for name, id_ in self.task.model.population.ids.items() if existing[id_]}
 
     def replace(self, objects: Mapping[str, object] | None = None, /, **more: object) -> "State":
         """This state with other values, as in `state.replace(agent={"x": 3})`. None deletes an object."""
@@ -79,6 +85,9 @@ class State:
     @cached_property
     def _existing(self) -> list[bool]:
         return self.task.layout.existing(self.array).tolist()
+
+    def _values(self, column: Column, ids: range) -> list[Any]:
+        return column.values(self.extended if column.is_shared else self.array, ids, self._existing)
 
     def _among(self, ids: Iterable[int]) -> tuple["Object", ...]:
         return tuple(Object(self, id_) for id_ in ids if self._existing[id_])
@@ -120,14 +129,7 @@ class Object(Mapping[str, Any]):
         attribute = self._attributes().get(expect(name, Hashable, "the name of an attribute"))
         if attribute is None:
             raise KeyError(unknown("attribute", str(name), self))
-        task = self._state.task
-        words = self._state.extended if attribute in task.layout.shared else self._state.array
-        cells = {}
-        for indexes, word in task.layout.cells(self._id, attribute, self._state._existing):
-            key = tuple(to_python(i, axis.type, task.model) for i, axis in zip(indexes, attribute.axes, strict=True))
-            value = to_python(decode(words[word:], attribute.type), attribute.type, task.model)
-            cells[key[0] if len(key) == 1 else key] = value
-        return cells if attribute.axes else cells[()]
+        return self._state._values(self._state.task.columns[attribute], range(self._id, self._id + 1))[0]
 
     def __getattr__(self, name: str) -> Any:
         return _as_attribute(self, name)

@@ -33,6 +33,7 @@ from oomdp_lang.runtime.actions import Action, ActionLike, ActionSpace
 from oomdp_lang.runtime.building import build_state, words_with
 from oomdp_lang.runtime.compiled import Compiled, Seed, address, compiled_once, seed_word
 from oomdp_lang.runtime.keys import Keys
+from oomdp_lang.runtime.reading import Column
 from oomdp_lang.runtime.shared_data import SharedKeys, SharedLayout, layout_of
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.values import to_python
@@ -246,6 +247,11 @@ class Task:
     def has_text_of(self, other: "Task") -> bool:
         """Whether both are tasks of one program."""
         return self._identity[0] == other._identity[0]
+
+    @cached_property
+    def columns(self) -> dict[ir.Attribute, Column]:
+        """How Python reads each attribute of a state."""
+        return {attribute: Column(self.layout, attribute) for attribute in self.model.attributes}
 
     @cached_property
     def declared_words(self) -> np.ndarray:
