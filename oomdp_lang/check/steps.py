@@ -41,7 +41,14 @@ def declare_counter(found: "Declarations") -> None:
 def _first_read(found: "Declarations") -> tree.Name | None:
     rules = [node for node in found.names.values() if isinstance(node, tree.Function | tree.Effect)]
     settings = [found.settings.get(word) for word in ("goal", "terminal", "reward")]
-    for rule in (*rules, *found.actions.values(), found.after, *settings, *found.options.values()):
+    for rule in (
+        *rules,
+        *found.actions.values(),
+        found.after,
+        *settings,
+        *found.options.values(),
+        *found.policies.values(),
+    ):
         for name, space, visible in uses(rule, {}) if rule and STEPS in rule.span.text else ():
             if name.text == STEPS and space == "global" and STEPS not in visible:
                 return name
@@ -52,7 +59,9 @@ def check_steps(node: tree.Name, scope: Scope) -> ir.Place:
     """The counter's attribute."""
     symbols = scope.symbols
     if symbols.declarations.counter is None:
-        advice = "the rules are the functions, effects, actions, options, `after`, `goal`, `terminal` and `reward`"
+        advice = (
+            "read it in a function, effect, action, option or policy, or in `after`, `goal`, `terminal` or `reward`"
+        )
         scope.fail(node.span, "`steps` is part of the state only if a rule reads it, and none does", advice)
     scope.use(Use.STATE, node.span)
     name = symbols.declarations.counter.name

@@ -177,3 +177,9 @@ def test_door_key_pays_what_minigrid_does():
     for action in plan:
         state, reward = task.step(state, action)
     assert task.is_goal(state) and reward == pytest.approx(1 - 0.9 * len(plan) / 250)
+
+
+def test_a_policy_may_read_steps():
+    text = "domain D action a { reward 1 } action b {} horizon 5 objective finite discount 1"
+    domain = oomdp.compile(text + " policy p { a if steps < 2; b }")
+    assert oomdp.evaluate(domain.policy("p"), domain.task()).value == 2
