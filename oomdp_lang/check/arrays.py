@@ -16,7 +16,12 @@ def array_type(item: types.Type, axes: Sequence[ir.Axis], span: Span, scope: Sco
         raise Abandon
     if not types.is_scalar(item) or item == types.NONE:
         scope.fail(span, f"a cell of this array must be a bool, a number, an enum member or an object, not {item}")
-    array = types.Array(item, tuple(axis.type for axis in axes), tuple(axis.values for axis in axes))
+    indexes = tuple(axis.type for axis in axes)
+    has_gaps = any(isinstance(t, types.Ref) and scope.symbols.population(span).comes_and_goes(t) for t in indexes)
+    refuses_none = False
+    if has_gaps and isinstance(item, types.Ref):
+        item, refuses_none = types.Ref(item.cls, optional=True), not item.optional
+    array = types.Array(item, indexes, tuple(axis.values for axis in axes), has_gaps, refuses_none)
     if array.size > limits.STATE_VALUES:
         scope.symbols.refuse(span, f"this array has {array.size:,} cells; the limit is {limits.STATE_VALUES:,}")
     return array
@@ -73,13 +78,13 @@ def check_array_argument(node: tree.Expr | None, local: ir.Local, call: Span, sc
             _expect_blank(wanted, what, node.span, scope)
     condition = inner.condition(node.condition) if node.condition else None
     inner = inner.where(condition)
-    element = inner.coerce(inner.expr(node.element), wanted.item, f"a cell of {what}")
+    element = inner.coerce(inner.expr(node.element), wanted.declared_item, f"a cell of {what}")
     return ir.Tabulate(node.span, wanted, tuple(bound), condition, element)
 
 
 def _expect_blank(array: types.Array, what: str, span: Span, scope: Scope) -> None:
-    if array.size and not types.contains(array.item, array.blank):
-        scope.fail(span, f"{what} needs a value for every cell, as {array.item} has no false, 0 or `none`")
+    if array.size and not types.contains(array.declared_item, array.default):
+        scope.fail(span, f"{what} needs a value for every cell, as {array.declared_item} has no false, 0 or `none`")
 
 
 def _domain_text(type_: types.Type) -> str:

@@ -29,14 +29,13 @@ def _conditions(argument: ir.Var, scope: Scope) -> Iterator[ir.Expr]:
     cell = ir.Cell(span, array.item, argument, indexes)
     is_used = [c for index, type_ in zip(indexes, array.indexes, strict=True) for c in _exists(index, type_, scope)]
     is_valid = list(_exists(cell, array.item, scope))
+    if array.refuses_none:
+        is_valid.append(ir.Op(span, types.BOOL, "!=", (cell, ir.Const(span, array.item, types.NO_OBJECT))))
     if not (is_used or is_valid):
         return
-    condition = is_valid[0] if is_valid else ir.Const(span, types.BOOL, True)
+    condition = _all(is_valid) if is_valid else ir.Const(span, types.BOOL, True)
     if is_used:
-        blank = types.nearest_zero(array.item)
-        if isinstance(array.item, types.Ref) and not array.item.optional:
-            blank = scope.symbols.population(span).extents[array.item.cls.name].start
-        is_blank = ir.Op(span, types.BOOL, "==", (cell, ir.Const(span, array.item, blank)))
+        is_blank = ir.Op(span, types.BOOL, "==", (cell, ir.Const(span, array.item, array.default)))
         condition = ir.Select(span, types.BOOL, _all(is_used), condition, is_blank)
     for local, values in zip(ids[::-1], array.ranges[::-1], strict=True):
         condition = ir.Fold(span, types.BOOL, "forall", local, ir.interval(span, types.INT, values), None, condition)

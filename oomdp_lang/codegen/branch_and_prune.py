@@ -113,7 +113,7 @@ class BranchAndPrune:
         with code.count(code.load(self.undecided_count)) as number:
             position = code.get(self.undecided, number)
             low, high = self._intervals.at(position)
-            blank = self.by_field(position, lambda field: DOUBLE(float(field.blank)))
+            blank = self.by_field(position, lambda field: DOUBLE(float(field.default)))
             value = code.extreme("min", code.extreme("max", blank, low), high)
             code.put(self.record, position, self.stored(value, self.is_real(position)))
         is_legal = self.is_legal()

@@ -173,7 +173,7 @@ def _thin(search: BranchAndPrune, action: ir.Action, free: Value, free_count: Va
         position = code.get(free, number)
         blank, (low, high) = search.by_field(position, lambda field: WORD(field.blank)), search.root_bounds(position)
         is_cell = search.by_field(position, lambda field: BIT(bool(field.axes)))
-        may_be_blank = code.between(code.sitofp(blank, DOUBLE), low, high)
+        may_be_blank = code.between(search.by_field(position, lambda field: DOUBLE(float(field.default))), low, high)
         with code.if_then(code.and_(is_cell, may_be_blank)):
             code.increase(cells, ONE)
             code.increase(values, code.fsub(_value_count(search, position, code), ONE))

@@ -16,6 +16,7 @@ from oomdp_lang.gym.actions import Actions, Discrete
 from oomdp_lang.gym.observers import OBSERVERS, Observer
 from oomdp_lang.gym.structured_actions import Structured
 from oomdp_lang.native import abi
+from oomdp_lang.runtime.action_values import why_illegal
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
@@ -142,7 +143,8 @@ class Batch:
         if taken not in (environments.RESETTING, OBSERVING):
             action = self.actions.taken(caller.context, taken)
             if result == environments.ILLEGAL:
-                return OomdpError(f"`{action}` is not legal: its `requires` does not hold\n  {notes[0]}")
+                reason = why_illegal(action, self.state(environment))
+                return OomdpError(f"`{action}` is not legal: {reason}\n  {notes[0]}")
             notes.append(f"action: {action}")
         return self._compiled.fault(result, caller.context, notes)
 

@@ -344,8 +344,13 @@ class Field(Record):
         return prod(len(axis.values) for axis in self.axes)
 
     @property
+    def default(self) -> float:
+        """The value of a cell that is left out."""
+        return self.local.type.default if isinstance(self.local.type, Array) else 0
+
+    @property
     def blank(self) -> int:
-        """The word of a cell that is left out."""
+        """That value as a word."""
         return self.local.type.blank if isinstance(self.local.type, Array) else 0
 
 

@@ -3,6 +3,7 @@
 In the model a character is its code point, an enum member its position, and a reference its object's id.
 """
 
+import struct
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -128,6 +129,10 @@ class Array(Type):
     item: Type
     indexes: tuple[Type, ...]
     ranges: tuple[range, ...]
+    has_gaps: bool = False
+    """Whether objects that index it come and go. The cells of the absent ones are blank, which the item must allow."""
+    refuses_none: bool = False
+    """Whether the item is optional only for the sake of those cells."""
 
     @property
     def size(self) -> int:
@@ -135,9 +140,19 @@ class Array(Type):
         return prod(map(len, self.ranges))
 
     @property
+    def declared_item(self) -> Type:
+        """The type of a cell whose objects exist."""
+        return Ref(self.item.cls) if self.refuses_none and isinstance(self.item, Ref) else self.item
+
+    @property
+    def default(self) -> float:
+        """The value of a cell that is left out: false, 0, the first member or `none`. With gaps, the nearest to 0."""
+        return nearest_zero(self.item if self.has_gaps else unbounded(self.item))
+
+    @property
     def blank(self) -> int:
-        """The word of a cell that is left out: false, 0, the first member or `none`."""
-        return NO_OBJECT if isinstance(self.item, Ref) else 0
+        """That value as a word."""
+        return struct.unpack("q", struct.pack("d", self.default + 0.0))[0] if is_real(self.item) else int(self.default)
 
     def __str__(self) -> str:
         return f"an array [{', '.join(map(str, self.indexes))}] of {self.item}"

@@ -82,6 +82,13 @@ class Action:
         return f"{self.name}({', '.join(map(_text, self.arguments))})" if self.arguments else self.name
 
 
+def why_illegal(action: Action, state: State) -> str:
+    """The reason that an action is not legal in a state that is not terminal."""
+    objects = state.task.model.population.ids
+    absent = [name for name in _NAME.findall(str(action).partition("(")[2]) if name in objects and name not in state]
+    return f"`{absent[0]}` does not exist in this state" if absent else "its `requires` does not hold"
+
+
 def _text(argument: object) -> str:
     if isinstance(argument, Cells):
         cells = (f"{to_text(key)}: {to_text(value)}" for key, value in sorted(argument.items(), key=_by_name))
@@ -160,7 +167,7 @@ def _write_cells(given: object, field: ir.Field, cells: np.ndarray, what: str, m
             )
         cells[place] = encode(from_python(value, field.type, model, f"a cell of {what}"), field.type)[0]
         written.add(place)
-    if len(written) < field.size and not types.contains(field.type, field.blank):
+    if len(written) < field.size and not types.contains(field.type, field.default):
         raise OomdpError(f"{what} needs a value for each of its {field.size:,} cells, as {field.type} has no 0 or None")
 
 

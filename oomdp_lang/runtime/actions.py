@@ -14,7 +14,7 @@ from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.limits import GROUND_ACTIONS
 from oomdp_lang.model import ir
 from oomdp_lang.model.faults import too_many_passes
-from oomdp_lang.runtime.action_values import Action, arguments_of, parse_action, record_of
+from oomdp_lang.runtime.action_values import Action, arguments_of, parse_action, record_of, why_illegal
 from oomdp_lang.runtime.compiled import Fault, Seed, address, compiled_once, seed_sequence, seed_word
 from oomdp_lang.runtime.numbering import (
     action_table,
@@ -241,7 +241,7 @@ class ActionSpace:
             raise no_table(self._model, purpose)
 
     def _illegal(self, action: Action, state: State) -> OomdpError:
-        reason = "the state is terminal" if self._task.is_terminal(state) else "its `requires` does not hold"
+        reason = "the state is terminal" if self._task.is_terminal(state) else why_illegal(action, state)
         return OomdpError(f"`{action}` is not legal: {reason}\n  {self._task.notes(state)[0]}")
 
     def _of_text(self, text: str) -> int:

@@ -96,18 +96,7 @@ def _largest(model: TaskModel) -> ir.Action:
     return max(model.actions, key=lambda action: (not action.is_plain, action.record_words, action.ground_count))
 
 
-def _refuse_arbitrary_cells(model: TaskModel) -> None:
-    """A cell for an absent object holds the first object if it cannot be `none`, and no renaming would keep that."""
-    for field in (field for action in model.actions for field in action.fields):
-        has_gaps = any(model.population.comes_and_goes(axis.type) for axis in field.axes)
-        if has_gaps and isinstance(field.type, types.Ref) and not field.type.optional:
-            message = f"`{field.local.name}` has cells for objects that come and go, so its choices cannot be numbered"
-            advice = f"make its type `{field.type}?`, and rule out `none` in `requires`"
-            raise CheckError([Diagnostic(field.span, message, (advice,))])
-
-
 def _searched_table(model: TaskModel) -> ActionTable | None:
-    _refuse_arbitrary_cells(model)
     rows = min(room_for_records(model), _MOST_ROWS)
     grids, records = grids_of(model), np.empty((rows, model.record_words), np.int64)
     compiled = Compiled(possible_actions_unit(Layout(model), grids), model)

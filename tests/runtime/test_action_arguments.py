@@ -210,5 +210,30 @@ def test_arrays_over_objects_that_come_and_go():
     burn = "action burn(w[Log]: %s) requires count(l for l in Log if %s) <= 2 { for l in Log if %s { delete l } }\n"
     task = task_of(text + burn % ("Stove?", *["w[l] != none"] * 2) + "reward -1\ndiscount 1")
     assert oomdp.solve(task).value == pytest.approx(-2)
-    with pytest.raises(oomdp.OomdpError, match="make its type `Stove\\?`"):
-        oomdp.solve(task_of(text + burn % ("Stove", "true", "true")))
+
+
+@pytest.mark.parametrize(
+    ("type_", "best", "gain"), [("int[1..2]", "2", "w[l]"), ("Log", "l", "if w[l] == l then 2 else 1")]
+)
+def test_absent_objects_need_no_cells_where_the_type_has_no_blank(type_, best, gain):
+    task = task_of(
+        f"""class Log {{}}
+        object logs[2]: Log
+        capacity Log = 4
+        action a(w[Log]: {type_}) {{ reward sum({gain} for l in Log); if count(Log) < 3 {{ new Log() }} }}
+        discount 0.5
+        policy p {{ a([{best} for l in Log]) }}"""
+    )
+    state, env = task.reset(0), task.gym(illegal="raise")
+    actions = task.actions(state)
+    assert len(actions) == 4 and "Log[" not in str(actions)
+    env.reset(seed=0)
+    assert env.step(str(actions[-1]))[1] == task.step(state, actions[-1])[1]
+    assert oomdp.solve(task).value == pytest.approx(4 + 6)
+    assert oomdp.evaluate(RulePolicy("p", task)).value == pytest.approx(4 + 6)
+
+
+def test_an_illegal_action_names_the_object_that_is_gone():
+    task = task_of("class Log {}\nobject logs[2]: Log\naction burn(l: Log) { delete l }")
+    with pytest.raises(oomdp.OomdpError, match=r"`logs\[0\]` does not exist"):
+        task.step(task.step(task.reset(0), "burn(logs[0])")[0], "burn(logs[0])")
