@@ -12,7 +12,7 @@ from oomdp_lang.arguments import shown
 from oomdp_lang.codegen.numbering import Numbering, NumbersByState
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.limits import GROUND_ACTIONS
-from oomdp_lang.model import ir
+from oomdp_lang.model import ir, types
 from oomdp_lang.model.faults import too_many_passes
 from oomdp_lang.runtime.action_values import Action, arguments_of, parse_action, record_of, why_illegal
 from oomdp_lang.runtime.compiled import Fault, Seed, address, compiled_once, seed_sequence, seed_word
@@ -279,4 +279,5 @@ class ActionSpace:
 
 def _declared(field: ir.Field) -> str:
     indexes = ", ".join(str(axis.type).removeprefix("int[").removesuffix("]") for axis in field.axes)
-    return f"{field.local.name}{f'[{indexes}]' * bool(indexes)}: {field.type}"
+    type_ = field.local.type.declared_item if isinstance(field.local.type, types.Array) else field.type
+    return f"{field.local.name}{f'[{indexes}]' * bool(indexes)}: {type_}"
