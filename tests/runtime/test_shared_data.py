@@ -139,7 +139,10 @@ def test_projection(larger):
 
 
 def test_a_source_knows_its_map_under_other_names():
-    text = roads("line").replace("[i].road[towns[j]]", "[i * m % n].road[towns[j * m % n]]") + "const m = 1\nfeatures { table }"
+    text = (
+        roads("line").replace("[i].road[towns[j]]", "[i * m % n].road[towns[j * m % n]]")
+        + "const m = 1\nfeatures { table }"
+    )
     source, target = both(text)[0], both(text, m=3)[0]
     run = oomdp.learn(target, [oomdp.solve(source).policy], method="value", episodes=1, seed=0)
     starts = [state for _, state in target.starts() if not target.is_terminal(state)]
