@@ -13,14 +13,14 @@ from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, size_of_terms, total_excess
 from oomdp_lang.planning.iteration import Progress, first_solve
-from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of
+from oomdp_lang.planning.sparse_mdp import LARGE, ROUNDOFF, SparseMdp, choices_of
 from oomdp_lang.planning.structure import attract
 from oomdp_lang.planning.topological import settle
 
 _GUESS = 500 * TOLERANCE
 """The first margin, as a share of each value. It suffices where all steps cost about alike and number a few hundred."""
 _LARGE_MARGIN = 10
-"""Where each sweep is dear, a wider first margin is worth its digit."""
+"""Among so many states that each sweep is dear, a wider first margin is worth its digit."""
 _OVERSHOOT = 10 * TOLERANCE
 _SLACK = 8 * ROUNDOFF
 _FIRST_SWEEPS, _FEW_SWEEPS, _MOST_SOLVES = 3, 50, 50
@@ -37,14 +37,15 @@ class Effort(NamedTuple):
 
 def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """For a chain that is discounted or surely ends. It is minus infinity where none was found."""
-    return -upper_bound(chain._replace(rewards=negated(chain.rewards)), -values, discount, effort)
+    upper = upper_bound(chain._replace(rewards=negated(chain.rewards)), -values, discount, effort)
+    return np.negative(upper, out=upper)
 
 
 def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """A bound near some estimated values. It is infinite where none was found."""
     with np.errstate(all="ignore"):
         is_large = mdp.is_large and effort.may_correct
-        upper = values + _GUESS * (_LARGE_MARGIN if is_large else 1) * np.abs(values)
+        upper = np.abs(values) * (_GUESS * (_LARGE_MARGIN if is_large and mdp.state_count >= LARGE else 1)) + values
         fails = _failures(mdp, upper, discount)
         if fails.any() and is_large and effort.sweeps_suffice:
             if not _raise(mdp, upper, discount, _FIRST_SWEEPS):

@@ -125,7 +125,8 @@ class Expansion:
         if self._nodes is not None and mdp.targets.min(initial=0) < 0:
             mdp = self._nodes.added_to(mdp)
         del self._arrays, self._workers, self._nodes
-        return keys, mdp, arrays.actions[:choices], arrays.status[:count].copy(), start / (start.sum() or 1.0)
+        start[arrays.targets[:first]] /= start.sum() or 1.0
+        return keys, mdp, arrays.actions[:choices], arrays.status[:count].copy(), start
 
     @property
     def _is_factoring(self) -> bool:

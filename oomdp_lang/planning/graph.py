@@ -74,7 +74,9 @@ class StateGraph:
         order = settling_order(self.factored)
         numbers = np.empty_like(order)
         numbers[order] = np.arange(len(order), dtype=np.int32)
-        self.keys, self.status, self.start = self.keys.take(order, 0), self.status[order], self.start[order]
+        self.keys, self.status, starts = self.keys.take(order, 0), self.status[order], np.flatnonzero(self.start)
+        chances, self.start = self.start[starts], np.zeros(len(order))  # Zeros that are not written take no memory.
+        self.start[numbers[starts]] = chances
         # One array at a time is held twice.
         choices, entries = self.factored.choice_starts, self.factored.entry_starts[self.factored.choice_starts]
         np.subtract(

@@ -115,8 +115,9 @@ def certified(
             below = values - lower_bound(mdp.chain(policy), values, discount, effort)
             if policy is greedy or _suffices(mdp, start, values, below):
                 break
-        errors = np.maximum(below, upper_bound(mdp, values, discount, effort) - values)
-        errors = np.nan_to_num(errors * (1 + ROUNDOFF), nan=np.inf, posinf=np.inf)
+        errors = np.maximum(below, upper_bound(mdp, values, discount, effort) - values, out=below)
+        errors *= 1 + ROUNDOFF
+        errors[np.isnan(errors)] = np.inf
         if mdp.is_large and may_correct and not start.figure(values, errors).is_tight:
             return certified(mdp, discount, start, progress, guess, False)  # Corrections leave noise on level values.
         if not _suffices(mdp, start, values, errors):
@@ -126,6 +127,7 @@ def certified(
                     values, errors, policy, advantages = found
                 if _suffices(mdp, start, values, errors):
                     break
+    del guess
     shortfalls = np.zeros(len(mdp.rewards), np.float32)
     if not mdp.is_chain:
         in_parts(partial(_shortfalls, mdp, values, discount, advantages, errors, shortfalls), len(values))

@@ -55,7 +55,7 @@ class Evaluation:
         self._result = self._unlimited() if horizon is None else self._limited(horizon)
         if horizon and self.objective == "goal_chance":
             self._result.values += graph.status == abi.GOAL  # No step pays for a goal that holds already.
-        is_known = (graph.status != abi.RUNNING) | (~mdp.is_terminal() & (graph.reach >= (horizon or 0)))
+        is_known = (graph.status != abi.RUNNING) | (~mdp.is_terminal() & (graph.reach >= horizon if horizon else True))
         self.V = np.where(is_known, self._result.values, np.nan)
         """By the graph's number of the state. It is NaN where the policy or the search did not go far enough."""
         self._unit = 0.0 if self.objective == "goal_chance" else unit_of(mdp)
