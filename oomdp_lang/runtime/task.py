@@ -197,7 +197,9 @@ class Task:
     @compiled_once
     def simulator(self) -> Compiled:
         """The compiled functions that sample, with actions as numbers."""
-        return Compiled(simulator_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
+        return Compiled(
+            simulator_unit(self.layout, self.action_space.numbering), self.model, prepare=self.prepare_context
+        )
 
     @compiled_once
     def record_simulator(self) -> Compiled:
@@ -213,14 +215,14 @@ class Task:
     def tape(self) -> Compiled:
         """The compiled functions by which outcomes are listed."""
         self.expect_exact_choices()
-        return Compiled(tape_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
+        return Compiled(tape_unit(self.layout, self.action_space.numbering), self.model, prepare=self.prepare_context)
 
     @compiled_once
     def factors(self) -> Compiled:
         """The compiled step that leaves independent draws open."""
         from oomdp_lang.codegen.factors import factor_unit  # Few tasks need it.
 
-        return Compiled(factor_unit(self.layout, self.action_space.numbering), self.model, prepare=self._prepare)
+        return Compiled(factor_unit(self.layout, self.action_space.numbering), self.model, prepare=self.prepare_context)
 
     @compiled_once
     def record_tape(self) -> Compiled:
@@ -237,7 +239,7 @@ class Task:
         if policy not in self._policies:
             # `setdefault`, so that a thread which loses a race does not free code that runs.
             unit = policy_unit(self.layout, policy, self.action_space.numbering)
-            self._policies.setdefault(policy, Compiled(unit, self.model, prepare=self._prepare))
+            self._policies.setdefault(policy, Compiled(unit, self.model, prepare=self.prepare_context))
         return self._policies[policy]
 
     def telling_apart(self, policy: DecisionList) -> "Task":
@@ -307,7 +309,8 @@ class Task:
     def _cheapest(self) -> Compiled:
         return self.simulator if self.model.has_plain_actions else self.record_simulator
 
-    def _prepare(self, context: np.ndarray) -> None:
+    def prepare_context(self, context: np.ndarray) -> None:
+        """Fills in a new context of code that takes the numbers of actions."""
         if self.action_space.goes_by_state:
             keyer = self.keys.new_keyer()
             context[abi.KEY_CONTEXT] = address(keyer.context)

@@ -157,7 +157,8 @@ class Planner(FunctionPolicy):
         search, seed = self._search(), self._first_seed + zlib.crc32(state.words) * 2**20 + left % 2**20
         if isinstance(search, TreeSearch):
             number, by_number = search.decide(state.array.copy(), left, seed, started)
-            action, values = space.at(number), {space.at(each): value for each, value in by_number.items()}
+            action = space.at(number, state)
+            values = {space.at(each, state): value for each, value in by_number.items()}
         else:
             action, value = search.decide(state, left, seed, started)
             values = {action: value} if math.isfinite(value) else {}
@@ -221,4 +222,5 @@ def _lists_its_actions(task: Task) -> bool:
         count = task.action_search.run("list_actions", state.words, len(records), records, list)
     except Fault:
         return False
-    return count <= len(records) and not task.action_space.goes_by_state
+    # Numbers by state leave room for several times the legal actions that random walks meet.
+    return count <= len(records) and not (task.action_space.goes_by_state and task.action_count > 4 * _MOST_LISTED)

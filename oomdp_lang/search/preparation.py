@@ -99,6 +99,8 @@ class Preparation:
         return None
 
     def _trained(self) -> Networks | None:
+        if self._task.action_space.goes_by_state:  # An output of the network would be another action in each state.
+            return None
         model, rules, encoding = self._model, self._task.model, encoding_of(self._model)
         if encoding.size * max(64, self._task.layout.size) > _MOST_WEIGHTS:
             return None

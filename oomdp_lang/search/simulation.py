@@ -87,7 +87,7 @@ class Model:
         unit, has_draws = synchronised_unit(
             task.layout, "step", partial(emit_step, numbering=task.action_space.numbering)
         )
-        self._code = Compiled(unit, task.model)
+        self._code = Compiled(unit, task.model, prepare=task.prepare_context)
         count = max(2, min(_WALKED_STATES, _WALKED_WORDS // (task.layout.size + task.action_count)))
         simulator, states, figures = (
             self.simulator(),

@@ -163,3 +163,18 @@ def test_the_commands(tmp_path):
 def test_bad_arguments_get_a_message(keywords, message):
     with pytest.raises(oomdp.OomdpError, match=message):
         oomdp.planner(task_of(FORD), **keywords)
+
+
+def test_few_legal_actions_get_tree_search_where_each_state_numbers_its_own():
+    task = task_of(
+        """class Lamp { off: bool }
+        object lamps[i in 0..23]: Lamp(off = i < 3)
+        action press(w[Lamp]: bool) requires forall l in Lamp: w[l] implies l.off {
+          for l in Lamp if w[l] { l.off = false }
+        }
+        goal forall l in Lamp: not l.off
+        reward -1 discount 1 horizon 4"""
+    )
+    policy, state = oomdp.planner(task, simulations=100, preparation=0), task.reset(0)
+    assert task.action_space.goes_by_state and len(policy.q(state)) == 8
+    assert task.is_goal(task.step(state, policy(state))[0])
