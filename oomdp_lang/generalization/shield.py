@@ -4,11 +4,10 @@ An action is unsafe if the goal is sure before it and not after it. Such a risk 
 to show, and yet ruin a task with many objects. So it is ruled out, and not weighed.
 """
 
-from copy import copy
-
 import numpy as np
 
 from oomdp_lang.generalization.imitation import Factors, product_of
+from oomdp_lang.methods.optima import with_rewards_of
 from oomdp_lang.native import abi
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.solution import Solution, solve
@@ -22,13 +21,13 @@ _MOST_RULES, _LONGEST_RULE, _BEAM = 6, 4, 6
 
 def safe_solution(best: Solution, progress: Progress) -> tuple[Solution, float] | None:
     """The optimum with a penalty on unsafe actions, and that penalty. None if no action is unsafe or safety is dear."""
-    graph, mdp = copy(best.graph), best.graph.mdp
+    graph, mdp = best.graph, best.graph.mdp
     surely, keeps_sure = surely_reaching(mdp, graph.status == abi.GOAL)
     is_unsafe = surely.reached()[mdp.owners()] & ~keeps_sure
     if graph.horizon or not is_unsafe.any():
         return None
     penalty = PENALTY * (np.abs(best.V[np.isfinite(best.V)]).max(initial=0.0) or 1.0)
-    graph.mdp = mdp._replace(rewards=mdp.rewards - penalty * is_unsafe)
+    graph = with_rewards_of(mdp._replace(rewards=np.asarray(mdp.rewards) - penalty * is_unsafe), graph)
     safe = solve(graph, best.horizon, discount=best.discount, objective=best.objective, progress=progress)
     return (safe, penalty) if best.value - safe.value <= _PRICE_OF_SAFETY * abs(best.value) else None
 

@@ -10,6 +10,7 @@ from oomdp_lang.planning.graph import StateGraph, explore
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.objectives import weighted
 from oomdp_lang.planning.solution import Solution, solve
+from oomdp_lang.planning.sparse_mdp import SparseMdp
 from oomdp_lang.runtime.task import Task
 
 
@@ -38,7 +39,12 @@ def best_score(source: StateGraph | Task, progress: Progress) -> float:
     return best.value - float(graph.start @ (scoring.penalty - bonuses))
 
 
+def with_rewards_of(mdp: SparseMdp, graph: StateGraph) -> StateGraph:
+    """A copy of the graph with this MDP, which differs from its own only in the rewards."""
+    other = copy(graph)
+    other.mdp = other.factored = mdp
+    return other
+
+
 def _paying(graph: StateGraph, weight: float, endings: np.ndarray) -> StateGraph:
-    paid = copy(graph)
-    paid.mdp = weighted(graph.mdp, weight, endings)
-    return paid
+    return with_rewards_of(weighted(graph.mdp, weight, endings), graph)

@@ -11,6 +11,7 @@ from oomdp_lang.generalization.features import Feature
 from oomdp_lang.generalization.formulas import Formula, primitives
 from oomdp_lang.generalization.policy import GeneralizedPolicy, Term
 from oomdp_lang.generalization.pool import values_of
+from oomdp_lang.methods.optima import best_score
 
 ERRANDS = """
 const n = 1
@@ -121,3 +122,8 @@ def test_a_risk_too_rare_to_see_is_ruled_out():
     policy = oomdp.generalize(task_of(text))
     assert "never  rush" in str(policy) and oomdp.evaluate(policy).value == pytest.approx(-84)
     assert oomdp.evaluate(oomdp.generalize(task_of(text, price=20))).value == pytest.approx(-80)
+
+
+def test_the_optimum_beside_it_is_that_of_the_objective():
+    small = task_of(ERRANDS, "small", objective="goal_cost")
+    assert best_score(small, lambda _: None) == pytest.approx(-1 - 20 / 9)
