@@ -28,8 +28,10 @@ TIMED = (
 )
 
 
-def solve(name, *options):
-    printed, seconds, memory = process(*OOMDP, "solve", MODELS / f"{name}.oomdp", "--json", *options)
+def solve(name, *options, most_seconds=0):
+    """The facts are None if it was stopped after so many seconds."""
+    limited = "sh", "-c", f'timeout {most_seconds} "$@" || {{ [ $? = 124 ] && echo null; }}', "sh"
+    printed, seconds, memory = process(*limited, *OOMDP, "solve", MODELS / f"{name}.oomdp", "--json", *options)
     return json.loads(printed), seconds, memory
 
 
@@ -42,14 +44,19 @@ def storm():
     solve("queues", "--set", "room=20"), solve("reef", "--set", "size=40")  # They compile the kernels.
     ratios = []
     for name, (sign, query) in QUERIES.items():
-        (facts, seconds, memory), (value, *theirs) = solve(name), peer("storm_solve", name, query)
+        value, *theirs = peer("storm_solve", name, query)
+        facts, seconds, memory = solve(name, most_seconds=round(2 * theirs[0]))
+        if facts is None:
+            row(f"{name}, time", f"stopped after {seconds:.0f} s", f"Storm: {theirs[0]:.2f} s", 0, 5)
+            ratios.append(np.zeros(2))
+            continue
         # Storm stops when its sweeps change little, which is no bound on its error.
         assert abs(facts["value"] - sign * float(value)) < 1e-3 * abs(facts["value"]), (facts, value)
         print(f"{name}: {facts['value']} ± {facts['error_bound']:.1e}; Storm {sign * float(value)}", file=sys.stderr)
         ratios.append(np.divide(theirs, (seconds, memory)))
         row(f"{name}, time", f"{seconds:.2f} s", f"Storm: {theirs[0]:.2f} s", ratios[-1][0], 5)
         row(f"{name}, memory", f"{memory:,.0f} MiB", f"Storm: {theirs[1]:,.0f} MiB", ratios[-1][1], 3)
-    seconds, memory = np.exp(np.log(ratios).mean(axis=0))
+    seconds, memory = np.prod(ratios, axis=0) ** (1 / len(ratios))
     row("geometric mean, time", "", "Storm", seconds, 5)
     row("geometric mean, memory", "", "Storm", memory, 3)
 
