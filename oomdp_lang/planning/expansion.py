@@ -112,6 +112,7 @@ class Expansion:
         choices, entries, _, has_errors = arrays.cursor[0].item()
         first, entry_starts = int(arrays.entry_starts[0]), arrays.entry_starts[: choices + 1]
         start = np.bincount(arrays.targets[:first], arrays.probabilities.array(0, first), count)
+        start = start.astype(np.float64, copy=False)  # With no start at all, the counts are ints.
         entry_starts -= first
         mdp = SparseMdp(
             starts_of(arrays.choice_counts[:count]),

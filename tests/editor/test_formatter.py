@@ -39,7 +39,11 @@ def meaning(text):
         for m in models
     ]
     unit = simulator_unit if models[0].has_plain_actions else record_simulator_unit
-    return str(unit(domain.task().layout).module), facts, list(domain.experiments)
+    made = unit(domain.task().layout)
+    code = str(made.module) + repr([array.tolist() for array in made.data])
+    for number, array in enumerate(made.data):
+        code = code.replace(str(array.ctypes.data), f"data{number}")
+    return code, facts, list(domain.experiments)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
