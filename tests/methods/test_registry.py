@@ -10,7 +10,7 @@ from helpers import ROOT
 from oomdp_lang.methods.registry import METHODS, NAMES
 
 PACKAGE = ROOT / "oomdp_lang"
-COMMON_WORDS = ("auto", "value")
+COMMON_WORDS = ("auto", "value", "plan")
 """These also name other things, so they count only in a comparison or a table that speaks of methods."""
 
 
