@@ -19,7 +19,7 @@ from oomdp_lang.values.function_policy import FunctionPolicy
 from oomdp_lang.values.policy import TaskPolicy
 
 _DEPTHS, _USUAL_DEPTH = (4, 12, 36), 36
-_RESTARTS, _EPISODES = 6, 3
+_RESTARTS, _EPISODES, _CLEAR_GAIN = 6, 3, 0.02
 _OPENING, _TRIALS = 0.45, 0.35
 """Shares of the time."""
 _LEAST_SECONDS = 5e-4
@@ -50,10 +50,13 @@ def tuned(
     if len(outlooks) == 1 or not episodes:
         return longest if longest.opening is not None else longest._replace(depth=min(controls.depth, _USUAL_DEPTH))
     small = budget_of(min(each / episodes, budget.nominal_seconds))
-    totals = np.zeros(len(outlooks))
+    returns = np.zeros((episodes, len(outlooks)))
     for episode in range(episodes):
         progress(f"trying how far to look ahead: episode {episode + 1} of {episodes}")
-        totals += [_episode(SequenceSearch(controls, each, small), task, seed + episode) for each in outlooks]
+        returns[episode] = [_episode(SequenceSearch(controls, each, small), task, seed + episode) for each in outlooks]
+    totals = returns.sum(axis=0)
+    if longest.opening is not None:  # It earns as much in every episode, where a shorter plan may have been lucky.
+        totals[:-1][(returns[:, :-1] - returns[:, -1:] <= _CLEAR_GAIN * np.abs(returns[:, -1:])).any(axis=0)] = -np.inf
     # Of equals the longest wins, since it may yet see what no trial did.
     return outlooks[len(outlooks) - 1 - int(totals[::-1].argmax())]
 
