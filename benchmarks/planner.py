@@ -20,6 +20,10 @@ import numpy as np
 from rddl_corpus import ARCHIVE
 
 import oomdp_lang as oomdp
+from oomdp_lang.codegen.common_numbers import synchronised_unit
+from oomdp_lang.codegen.functions import emit_step
+from oomdp_lang.native import abi
+from oomdp_lang.runtime.compiled import Compiled
 from oomdp_lang.search import budget
 from oomdp_lang.statistics import estimate
 from oomdp_lang.syntax.program import bundled_domains
@@ -110,23 +114,24 @@ def large(asked):
     for name in chosen(rows, asked):
         domain = oomdp.load(rows[name][0])
         task = domain.task("large", **rows[name][1])
+        code = Compiled(synchronised_unit(task.layout, "step", emit_step)[0], task.model)
         general = oomdp.generalize(task, seed=SEED)
-        policies = domain.policy("by_hand"), general, oomdp.planner(task, [general], seconds=0.01, seed=SEED)
+        policies = domain.policy("by_hand"), general, oomdp.planner(task, [general], seconds=0.1, seed=SEED)
         rule, guide, ours = (
-            np.array([total(policy, task, SEED + episode) for episode in range(asked.episodes)]) for policy in policies
+            np.array([total(policy, task, code, SEED + episode) for episode in range(asked.episodes)])
+            for policy in policies
         )
         show(name, estimate(rule), estimate(guide), estimate(ours), estimate(ours - guide), estimate(ours - rule))
 
 
-def total(policy, task, seed):
-    """Each step has its own seed, so that two policies meet the same luck."""
-    generator, earned = np.random.default_rng(seed), 0.0
-    state = task.reset(seed)
+def total(policy, task, code, seed):
+    """On common random numbers, so that two policies meet the same luck."""
+    generator, state, earned = np.random.default_rng(seed), task.reset(seed), 0.0
     for step in range(task.horizon):
         if not task.is_terminal(state):
-            action = policy(state, generator, steps_left=task.horizon - step)
-            state, reward = task.step(state, action, task.horizon * seed + step)
-            earned += reward
+            action, words = policy(state, generator, steps_left=task.horizon - step), np.empty_like(state.array)
+            code.run("step", state.words, action.index, words, list, task.horizon * seed + step)
+            state, earned = oomdp.State(task, words.tobytes()), earned + code.context.view(np.float64)[abi.REWARD]
     return earned
 
 
