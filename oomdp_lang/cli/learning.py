@@ -110,10 +110,15 @@ def run(
 
 def _check_save(save: Path, overwrite: bool, out: Path | None, plan: "Plan") -> None:
     from oomdp_lang.experiment.folder import OWN_NAMES
+    from oomdp_lang.experiment.methods import planner_of
     from oomdp_lang.files import refuse_unwritable
 
     if (last := plan.arms[-1].job.name) in plan.user_methods:
         raise OomdpError(f"`--save` stores the last method's policy, and that of `{last}` is code; name another last")
+    if planner_of(plan.arms[-1].job.method):
+        raise OomdpError(
+            f"`--save` stores the last method's policy, and `{last}` searches at each step; name another last"
+        )
     refuse_unwritable(save)
     if os.path.lexists(save) and not overwrite:
         raise OomdpError(f"`{save}` exists already; give `--save` another name, or add `--overwrite`")

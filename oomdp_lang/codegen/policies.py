@@ -45,14 +45,12 @@ def _emit_rules(policy: DecisionList, choices: "_Choices | _Records", code: Emit
     return code.unit
 
 
-class _Choices:
-    """A set of ground actions in the output. An action is in it if it bears the current stamp, so clearing is quick."""
+class _StampedSet:
+    """A member's slot bears the current stamp, so clearing is quick."""
 
-    def __init__(self, code: Emitter, numbering: Numbering | None) -> None:
-        self._code, self._count, self._numbering = code, code.cell(0), numbering
-        size = code.model.action_starts[-1] if numbering is None else len(numbering)
-        self._stamp = code.at(code.context, code.unit.reserve(1))
-        self._stamps = code.at(code.context, code.unit.reserve(size))
+    def __init__(self, code: Emitter, slots: int) -> None:
+        self._code, self._count = code, code.cell(0)
+        self._stamp, self._stamps = (code.at(code.context, code.unit.reserve(words)) for words in (1, slots))
         self.clear()
 
     def count(self) -> Value:
@@ -61,6 +59,14 @@ class _Choices:
     def clear(self) -> None:
         self._code.increase(self._stamp)
         self._code.store(WORD(0), self._count)
+
+
+class _Choices(_StampedSet):
+    """A set of ground actions in the output."""
+
+    def __init__(self, code: Emitter, numbering: Numbering | None) -> None:
+        super().__init__(code, code.model.action_starts[-1] if numbering is None else len(numbering))
+        self._numbering = numbering
 
     def add(self, rule: Rule, action: ir.Action) -> None:
         code = self._code
@@ -76,23 +82,14 @@ class _Choices:
             code.increase(self._count)
 
 
-class _Records:
-    """A set of actions, known by their hashes in a table with open addressing. Stamps clear it, as above."""
+class _Records(_StampedSet):
+    """A set of actions, known by their hashes in a table with open addressing."""
 
     def __init__(self, code: Emitter, policy: DecisionList) -> None:
-        self._code, self._count = code, code.cell(0)
         self._most = min(max(map(_most_bindings, policy.rules), default=1), limits.GROUND_ACTIONS)
         self._size = 2 << self._most.bit_length()
-        self._stamp = code.at(code.context, code.unit.reserve(1))
-        self._stamps, self._hashes = (code.at(code.context, code.unit.reserve(self._size)) for _ in range(2))
-        self.clear()
-
-    def count(self) -> Value:
-        return self._code.load(self._count)
-
-    def clear(self) -> None:
-        self._code.increase(self._stamp)
-        self._code.store(WORD(0), self._count)
+        super().__init__(code, self._size)
+        self._hashes = code.at(code.context, code.unit.reserve(self._size))
 
     def add(self, rule: Rule, action: ir.Action) -> None:
         code, stamp = self._code, self._code.load(self._stamp)

@@ -10,7 +10,7 @@ import numpy as np
 
 from oomdp_lang.errors import counted
 from oomdp_lang.experiment.jobs import Arm
-from oomdp_lang.experiment.methods import USER, policy_of
+from oomdp_lang.experiment.methods import USER, planner_of, policy_of
 from oomdp_lang.experiment.trial import SERIES, Outcome
 from oomdp_lang.learning.driver import EPISODE
 from oomdp_lang.learning.objectives import Scoring
@@ -222,7 +222,8 @@ class MethodResults:
             return " ".join(["your own method", *(f"{name}={value}" for name, (value, _) in self.parameters.items())])
         parts = (f"{name}={low:g}" + f"..{high:g}" * (high > low) for name, (low, high) in self.parameters.items())
         carried = dict.fromkeys(name for outcome in self.outcomes for name in outcome.fit.get("extensions", ()))
-        return " ".join([f"learner={self.outcomes[0].learner}", *parts, *(f"extension={name}" for name in carried)])
+        kind = "plans at each step, with" if planner_of(self.arm.job.method) else f"learner={self.outcomes[0].learner}"
+        return " ".join([kind, *parts, *(f"extension={name}" for name in carried)])
 
     def to_json(self, with_episodes: bool) -> dict[str, Any]:
         """Its part of a summary."""

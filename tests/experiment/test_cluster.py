@@ -62,3 +62,9 @@ def test_the_scheduler_forgets_a_trial_that_was_handed_over(tmp_path):
 def test_a_lost_scheduler(tmp_path):
     with local_cluster(tmp_path, 0) as local, pytest.raises(OomdpError, match="lost the Dask scheduler"):
         list(trials_on(local, lambda _: local.close()))
+
+
+def test_a_planners_episodes_are_the_same_on_a_cluster(tmp_path):
+    words = ["plan", "ring", "--from", "by_hand", "--simulations", 10, "--episodes", 3, "--json"]
+    with local_cluster(tmp_path, 1) as local:
+        assert command(*words, "--scheduler", local.scheduler_address).json == command(*words, "--jobs", 1).json

@@ -148,6 +148,7 @@ def test_the_commands(tmp_path):
     assert facts["guidance"] == "the policy `by_hand`" and facts["mean_return"] > 600 and facts["return_margin"] > 0
     results = oomdp.run_experiment(oomdp.compile("domain Ford" + FORD), methods=["plan"], episodes=3, trials=2)
     assert np.array_equal(results.methods["plan"].returns, np.zeros((2, 3)))
+    assert "name another last" in command("run", "taxi", "--method", "plan", "--save", tmp_path / "p.policy").err
     task = task_of(FORD)
     assert "Enter takes wait; its values: wait 0, ford -1, bridge -5" in Game(task, 0, False, searching(task)).look()
 
