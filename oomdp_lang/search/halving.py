@@ -1,6 +1,8 @@
 """Chooses the root's action by sequential halving (Karnin, Koren and Somekh, 2013), on paired trials.
 
 The guide's own action stays in to the end, and gives way only to a move that beats it by more than a standard error.
+Without chance, the best trial that ended its episode is followed until a better one is found (Bertsekas's fortified
+rollout, 2020). Estimates that differ from step to step could otherwise lead in a circle.
 """
 
 import math
@@ -43,16 +45,33 @@ class TreeSearch:
         )
         self._option, self._objects = options
         patience = 0 if guidance is None else 1 if model.is_deterministic else _PATIENCE
-        self._tree = new_tree(model.task.layout.size, rollout, patience, self._option, self._timer.pace)
+        kept = model.depth * model.is_deterministic
+        self._tree = new_tree(model.task.layout.size, rollout, patience, self._option, self._timer.pace, kept)
+        self._expected = b"", 0
+        """The state that the best trial goes on from, and the steps left before the step there."""
         self._numbers = count(1)
         self.trials = budget.simulations or _TRIALS_A_MOVE * _MOST_RANKED
         """How many a decision is expected to have."""
 
     def decide(self, state: np.ndarray, steps_left: int, seed: int, started: float) -> tuple[int, dict[int, float]]:
         """A ground action, and the estimated value of each that was tried. The time counts from when it `started`."""
+        best, trail, (words, left) = self._tree.best, self._tree.trails[1], self._expected
+        length = int(best[1]) - 1 if state.tobytes() == words and left - steps_left in (0, 1) else 0
+        # A caller that does not count the steps has more of them left than a trial that ran to the horizon.
+        length *= left > steps_left or length + 1 < left
+        trail[:length] = trail[1 : length + 1].copy()
+        factors = self._model.payoff.discount ** np.arange(length)
+        best[:] = trail["reward"][:length] @ factors if length else -math.inf, length
+        action, values = self._halve(state, steps_left, seed, started)
+        estimate, self._expected = values.get(action, -math.inf), (b"", 0)
+        if best[1] and best[0] + 1e-9 * abs(best[0]) >= estimate:
+            action = int(trail["action"][0])
+            values[action], self._expected = float(best[0]), (self._model.successor(state, action), steps_left)
+        return action, values
+
+    def _halve(self, state: np.ndarray, steps_left: int, seed: int, started: float) -> tuple[int, dict[int, float]]:
         is_certain, budget = self._model.is_deterministic, self._budget
-        # Without chance the guide breaks its ties alike at every step, so that a gain that was seen can be had.
-        root = Root(state, steps_left, next(self._numbers), 0 if is_certain else seed)
+        root = Root(state, steps_left, next(self._numbers), seed)
         moves = self._moves(root, min(self._most, max(2, self.trials // (1 if is_certain else _TRIALS_A_MOVE))))
         if len(moves) == 1:
             return int(moves[0, 0]), {}

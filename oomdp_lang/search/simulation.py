@@ -124,6 +124,12 @@ class Model:
             *own, plain.address("reset"), plain.address("legal"), plain.new_context(), self.payoff, *scratch
         )
 
+    def successor(self, state: np.ndarray, action: int) -> bytes:
+        """The words of the next state, in a task without chance."""
+        following = np.empty_like(state)
+        self._code.run("step", state.tobytes(), action, following, list)
+        return following.tobytes()
+
     def raise_fault(self, simulator: Simulator) -> None:
         """Raises the fault that a simulation met, if one did."""
         result, action = simulator.fault.tolist()

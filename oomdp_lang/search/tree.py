@@ -25,6 +25,8 @@ _NODE = np.dtype(
 )
 _EDGE = np.dtype([("node", "i8"), ("slot", "i8"), ("best", "i8"), ("reward", "f8")])
 
+_STEP = np.dtype([("action", "i8"), ("reward", "f8")])
+
 
 class Tree(NamedTuple):
     """Nodes lie in a hash table of a fixed size, and a new one replaces whatever was in its place."""
@@ -39,6 +41,10 @@ class Tree(NamedTuple):
     option: tuple[int, int]
     """The entry point and the context of the options' policy."""
     pace: Pace
+    trails: np.ndarray
+    """Without chance, the steps of the present trial, and of the best one that ended its episode."""
+    best: np.ndarray
+    """That one's return and its length."""
 
 
 class Root(NamedTuple):
@@ -51,10 +57,18 @@ class Root(NamedTuple):
     """The seed of the first."""
 
 
-def new_tree(state_size: int, rollout: int, patience: int, option: Closure | None, pace: Pace) -> Tree:
-    """An empty one."""
+def new_tree(state_size: int, rollout: int, patience: int, option: Closure | None, pace: Pace, kept: int) -> Tree:
+    """An empty one, which keeps the best trial of up to so many steps."""
     arrays = np.zeros(_NODES, _NODE), np.zeros(_DEEPEST, _EDGE), np.zeros((2, state_size), np.int64)
-    return Tree(*arrays, rollout, patience, (option.function, option.context) if option else (0, 0), pace)
+    return Tree(
+        *arrays,
+        rollout,
+        patience,
+        (option.function, option.context) if option else (0, 0),
+        pace,
+        np.zeros((2, kept), _STEP),
+        np.array([-np.inf, 0]),
+    )
 
 
 @kernel
@@ -107,12 +121,16 @@ def _trial(tree: Tree, guide: Guide, simulator: Simulator, root: Root, scenario:
         following = tree.states[1 - depth % 2]
         status = advance(simulator, state, action, mix(scenario + depth), following)
         reward, state = paid(payoff, simulator.context, status, steps_left - depth), following
+        if depth < tree.trails.shape[1]:
+            tree.trails[0, depth].action, tree.trails[0, depth].reward = action, reward
         if depth < length:
             path[depth].reward = reward
         else:
             tail, factor = tail + factor * reward, factor * payoff.discount
         depth += 1
         if status != abi.RUNNING or depth == steps_left:
+            if status >= 0 and depth <= tree.trails.shape[1]:
+                _keep_if_best(tree, depth, payoff.discount)
             break
         if focus != ENDED and depth < _DEEPEST:
             action = _option_action(tree, simulator, root.state, state, focus)
@@ -144,6 +162,17 @@ def _trial(tree: Tree, guide: Guide, simulator: Simulator, root: Root, scenario:
     for depth in range(length - 1, 0, -1):
         tail = _back_up(tree.nodes[path[depth].node], path[depth], path[depth].reward + payoff.discount * tail)
     return np.nan if simulator.fault[0] else path[0].reward + payoff.discount * tail
+
+
+@helper
+def _keep_if_best(tree: Tree, length: int, discount: float) -> None:
+    total = 0.0
+    for depth in range(length - 1, -1, -1):
+        total = tree.trails[0, depth].reward + discount * total
+    if total > tree.best[0]:
+        tree.best[0], tree.best[1] = total, length
+        for depth in range(length):
+            tree.trails[1, depth] = tree.trails[0, depth]
 
 
 @helper
