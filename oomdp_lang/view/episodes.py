@@ -50,7 +50,8 @@ class Moment(NamedTuple):
         from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must not load Numba.
 
         if isinstance(policy, TaskPolicy):
-            return policy(self.state, generator, steps_left=max(1, (policy.horizon or 0) - self.step))
+            horizon = policy.horizon or self.state.task.horizon
+            return policy(self.state, generator, steps_left=max(1, horizon - self.step))
         return policy(self.state)
 
     @property
