@@ -24,7 +24,8 @@ PathLike = str | os.PathLike[str]
 class Language:
     """An importer, and the patterns by which files are paired without parsing them."""
 
-    translate: Callable[[Sequence[Source]], Imported]
+    translate: Callable[[Sequence[Source], Sequence[Source]], Imported]
+    """Of all files, and of those among them whose instances were not asked for."""
     comment: str
     defines: str
     """Matches where a file defines a domain. Its group is the name."""
@@ -75,7 +76,9 @@ def translated(paths: Sequence[Path]) -> Imported:
         if _language(path) is not language:
             raise OomdpError(f"`{paths[0]}` and `{path}` are in different languages")
     sources = _within_limit(map(read_foreign, paths))
-    return language.translate(_within_limit([*sources, *_companions(sources, language)]))
+    companions = _companions(sources, language)
+    domains = [source for source in companions if language.names(language.defines, source)]
+    return language.translate(_within_limit([*sources, *companions]), domains)
 
 
 def _language(path: Path) -> Language:

@@ -23,16 +23,17 @@ from oomdp_lang.importers.writing import Imported, Task, comments, imported, ori
 from oomdp_lang.syntax.source import Source
 
 
-def translate(sources: Sequence[Source]) -> Imported:
-    """The model of some files, which together hold one domain and its problems."""
-    return Translation(sources).result
+def translate(sources: Sequence[Source], only_domain: Sequence[Source]) -> Imported:
+    """The model of some files, which together hold one domain and its problems. Those of `only_domain` are left out."""
+    return Translation(sources, only_domain).result
 
 
 class Translation:
     """An imported model, with the names that its predicates and objects got."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], only_domain: Sequence[Source] = ()) -> None:
         define, problem_nodes = _defines(sources)
+        problem_nodes = [node for node in problem_nodes if node.span.source not in only_domain]
         self.domain = domain = Domain(define)
         undeclared = list(add_constants(domain, problem_nodes))
         weight_names = {symbol: domain.globals.give(f"{own}_weight") for own, symbol in domain.functions.items()}

@@ -34,16 +34,17 @@ Condition = tuple[Term, Node | None]
 """A condition, and where the domain has it."""
 
 
-def translate(sources: Sequence[Source]) -> Imported:
-    """The model of some files, which together hold one domain and its instances."""
-    return Translation(sources).result
+def translate(sources: Sequence[Source], only_domain: Sequence[Source]) -> Imported:
+    """The model of some files, which hold one domain and its instances. Those of `only_domain` are left out."""
+    return Translation(sources, only_domain).result
 
 
 class Translation:
     """An imported model, with the names that its fluents and objects got."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], only_domain: Sequence[Source] = ()) -> None:
         blocks = [block for source in sources for block in parse(source, "rddl").parts]
+        blocks = [block for block in blocks if block.kind != "instance" or block.span.source not in only_domain]
         self.domain = domain = Domain(_domain_block(blocks, sources[0]))
         self.instances = instances = read_instances(domain, blocks)
         if not instances:
