@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 _EXACT_TRIALS = 10
 _SHUFFLED, _BATCH, _FEWEST_SPLITS = 2_000_000, 100_000, 2_000
@@ -17,14 +17,14 @@ class Estimate(NamedTuple):
 
     mean: float
     margin: float | None
-    """Half the width of Student's 95% interval. One trial has none."""
+    """Half the width of a 95% interval. One trial has none."""
 
     def __str__(self) -> str:
         if not math.isfinite(self.mean):
             return str(self.mean)
         size = self.margin if self.margin and self.margin > 1e-12 * abs(self.mean) else abs(self.mean) / 100
         places = min(12, max(0, 1 - int(np.floor(np.log10(size))))) if size else 0
-        return f"{self.mean:,.{places}f}" + ("" if self.margin is None else f" ± {self.margin:,.{places}f}")
+        return f"{self.mean:z,.{places}f}" + ("" if self.margin is None else f" ± {self.margin:,.{places}f}")
 
     def to_json(self) -> dict[str, float | None]:
         """JSON has no infinity, so null stands for it."""
@@ -42,6 +42,14 @@ def margins(samples: np.ndarray) -> np.ndarray:
 def estimate(samples: np.ndarray) -> Estimate:
     """The mean, with its interval."""
     return Estimate(float(samples.mean()), float(margins(samples)) if len(samples) > 1 else None)
+
+
+def estimate_of_share(successes: np.ndarray) -> Estimate:
+    """The share of ones, with the longer arm of Wilson's 95% interval. Student's has no width if all are alike."""
+    count, share, z = len(successes), float(successes.mean()), float(ndtri(0.975))
+    centre = (count * share + z**2 / 2) / (count + z**2)
+    half = z * math.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
+    return Estimate(share, abs(centre - share) + half if count > 1 else None)
 
 
 def permutation_test(first: np.ndarray, second: np.ndarray) -> float:

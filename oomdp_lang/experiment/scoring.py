@@ -19,7 +19,7 @@ from oomdp_lang.planning.objectives import horizon_of
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.task import Task
-from oomdp_lang.statistics import Estimate, estimate
+from oomdp_lang.statistics import Estimate, estimate, estimate_of_share
 from oomdp_lang.task_mapping.adapting import adapted, bound
 from oomdp_lang.values.policy import Policy, TaskPolicy
 
@@ -126,7 +126,8 @@ def evaluate(
         log = play(native, episodes, horizon, seed, lambda done: progress(f"episode {done:,} of {episodes:,}"))
     means = float(log["reached_goal"].mean()), float(log["steps"].mean())
     objective, values = target.model.objective, episode_values(target, log, horizon)
-    value = estimate(values) if np.isfinite(values).all() else Estimate(-np.inf, None)
+    mean_of = estimate_of_share if objective == "goal_chance" else estimate
+    value = mean_of(values) if np.isfinite(values).all() else Estimate(-np.inf, None)
     scores = *value, *estimate(log["return"])
     discount = target.discount if objective in DISCOUNTING else 1.0
     return Sample(target, objective, episodes, *scores, *means, discount, horizon, log["return"].copy())
