@@ -20,6 +20,7 @@ from oomdp_lang.methods.registry import PARAMETERS, checked_parameters
 from oomdp_lang.model.policies import AS_METHOD
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import LocatedError
 from oomdp_lang.syntax.reserved import SETTINGS
 from oomdp_lang.task_mapping.dominance import Verdict, drop_redundant, incompatibility
 from oomdp_lang.task_mapping.goals import have_same_goal
@@ -38,7 +39,7 @@ def make_plan(domain: Domain, asked: Request, library: Path | None = None) -> Pl
         needs_none = asked.methods and not any(
             m.method == USER or methods.needs_sources(m.method or m.name) for m in asked.methods
         )
-        sources = () if needs_none and not base.name else planner.smaller_tasks()
+        sources = () if needs_none and not base.name else planner.default_sources()
     chosen = methods.chosen_methods(base, asked, sources, domain.policies)
     if prod(map(len, request.sweeps.values())) * len(chosen) > limits.ARMS:
         raise OomdpError(f"the sweeps and methods come to more than the limit of {limits.ARMS:,} combinations")
@@ -86,6 +87,7 @@ class _Planner:
         self._domain, self._request, self._asked = domain, request, asked
         self._target = domain.task(request.target, **request.overrides)
         self._has_user_methods = any(method.method == USER for method in asked.methods or ())
+        self._has_default_sources = False
         self._tasks: dict[str, Task] = {}
         self.verdicts: list[Verdict] = []
         self.saved: dict[str, bytes] = {}
@@ -97,8 +99,8 @@ class _Planner:
         names = [policy.name + SUFFIX for policy in policies] + [basis.name + BASIS_SUFFIX for basis in bases]
         return (*(self._asked.sources or ()), *(Request(str(folder / name)) for name in names))
 
-    def smaller_tasks(self) -> tuple[Request, ...]:
-        """The file's tasks that have the target's goal and fewer objects, and its options."""
+    def default_sources(self) -> tuple[Request, ...]:
+        """The file's tasks that have the target's goal and fewer objects, and its options, if they can serve."""
         target = self._target.model
         others = [self._task(self._source_task(Request(name), self._request.overrides)) for name in self._domain.tasks]
         smaller = [
@@ -108,7 +110,20 @@ class _Planner:
             and not incompatibility(task.model, target)
             and have_same_goal(task.model, target)
         ]
-        return tuple(map(Request, [*smaller, *target.options]))
+        names, self._has_default_sources = [*smaller, *target.options], True
+        if names and (reason := self._why_no_sources()):
+            self.verdicts += [Verdict(name, False, reason) for name in names]
+            return ()
+        return tuple(map(Request, names))
+
+    def _why_no_sources(self) -> str | None:
+        if self._target.model.objective == "average" and self._request.source_method != SOLVE:
+            return "no learner pursues the objective `average`; `--source-method solve` solves it"
+        try:
+            self._target.action_space.expect_one_numbering("a mapping")
+        except LocatedError as error:
+            return error.diagnostics[0].message
+        return None
 
     def arm(self, method: Request, sources: Sequence[Request], point: Mapping[str, str]) -> Arm:
         kind, request, asked = str(method.method), self._request, self._asked
@@ -125,14 +140,19 @@ class _Planner:
             self._task(job).model.policy(name)  # It must fit the target.
         if job.steps and job.is_on_basis:
             raise OomdpError(f"`{kind}` learns from random walks, so it takes no budget in `steps`; set `walks`")
-        if methods.takes_sources(method.name, kind):
+        # With real or array arguments, a planner may be unable to follow a smaller task, and makes its own guide.
+        is_unguided = (
+            self._has_default_sources and methods.planner_of(kind) and not self._target.model.has_plain_actions
+        )
+        if methods.takes_sources(method.name, kind) and not (is_unguided and method.sources is None):
             if method.sources is not None and not asked.sources:
                 # A bare name is the experiment's source of that name, so that methods share its policy.
                 named = {source.name: source for source in sources}
                 sources = [named.get(own.name, own) if own == Request(own.name) else own for own in method.sources]
             job = self._with_sources(job, sources, job.overrides)
         if not job.sources and methods.needs_sources(kind):
-            raise OomdpError(f"the method `{kind}` needs a source, and `{job.task}` has none; name one with `--from`")
+            advice = self._why_no_sources() or "name one with `--from`"
+            raise OomdpError(f"the method `{kind}` needs a source, and `{job.task}` has none; {advice}")
         return Arm({name: " ".join(text.split()) for name, text in point.items()}, job)
 
     def _swept(self, name: str, text: str) -> float | str:

@@ -25,6 +25,7 @@ from oomdp_lang.planning.graph import TooManyStates, explore
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import LocatedError
 from oomdp_lang.task_mapping.goals import has_goal
 
 MOST_JOBS = 1024
@@ -135,5 +136,7 @@ def _optimum(task: Task, progress: Callable[[str], None]) -> float | str:
         return best_score(explore(task, _SOLVED_STATES, horizon=horizon, progress=tell), tell)
     except TooManyStates:
         return "it has too many states"
+    except LocatedError as error:
+        return f"{error.diagnostics[0].message} (at {error.diagnostics[0].span})"
     except OomdpError as error:
         return str(error).splitlines()[0]

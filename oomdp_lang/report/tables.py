@@ -100,9 +100,9 @@ def played_for(results: Results) -> list[str]:
         "policy": "returned before the budget was spent, so its final policy played the rest",
     }
     extra = [
-        f"{label} first took {own.extra_steps:,.0f} steps of the target a trial, to tell its size"
+        f"Before its first episode, {label} took {own.extra_steps:,.0f} steps a trial to estimate the target's size"
         + " and to generalize" * any(use.reason.startswith("generalized") for use in own.sources)
-        + f". The table counts only the {own.steps.sum(axis=1).mean():,.0f} of its episodes."
+        + f". The table leaves them out; its episodes took {own.steps.sum(axis=1).mean():,.0f}."
         for label, own in results.methods.items()
         if own.extra_steps
     ]
@@ -132,7 +132,9 @@ def _curve_notes(results: Results) -> list[str]:
         tests = counted(episodes_of_test(job), "episode") + f" of at most {TEST_HORIZON:,} steps" * is_cut
         found.append(f"Greedy return and goals are the final policy's, without exploration, in {tests} a trial.")
     if any(own.p_value is not None for own in methods):
-        found.append("p tests the area under the curve against the first method's, by permutation, after Holm.")
+        found.append(
+            "p compares the area under the curve with the first method's (permutation test, Holm's correction)."
+        )
         if (least := least_p_value(plan.trials)) > 0.05:
             found.append(f"With {plan.trials} trials no p can be below {least:.2f}.")
     reasons = dict.fromkeys(own.reference.why_unsolved for own in methods if own.reference.why_unsolved)

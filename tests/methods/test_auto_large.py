@@ -72,6 +72,6 @@ def test_an_experiment_generalizes_and_reports_the_steps_that_took(tmp_path):
     flags = ["--set", "n=24", "--from", "small", "--source-method", "solve", "--method", "auto", "--episodes", "20"]
     arguments = ["run", "towers", *flags, "--trials", "1", "--jobs", "1", "--save", str(tmp_path / "a.policy")]
     result = command(*arguments)
-    assert "to tell its size and to generalize" in result.out
+    assert "to estimate the target's size and to generalize" in result.out
     policy = oomdp.load_policy(tmp_path / "a.policy")
     assert oomdp.evaluate(policy, domain("towers").task("large"), episodes=10).goal_chance == 1
