@@ -145,7 +145,7 @@ def _comprehension(node: tree.Comprehension, scope: Scope) -> ir.Expr:
     weight = inner.real(node.weight, "a weight") if node.weight else None
     element = inner.expr(node.element)
     if name not in AGGREGATES:
-        scope.fail(node.function.span, f"`{name}` cannot range over a domain{suggestion(name, AGGREGATES)}")
+        scope.fail(node.function.span, f"`{name}` cannot range over a collection{suggestion(name, AGGREGATES)}")
     if weight:
         if name != "choose":
             scope.fail(weight.span, "only `choose` takes weights")
@@ -177,7 +177,7 @@ def _over(binders: Sequence[tuple[ir.Local, ir.Domain]], fold: ir.Fold, scope: S
     domain = fold.domain
     for local, outer in reversed(binders[:-1]):
         if fold.kind in ("the", "choose") and ir.draws(domain):
-            scope.fail(domain.span, f"only the first domain of `{fold.kind}` can draw; draw in a `let` before it")
+            scope.fail(domain.span, f"only the first collection of `{fold.kind}` can draw; draw in a `let` before it")
         domain = ir.Nested(outer.span, domain.item_type, local, outer, domain)
     return _aggregate(replace(fold, domain=domain), scope)
 

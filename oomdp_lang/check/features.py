@@ -93,26 +93,29 @@ def _from_bounds(symbols: SymbolTable, attributes: tuple[ir.Attribute, ...]) -> 
     ]
     if not any(types.is_real(type_) for attribute in varying for type_ in types.scalars(attribute.type)):
         return ()
+    # The advice names an attribute that changes, since a constant one would make a useless feature.
+    written = {write.attribute for rule in symbols.rules for write in rule.writes}
+    for attribute in sorted(varying, key=lambda attribute: attribute not in written):
+        if reason := _why_not_tiled(attribute):
+            return _refusal(attribute, reason)
     parts = []
     for attribute in varying:
-        if reason := _why_not_tiled(attribute):
-            variable, name = attribute.owner.name[0].lower(), attribute.name
-            cell = "[…]" * bool(attribute.axes)
-            loop = f"for {variable} in {attribute.owner.name} {{ {variable}.{name}{cell}: WIDTH }}"
-            example = f"features {{ tiles(8) {{ {loop} }} }}"
-            notes = (
-                f"say what to tile, as in `{example}`",
-                "or, if the task has few states, write `features { table }`",
-            )
-            return Diagnostic(
-                attribute.span, f"a task with real attributes is learned on tiles, but `{name}` {reason}", notes
-            )
         local = ir.Local("each", types.Ref(attribute.owner))
         parts.append(Part(_bounded_dimensions(attribute, local), local, population.extents[attribute.owner.name]))
     subsets = [tuple(parts)]
     if sum(len(part.dimensions) * len(part.owners) for part in parts) > _MOST_JOINT_DIMENSIONS:
         subsets += [(part,) for part in parts]  # Tiles in many dimensions are too small to generalise.
     return tuple(Subset("tiles", _DEFAULT_SIZE, 0, subset) for subset in subsets)
+
+
+def _refusal(attribute: ir.Attribute, reason: str) -> Diagnostic:
+    variable, name, cell = attribute.owner.name[0].lower(), attribute.name, "[…]" * bool(attribute.axes)
+    loop = f"for {variable} in {attribute.owner.name} {{ {variable}.{name}{cell}: WIDTH }}"
+    notes = (
+        f"say what to tile, as in `features {{ tiles(8) {{ {loop} }} }}`",
+        "or, if the task has few states, write `features { table }`; `oomdp plan` needs neither",
+    )
+    return Diagnostic(attribute.span, f"a task with real attributes is learned on tiles, but `{name}` {reason}", notes)
 
 
 def _why_not_tiled(attribute: ir.Attribute) -> str | None:

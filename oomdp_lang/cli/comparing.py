@@ -21,7 +21,7 @@ from oomdp_lang.cli.console import (
     status,
 )
 from oomdp_lang.errors import counted
-from oomdp_lang.files import refuse_existing
+from oomdp_lang.files import refuse_early
 from oomdp_lang.methods.registry import AUTO, METHODS, RPI, SCRATCH
 
 if TYPE_CHECKING:
@@ -101,18 +101,21 @@ def basis(
     walks: Annotated[int, typer.Option(min=0, metavar="N", help="Random walks; 0 for the exact graph.")] = 0,
     walk_length: Annotated[int, typer.Option(min=1, metavar="N", help="The most steps of a walk.")] = 150,
     seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+    max_states: MaxStates = limits.STATES,
     save: Annotated[Path | None, typer.Option(metavar="BASIS", help="Save it; name the file *.basis.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Find a task's proto-value functions."""
     chosen = load_task(file, task, overrides)
-    if save and not overwrite:
-        refuse_existing(save)
     from oomdp_lang.spectral.basis import basis as find_basis
+    from oomdp_lang.spectral.basis import check_name
 
+    if save:
+        check_name(save)
+        refuse_early(save, overwrite)
     with status():
-        found = find_basis(chosen, size, walks=walks, walk_length=walk_length, seed=seed)
+        found = find_basis(chosen, size, walks=walks, walk_length=walk_length, seed=seed, max_states=max_states)
         if save:
             found.save(save, overwrite)
     values = found.eigenvalues.tolist()
@@ -136,8 +139,7 @@ def translate(
 ) -> None:
     """Carry a policy or a basis over to a task of another domain."""
     target = load_task(file, task, overrides)
-    if not overwrite:
-        refuse_existing(save)
+    refuse_early(save, overwrite)
     from oomdp_lang.spectral import translating
     from oomdp_lang.spectral.basis import load_basis
     from oomdp_lang.values.storage import BASIS_SUFFIX, load_policy

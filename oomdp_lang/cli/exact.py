@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from oomdp_lang.experiment.scoring import Sample
     from oomdp_lang.planning.solution import Evaluation
 
+_LAST_DIGIT = 1e-9
+"""The share of a figure that its ten printed digits may not show."""
+
 Horizon = Annotated[int | None, typer.Option(min=1, metavar="N", help="Count and search only the first N steps.")]
 
 
@@ -140,7 +143,8 @@ def _facts(result: "Evaluation", within: "Callable[[int], Evaluation]") -> dict[
     ):
         limited = cache(partial(within, task.horizon))
         if _add(facts, "horizon_value", lambda: limited().value):
-            if abs(limited().value - result.value) > limited().error_bound + result.error_bound:
+            unseen = limited().error_bound + result.error_bound + _LAST_DIGIT * abs(result.value)
+            if abs(limited().value - result.value) > unseen:
                 facts |= {"horizon_value_bound": limited().error_bound, "file_horizon": task.horizon}
             else:
                 del facts["horizon_value"]

@@ -21,7 +21,7 @@ from oomdp_lang.cli.console import (
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.syntax.diagnostics import LocatedError
-from oomdp_lang.syntax.program import open_program
+from oomdp_lang.syntax.program import listed_files, open_program
 
 _LISTED_ACTIONS = 40
 
@@ -37,14 +37,14 @@ def check(
     replaced, is_sound = pairs(overrides, "--set"), True
     for file in files:
         try:
-            program = open_program(file)
+            program, label = open_program(file), " ".join(listed_files(file))
             models = check_program(program)[0]
             if task or replaced:
                 models = {name: check_task(program, name, replaced) for name in ([task] if task else models)}
             if explore:
-                is_sound &= all([_explore(file, model, max_states) for model in models.values()])  # noqa: C419
+                is_sound &= all([_explore(label, model, max_states) for model in models.values()])  # noqa: C419
             else:
-                show(f"{file}: ok, {counted(len(models), 'task')}")
+                show(f"{label}: ok, {counted(len(models), 'task')}")
         except OomdpError as error:
             show(error if isinstance(error, LocatedError) else f"error: {error}", is_result=False)
             is_sound = False
@@ -56,8 +56,9 @@ def _explore(file: str, model: TaskModel, max_states: int) -> bool:
     from oomdp_lang.planning.inspection import findings
     from oomdp_lang.runtime.task import Task
 
+    horizon = model.horizon if model.objective == "finite" else None
     with status() as progress:
-        graph = explore(Task(model), max_states, allows_faults=True, progress=progress)
+        graph = explore(Task(model), max_states, horizon=horizon, allows_faults=True, progress=progress)
         found = findings(graph)
     for diagnostic in found:
         show(diagnostic, is_result=False)

@@ -27,7 +27,7 @@ from oomdp_lang.cli.console import (
 )
 from oomdp_lang.cli.starter import STARTER
 from oomdp_lang.errors import OomdpError, unknown
-from oomdp_lang.files import refuse_existing, write_text
+from oomdp_lang.files import refuse_early, write_text
 from oomdp_lang.syntax.program import SUFFIX, bundled_domains, load_program, read_source, tasks_of
 from oomdp_lang.syntax.source import Source
 
@@ -47,7 +47,7 @@ PolicyFile = Annotated[
 Episodes = Annotated[
     int | None,
     typer.Option(
-        min=1, max=limits.EPISODES, metavar="N", help=f"Learn the policy. [default with features: {_EPISODES}]"
+        min=1, max=limits.EPISODES, metavar="N", help=f"Learn the policy. [default with reals or features: {_EPISODES}]"
     ),
 ]
 
@@ -194,8 +194,7 @@ def _check_out(out: Path, forms: tuple[str, ...], overwrite: bool) -> None:
     from oomdp_lang.view.pictures import check_suffix
 
     check_suffix(out, forms)
-    if not overwrite:
-        refuse_existing(out)
+    refuse_early(out, overwrite)
 
 
 def _policy(task: "Task", saved: str | None, episodes: int | None, seed: int, max_states: int) -> "TaskPolicy":
@@ -207,8 +206,8 @@ def _policy(task: "Task", saved: str | None, episodes: int | None, seed: int, ma
     with status() as progress:
         if saved:
             return oomdp.adapted(find_policy(saved, task), task)
-        if not (episodes or task.model.features):
+        if not (episodes or task.model.features) and all(action.is_finite for action in task.model.actions):
             return oomdp.solve(task, max_states=max_states, progress=progress).policy
         count = episodes or _EPISODES
-        show(f"learning for {count:,} episodes; --episodes or --policy changes that", is_result=False)
+        show(f"learning for {count:,} episodes; `--policy plan` plans instead", is_result=False)
         return oomdp.learn(task, episodes=count, seed=seed, progress=lambda done: progress(f"episode {done:,}")).policy

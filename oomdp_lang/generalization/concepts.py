@@ -5,6 +5,7 @@ give conjunction, existential restriction, composition, transitive closure, coun
 """
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -55,13 +56,22 @@ class Concept(NamedTuple):
                 return f"0 < {first.about(row, column, depth)}"
             case "and" | "less":
                 sign = "and" if self.operation == "and" else "<"
-                return f"{first.about(row, column, depth)} {sign} {last.about(row, column, depth)}"
+                return f" {sign} ".join(_operand(part.about(row, column, depth)) for part in self.parts)
             case "steps":
                 return f"steps({row} to {column} along {first.about('i', 'j', depth)})"
         test, term = first.about(row, inner, depth + 1), last.about(inner, column, depth + 1)
         if self.operation == "sum" and last.is_condition:
-            return f"count({inner} in {first.columns} if {test}{f' and {term}' * (term != f'{inner} != none')})"
+            both = test if term == f"{inner} != none" else f"{_operand(test)} and {_operand(term)}"
+            return f"count({inner} in {first.columns} if {both})"
         return f"{'sum' if self.operation == 'sum' else 'min'}({term} for {inner} in {first.columns} if {test})"
+
+
+def _operand(text: str) -> str:
+    """In parentheses, if `and` would bind more tightly than a word outside all brackets."""
+    for word in re.finditer(r"\b(or|implies|then|forall|exists|let)\b(?!\()", text):
+        if text.count("(", 0, word.start()) == text.count(")", 0, word.start()):
+            return f"({text})"
+    return text
 
 
 def primitive(formula: Formula, model: TaskModel) -> Concept:

@@ -348,13 +348,9 @@ class Task:
         return hash(self._identity)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return task_from_sources, (
-            self.model.program.sources,
-            self.name,
-            dict(self.model.overrides),
-            self.model.subgoal,
-            self.model.told_apart,
-        )
+        model = self.model
+        parts = model.program.sources, self.name, dict(model.overrides), model.subgoal, model.told_apart
+        return task_from_sources, parts, {"is_on_grid": self.is_on_grid}
 
     def __repr__(self) -> str:
         return f"Task({shortened(f'{self.model.domain_name}.{self.label}', _LONGEST_REPR)})"

@@ -53,8 +53,7 @@ class Basis:
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Writes the basis with its graph and the text of its domain, so that `load_basis` needs nothing else."""
-        if as_path(path).suffix != BASIS_SUFFIX:
-            raise OomdpError(f"`{path}` must end in {BASIS_SUFFIX}, by which it is told from a policy")
+        check_name(as_path(path))
         with writing(Path(path), overwrite) as file:
             file.write(basis_bytes(self))
 
@@ -62,12 +61,24 @@ class Basis:
         return f"Basis({self.task}, {counted(len(self), 'function')} on {counted(len(self.space), 'state')})"
 
 
+def check_name(path: Path) -> None:
+    """Refuses a name under which a basis would be taken for a policy."""
+    if path.suffix != BASIS_SUFFIX:
+        raise OomdpError(f"`{path}` must end in {BASIS_SUFFIX}, by which it is told from a policy")
+
+
 def basis(
-    task: Task, size: int | None = None, *, walks: int = 0, walk_length: int = WALK_LENGTH, seed: Seed = None
+    task: Task,
+    size: int | None = None,
+    *,
+    walks: int = 0,
+    walk_length: int = WALK_LENGTH,
+    seed: Seed = None,
+    max_states: int = limits.STATES,
 ) -> Basis:
     """The proto-value functions of a task's exact state graph, or of the graph that random walks find."""
     checked_parameters({"basis_size": size, "walks": walks, "walk_length": walk_length})
-    space = collect(task, int(walks or 0), int(walk_length or WALK_LENGTH), seed)
+    space = collect(task, int(walks or 0), int(walk_length or WALK_LENGTH), seed, max_states)
     return basis_of(space, int(size or usual_size(space)))
 
 

@@ -11,7 +11,7 @@ from oomdp_lang import limits
 from oomdp_lang.arguments import A_TASK, expect
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.driver import Simulation, fault_at, new_simulation
-from oomdp_lang.model import types
+from oomdp_lang.model import ir, types
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, enter, index_of, new_index
 from oomdp_lang.native.intrinsics import as_real, call, random_below
@@ -21,6 +21,7 @@ from oomdp_lang.runtime.compiled import Seed, seed_word
 from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.rows import keys_of, rows_in, words_of
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 from oomdp_lang.values.tabular.values import states_of_keys
 
 _STEP = np.dtype([("state", "i4"), ("action", "i4"), ("next", "i4"), ("reward", "f8")], align=True)
@@ -88,17 +89,24 @@ def _samples(task: Task, keys: np.ndarray, status: np.ndarray, legal: np.ndarray
 
 
 def why_not_discrete(task: Task) -> str | None:
+    """In words, if it is not."""
+    real = _real_attribute(task)
+    return f"`{real.owner.name}.{real.name}` is real" if real else None
+
+
+def _real_attribute(task: Task) -> ir.Attribute | None:
     """Real values count as discrete where the task asks for a table."""
-    reals = [a for a in task.model.attributes if any(map(types.is_real, types.scalars(a.type)))]
-    return f"`{reals[0].owner.name}.{reals[0].name}` is real" if reals and task.model.features else None
+    reals = (a for a in task.model.attributes if any(map(types.is_real, types.scalars(a.type))))
+    return next(reals, None) if task.model.features else None
 
 
-def collect(task: Task, walks: int, length: int, seed: Seed = None) -> Samples:
+def collect(task: Task, walks: int, length: int, seed: Seed = None, max_states: int = limits.STATES) -> Samples:
     """No walks stands for the exact graph."""
     expect(task, Task, A_TASK)
-    if reason := why_not_discrete(task):
-        raise OomdpError(f"proto-value functions need a discrete task, but {reason}")
-    return walk(task, walks, length, seed) if walks else samples_of(explore(task))
+    if real := _real_attribute(task):
+        message = f"proto-value functions need a discrete task, but {why_not_discrete(task)}"
+        raise LocatedError([Diagnostic(real.span, message, ("if it takes few values, write `features { table }`",))])
+    return walk(task, walks, length, seed) if walks else samples_of(explore(task, max_states))
 
 
 def samples_of(graph: StateGraph) -> Samples:

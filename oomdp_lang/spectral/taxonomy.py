@@ -266,6 +266,7 @@ def _copies(graphs: Differences) -> int:
 def _kinds(source: Task, target: Task, is_foreign: bool) -> dict[str, Kind]:
     ours, theirs = source.model, target.model
     continuous = why_not_discrete(source) or why_not_discrete(target)
+    objections: dict[str, str | None]
     if is_foreign:
         unlisted = why_not_discrete(target)
         objections = dict.fromkeys(("knowledge", "value", "behaviour"), unlisted) | {"representation": continuous}
@@ -276,6 +277,10 @@ def _kinds(source: Task, target: Task, is_foreign: bool) -> dict[str, Kind]:
             "behaviour": incompatibility(ours, theirs),
             "representation": continuous or state_incompatibility(ours, theirs),
         }
+    if theirs.objective == "average":
+        objections = dict.fromkeys(objections, "no learner pursues the objective `average`")
+    elif theirs.objective != "discounted":
+        objections["representation"] = f"LSPI does not pursue the objective `{theirs.objective}`"
     uses = {
         "knowledge": ("the classes and relations say which objects stand for the source's", AUTO.name),
         "value": ("the source's action values start the target's", VALUE.name),

@@ -84,7 +84,11 @@ SIGNS = {
 LINES = [
     (re.compile(pattern), message)
     for pattern, message in (
-        (r"^\s*\((define\b|:)", "this looks like PDDL; a file starts with `domain Name`, and `oomdp new` writes one"),
+        (r"^\s*\((define\b|:)", "this looks like PDDL, which `oomdp import` translates from a file named *.pddl"),
+        (
+            r"^\s*(domain|instance|non-fluents)\s+[\w-]+\s*\{",
+            "`domain Name` takes no braces; RDDL goes in a file named *.rddl, which `oomdp import` translates",
+        ),
         (r"^\s*:(parameters|precondition|effect)\b", "this looks like PDDL; write `action f(a: C) requires e { … }`"),
         (r"^\s*;+ *\w", "comments start with `#`, not `;`"),
         (r"[(,]\s*\?\w", "a parameter has no `?`; write `name: Class`"),

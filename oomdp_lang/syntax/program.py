@@ -91,11 +91,16 @@ def is_foreign(name: str | Path) -> bool:
     return str(name).lower().endswith(FOREIGN_SUFFIXES)
 
 
+def listed_files(name: str | Path) -> list[str]:
+    """The files that a name stands for. It may list foreign ones, as PATH lists folders."""
+    is_list = is_foreign(name) and not _is_file(Path(name))
+    return re.split(rf"(?i)(?<=ddl){os.pathsep}", str(name)) if is_list else [str(name)]
+
+
 def open_program(name: str | Path, *instances: Path) -> Program:
-    """The program of a file or a bundled domain, or that of foreign files, which one name may list as PATH does."""
+    """The program of a file or a bundled domain, or that of foreign files."""
     if is_foreign(name):
-        listed = [str(name)] if _is_file(Path(name)) else re.split(rf"(?i)(?<=ddl){os.pathsep}", str(name))
-        return load_program(entry_point("imported_source")([*map(as_path, listed), *instances]))
+        return load_program(entry_point("imported_source")([*map(as_path, listed_files(name)), *instances]))
     if instances:
         raise OomdpError(f"only a {' or '.join(FOREIGN_SUFFIXES)} file takes further files, and `{name}` is not one")
     path = locate(name)

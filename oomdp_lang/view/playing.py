@@ -180,14 +180,21 @@ class Game:
             self._refuse_if_ended()
             legal = self._legal()
             if not 1 <= int(line) <= len(legal):
-                raise OomdpError(f"the actions are numbered from 1 to {len(legal)}" if len(legal) else self.actions())
+                raise OomdpError(
+                    f"the actions are numbered from 1 to {len(legal)}"
+                    if len(legal)
+                    else f"these actions are too many to number, so type one out\n{self.actions()}"
+                )
             return self._actions_at(legal[int(line) - 1 :][:1])[0]
-        for action in (a for a in self.task.model.actions if not a.is_plain and words and a.name == words[0]):
-            self._refuse_if_ended()
-            return self._with_arguments(action, line.removeprefix(action.name).strip())
-        if not words or not re.fullmatch(r"\w+(?:[\s(,]+-?\w+(?:\[\d+\])?)*[\s(),]*", line):
+        if not words:
             return None
         names = [words[0]] if words[0] in action_names else [n for n in action_names if n.startswith(words[0])]
+        for action in (a for a in self.task.model.actions if not a.is_plain and names == [a.name]):
+            if action.name == words[0] or not (words[0] in declared or self._is_formula(line)):
+                self._refuse_if_ended()
+                return self._with_arguments(action, line.removeprefix(words[0]).strip())
+        if not re.fullmatch(r"\w+(?:[\s(,]+-?\w+(?:\[\d+\])?)*[\s(),]*", line):
+            return None
         if words[0] not in action_names and (not names or words[0] in declared or self._is_formula(line)):
             if not words[1:] and (near := suggestion(line, [*action_names, *COMMANDS])) and not self._is_formula(line):
                 raise OomdpError(f"there is no action, command or name `{line}`{near}")

@@ -68,6 +68,7 @@ HABITS = [
     ("capacity C 3", "3", "`capacity Class = 10`"),
     ("goal x > 1", "x", "`o.x`"),
     ("(:action move :parameters (?c - C))", ":", "PDDL"),
+    ("instance two {", "instance", "RDDL"),
     ("action a(?c - C) {}", "?", "no `?`"),
     ("cost 1", "cost", "`reward -1`"),
     (step("penalty 5"), "penalty", "`reward -1`"),
