@@ -6,6 +6,7 @@ The peers are installed into a virtual environment of their own. It needs Linux,
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -175,9 +176,11 @@ def starting():
     edited = scratch / "edited.oomdp"
     first_step = f"import oomdp_lang; env = oomdp_lang.load({str(edited)!r}).task().gym(); env.reset(); env.step(0)"
 
-    def after_an_edit(horizon, *command):
+    def after_an_edit(*command):
+        """The edit changes the rules, so that no cache has their machine code."""
         text = oomdp.load("taxi").program.sources[0].text
-        edited.write_text(text.replace("horizon 200", f"horizon {horizon}"), encoding="utf-8")
+        assert "reward -9" in text
+        edited.write_text(text.replace("reward -9", f"reward -9.{time.time_ns() % 10**12}"), encoding="utf-8")
         return process(*command)[1]
 
     theirs = min(peer("rddl_start")[1] for _ in range(5))
@@ -185,7 +188,7 @@ def starting():
         ("start to first step", [sys.executable, "-c", first_step]),
         ("`oomdp check`", [*OOMDP, "check", edited]),
     ):
-        ours = min(after_an_edit(horizon, *command) for horizon in range(201, 206))
+        ours = min(after_an_edit(*command) for _ in range(5))
         row(f"{work}, after an edit", f"{ours:.2f} s", f"pyRDDLGym's start: {theirs:.2f} s", theirs / ours, 1)
 
 
@@ -269,6 +272,7 @@ def main(description, groups, peers):
     if not (settings.peers / "bin" / "python").exists():
         venv.create(settings.peers, with_pip=True)
     subprocess.run([settings.peers / "bin" / "pip", "install", "--quiet", *peers], check=True, capture_output=True)
+    compileall.compile_dir(Path(oomdp.__file__).parent, quiet=1)  # As pip did for the peers.
     os.sched_setaffinity(0, CORES[-1:])
     print("| work | oomdp-lang | beside | ratio | target |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

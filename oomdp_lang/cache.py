@@ -1,4 +1,4 @@
-"""Where the parser's tables and the compiled kernels are kept between runs. The cache can fail, but never mislead."""
+"""Where the parser's tables and compiled code are kept between runs. The cache can fail, but never mislead."""
 
 import hashlib
 import os
@@ -34,7 +34,8 @@ def recall(folder: Path | None, key: str) -> bytes | None:
 
 def keep(folder: Path | None, key: str, data: bytes) -> None:
     if folder:
-        with suppress(OomdpError), replacing(_entry(folder, key)) as file:
+        # The checksum shows an entry that a crash cut short, so there is no need to wait for the disk.
+        with suppress(OomdpError), replacing(_entry(folder, key), syncs=False) as file:
             file.write(hashlib.sha256(data).digest() + data)
 
 

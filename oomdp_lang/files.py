@@ -54,7 +54,7 @@ def writing(path: Path, overwrite: bool = False) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def replacing(path: Path, name: Path | None = None) -> Iterator[BinaryIO]:
+def replacing(path: Path, name: Path | None = None, syncs: bool = True) -> Iterator[BinaryIO]:
     """A file of our own. It takes the place of whatever has its path, a link too. Messages call it by the name."""
     draft = path.parent / f".{uuid.uuid4().hex}.draft"
     try:
@@ -63,8 +63,9 @@ def replacing(path: Path, name: Path | None = None) -> Iterator[BinaryIO]:
             with suppress(OSError):
                 shutil.copymode(path, draft)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if syncs:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
         raise OomdpError(f"cannot write `{name or path}`: {error.strerror}") from None

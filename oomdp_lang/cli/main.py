@@ -99,6 +99,7 @@ def main(only_run: bool = False) -> NoReturn:
             action()
         os.write(sys.stderr.fileno(), b"\ninterrupted\n")
         os._exit(INTERRUPTED)
+    gc.freeze()  # Or Python would search all that Numba has made for garbage, several times, before it ends.
     sys.exit(statuses[-1])
 
 

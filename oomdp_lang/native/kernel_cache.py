@@ -5,6 +5,7 @@ Numba's own cache notices changes only to a kernel's own file, runs damaged code
 
 import hashlib
 import logging
+import os
 import pickle
 import re
 import sys
@@ -26,19 +27,23 @@ from oomdp_lang.errors import OomdpError
 
 # Kernels see only a module's globals, so indented imports do not count. `ast` would add 0.3 s to every start.
 _IMPORT = re.compile(rb"\n(?:from (oomdp_lang[\w.]*) import (\([^)]*\)|.*)|import (oomdp_lang[\w.]*))")
+_KERNEL_MODULE = "oomdp_lang.native.kernel"
 
 
 def kernel_sources(package: Path) -> dict[str, bytes]:
     """The text of each module that declares kernels, and of all that these import, by the module's name."""
-    texts = {
-        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path.read_bytes()
-        for path in package.rglob("*.py")
-        if path.stem.isidentifier()  # Editors leave locks such as `.#td.py`, which cannot be read.
-    }
-    imports = {name: _imports(text) & texts.keys() for name, text in texts.items()}
-    reached = [name for name in texts if "oomdp_lang.native.kernel" in imports[name]]
+    texts = {}
+    for folder, folders, files in os.walk(package):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        prefix = os.path.relpath(folder, package.parent).replace(os.sep, ".")
+        for file in files:
+            # Editors leave locks such as `.#td.py`, which cannot be read.
+            if file.endswith(".py") and file[:-3].isidentifier():
+                texts[f"{prefix}.{file[:-3]}".removesuffix(".__init__")] = Path(folder, file).read_bytes()
+    imports = cache(lambda name: _imports(texts[name]) & texts.keys())
+    reached = [name for name, text in texts.items() if b"kernel" in text and _KERNEL_MODULE in imports(name)]
     for name in reached:
-        reached.extend(imports[name].difference(reached))
+        reached.extend(imports(name).difference(reached))
     return {name: texts[name] for name in sorted(reached)}
 
 
@@ -69,9 +74,10 @@ class KernelCache(Cache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The code for a signature, or None, upon which Numba compiles it."""
-        # Enough to link. Refreshing the context would import all that Numba can compile, SciPy included.
-        rtsys.initialize(context)
         stored = recall(self._folder, self._key(signature, context.codegen()))
+        # Enough to link. Refreshing the context would import all that Numba can compile, SciPy included.
+        if not stored or b"NRT_" in stored:
+            rtsys.initialize(context)
         # Two classes of tuple may have one name, and so one key.
         stored_signature, code = pickle.loads(stored) if stored else (None, ())
         if stored_signature == signature:

@@ -1,12 +1,18 @@
-"""Optimises LLVM IR and makes an object file of it. Equal tasks have equal IR, so the latest results are kept."""
+"""Optimises LLVM IR and makes an object file of it. Equal tasks have equal IR, so results are kept for a while."""
 
 import hashlib
 from collections import OrderedDict
 from functools import cache
 from threading import Lock
 
+import llvmlite
 from llvmlite import binding
 
+from oomdp_lang.cache import cache_folder, keep, recall
+from oomdp_lang.version import __version__
+
+_FILES, _LARGEST_FILE = 256, 2**21
+"""On disk a module's hash picks one of so many files, and replaces what was there. So the cache cannot grow."""
 _MOST_KEPT_BYTES = 16 * 2**20
 _kept = OrderedDict[tuple[bytes, bool], bytes]()
 _LOCK = Lock()
@@ -28,10 +34,29 @@ def machine_code(text: str, vectorises: bool) -> bytes:
     """The object file of a module."""
     key = hashlib.sha256(text.encode()).digest(), vectorises
     with _LOCK:
-        code = _kept[key] = _kept.pop(key, b"") or _compile(text, vectorises)
+        code = _kept[key] = _kept.pop(key, b"") or _stored_or_compiled(text, *key)
         while sum(map(len, _kept.values())) > _MOST_KEPT_BYTES:
             _kept.popitem(last=False)
     return code
+
+
+def _stored_or_compiled(text: str, text_hash: bytes, vectorises: bool) -> bytes:
+    key = hashlib.sha256(f"{_target()} {vectorises}".encode() + text_hash).digest()
+    folder, file = cache_folder("tasks"), str(int.from_bytes(key) % _FILES)
+    stored = recall(folder, file) or b""
+    if stored.startswith(key):
+        return stored.removeprefix(key)
+    code = _compile(text, vectorises)
+    if len(code) <= _LARGEST_FILE:
+        keep(folder, file, key + code)
+    return code
+
+
+@cache
+def _target() -> str:
+    """All that decides the machine code, apart from the IR."""
+    host = binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    return f"{__version__} {llvmlite.__version__} {binding.llvm_version_info} {host}"
 
 
 def _compile(text: str, vectorises: bool) -> bytes:
