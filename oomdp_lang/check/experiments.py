@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oomdp_lang import limits
+from oomdp_lang.check.overrides import capacity_name
 from oomdp_lang.check.scope import Scope
 from oomdp_lang.check.symbols import SymbolTable
 from oomdp_lang.entry_points import entry_point
@@ -102,7 +103,8 @@ class _Reader:
         self._known: Vocabulary = entry_point("vocabulary")()
         self._policies = scope.symbols.declarations.policies
         self._sources = [*tasks, *scope.symbols.declarations.options, *self._policies]
-        self._settable = [*scope.symbols.names_of(tree.Const), *SETTINGS]
+        capacities = map(capacity_name, scope.symbols.names_of(tree.Class))
+        self._settable = [*scope.symbols.names_of(tree.Const), *SETTINGS, *capacities]
 
     def block(self, name: str, entries: tuple[tree.Entry, ...] | None, keys: tuple[str, ...]) -> Request:
         found: dict[str, Any] = {}

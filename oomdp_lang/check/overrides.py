@@ -64,8 +64,13 @@ def declarations_of(program: Program, task: str, overrides: Mapping[str, str]) -
     return found
 
 
+def capacity_name(class_name: str) -> str:
+    """The name by which `--set`, `set` and `sweep` replace a class's capacity."""
+    return f"capacity.{class_name}"
+
+
 def _key(setting: tree.Declaration) -> str:
-    return f"capacity {setting.name.text}" if isinstance(setting, tree.Capacity) else setting.name.text
+    return capacity_name(setting.name.text) if isinstance(setting, tree.Capacity) else setting.name.text
 
 
 def twice(name: tree.Name, first: tree.Name) -> Diagnostic:

@@ -10,6 +10,7 @@ from typing import Any
 
 from oomdp_lang import archive, limits
 from oomdp_lang.check import Request
+from oomdp_lang.check.overrides import capacity_name
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.experiment import methods
 from oomdp_lang.experiment.jobs import Arm, Job, Plan, read_saved
@@ -127,9 +128,9 @@ class _Planner:
 
     def arm(self, method: Request, sources: Sequence[Request], point: Mapping[str, str]) -> Arm:
         kind, request, asked = str(method.method), self._request, self._asked
-        changed = {
-            name: text for name, text in point.items() if name in (*self._target.model.declared_names, *SETTINGS)
-        }
+        model = self._target.model
+        settable = (*model.declared_names, *SETTINGS, *map(capacity_name, model.classes))
+        changed = {name: text for name, text in point.items() if name in settable}
         swept: dict[str, Any] = {name: self._swept(name, text) for name, text in point.items() if name not in changed}
         job = Job(method.name, self._target.name, {**request.overrides, **changed}, method=kind)
         shared = Request() if methods.is_self_tuning(kind) else request

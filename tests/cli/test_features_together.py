@@ -161,3 +161,17 @@ def test_a_few_successes_do_not_make_a_chance_look_certain():
 
 def test_a_small_loss_does_not_print_as_minus_zero():
     assert str(Estimate(-0.01, 26.0)) == "0 ± 26"
+
+
+def test_a_capacity_is_set_and_swept_like_any_setting(written):
+    file = written("""
+        class Egg {}
+        capacity Egg = 3
+        action lay { new Egg() }
+        goal count(Egg) >= 2
+        task big {}
+        task small { capacity Egg = 2 }
+        experiment room { from small; method opt; sweep capacity.Egg in [3, 4]; episodes 2; trials 1 }""")
+    summary = command("run", file, "--json").json
+    assert list(summary["methods"]) == ["opt (capacity.Egg=3)", "opt (capacity.Egg=4)"]
+    assert [source["name"] for source in summary["sources"]] == ["small"]
