@@ -19,7 +19,7 @@ nav:
   - Solve and plan: [solving.md, planning.md, generalizing.md]
   - Learn and transfer: [learning.md, auto.md, features.md, representation.md]
   - Test a method: [gymnasium.md, methods.md, experiments.md]
-  - Reference: [commands.md, api.md, limits.md, performance.md, claims.md, changelog.md]
+  - Reference: [commands.md, api.md, glossary.md, limits.md, performance.md, claims.md, changelog.md]
   - Develop: [design.md, CONTRIBUTING.md]
 
 validation:
