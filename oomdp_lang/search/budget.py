@@ -41,6 +41,10 @@ class Budget:
     def __str__(self) -> str:
         return f"{self.seconds:g} s" if self.seconds else counted(self.simulations, "simulation")
 
+    def rest(self, started: float) -> "Budget":
+        """What is left of a decision's time, from now on."""
+        return Budget(max(1e-9, self.seconds - (clock() - started) / _RESERVE), 0) if self.seconds else self
+
     def deadline(self, started: float, share: float) -> float:
         """When that share of a decision's time is gone."""
         return started + _RESERVE * share * self.seconds if self.seconds else math.inf

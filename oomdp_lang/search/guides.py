@@ -4,13 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.generalization.policy import VETO, GeneralizedPolicy
 from oomdp_lang.native.intrinsics import call, mix
 from oomdp_lang.native.kernel import helper
 from oomdp_lang.search.encoding import NO_ENCODING, Encoding, encode
 from oomdp_lang.search.network import Network, Perceptron, run
 from oomdp_lang.search.pruning import Candidates
 from oomdp_lang.search.simulation import Model, Simulator, list_legal, mark_legal
+from oomdp_lang.task_mapping.goals import has_goal
 from oomdp_lang.values.policy import TaskPolicy
+from oomdp_lang.values.revisits import Revisits, new_revisits, strays
+from oomdp_lang.values.rule_policy import RulePolicy
+
+_CACHED, _TIES = 2**18, 5
+_KNOWN = np.dtype([("code", "i8"), ("count", "i4"), ("actions", "i4", _TIES)])
 
 
 class Estimator(NamedTuple):
@@ -65,6 +72,11 @@ class Guide(NamedTuple):
     q_values: np.ndarray
     listed: np.ndarray
     scores: np.ndarray
+    cache: np.ndarray
+    """A hash table of the best actions by state, for rules and generalized policies. Others have one unused row."""
+    revisits: Revisits
+    """A generalized policy's way out of cycles, which the cache would bypass."""
+    code: np.ndarray
 
 
 def new_guide(guidance: Guidance, model: Model) -> tuple[Guide, object]:
@@ -78,7 +90,11 @@ def new_guide(guidance: Guidance, model: Model) -> tuple[Guide, object]:
         (chooser.address("choices"), chooser.new_context()) if chooser else (0, np.zeros(0, np.int64))
     )
     scratch = np.zeros(count + 1), np.zeros(count + 1, np.int64), np.zeros(count + 1)
-    guide = Guide(networks.estimator(), *entry, bool(policy and policy.marks_illegal), *short_cut, *scratch)
+    is_generalized = isinstance(policy, GeneralizedPolicy)
+    cache = np.zeros(_CACHED if is_generalized or isinstance(policy, RulePolicy) else 1, _KNOWN)
+    revisits, code = new_revisits(is_generalized and has_goal(model.task.model)), np.zeros(1, np.int64)
+    marks_illegal = bool(policy and policy.marks_illegal)
+    guide = Guide(networks.estimator(), *entry, marks_illegal, *short_cut, *scratch, cache, revisits, code)
     return guide, (q_function, chooser)
 
 
@@ -93,17 +109,38 @@ def value_of(estimator: Estimator, state: np.ndarray, steps_left: int) -> float:
 
 
 @helper
-def rank(guide: Guide, simulator: Simulator, state: np.ndarray, steps_left: int, seed: int, wanted: int) -> int:
-    """Lists the legal actions, the best so many first, and gives their number. Ties break by the seed alone.
+def favourite(guide: Guide, simulator: Simulator, state: np.ndarray, code: int, steps_left: int, seed: int) -> int:
+    """The best action, or -1 at a fault. The code is the state's hash. Ties break by that and the seed alone."""
+    listed, scores, guide.code[0] = guide.listed, guide.scores, code
+    is_stuck = strays(guide.revisits, guide.code, steps_left)
+    known, count = guide.cache[code & (len(guide.cache) - 1)], 0
+    if known.code == code and known.count and not is_stuck:
+        count = known.count
+        for place in range(count):
+            listed[place] = known.actions[place]
+    else:
+        count = call(guide.choices, guide.chooser, state, 0, listed) if guide.choices else 0
+        if count <= 0:
+            legal, count, least = score(guide, simulator, state, steps_left), 0, -np.inf
+            for place in range(legal):
+                least = max(least, scores[place])
+            for place in range(legal):
+                listed[count] = listed[place]
+                count += scores[place] >= least or (is_stuck and scores[place] > VETO / 2)
+        if len(guide.cache) > 1 and count <= _TIES and not is_stuck:
+            known.code, known.count = code, count
+            for place in range(count):
+                known.actions[place] = listed[place]
+    best = listed[0] if count else -1
+    for place in range(1, count):
+        best = listed[place] if mix(code + seed + listed[place]) > mix(code + seed + best) else best
+    return best
 
-    Where only one is wanted, the list may stop after the best.
-    """
+
+@helper
+def sort_best(guide: Guide, count: int, seed: int, wanted: int) -> None:
+    """Of the listed actions, it puts the best so many first. Ties break by the seed alone."""
     listed, scores = guide.listed, guide.scores
-    count = call(guide.choices, guide.chooser, state, 0, listed) if guide.choices and wanted == 1 else 0
-    for place in range(count):
-        scores[place] = 0.0
-    if count <= 0:
-        count = _score(guide, simulator, state, steps_left)
     for first in range(min(wanted, count)):
         best = first
         for place in range(first + 1, count):
@@ -111,17 +148,13 @@ def rank(guide: Guide, simulator: Simulator, state: np.ndarray, steps_left: int,
                 scores[place] > scores[best] or mix(seed + listed[place]) > mix(seed + listed[best])
             ):
                 best = place
-        listed[first], listed[best], scores[first], scores[best] = (
-            listed[best],
-            listed[first],
-            scores[best],
-            scores[first],
-        )
-    return max(count, 0)
+        listed[first], listed[best] = listed[best], listed[first]
+        scores[first], scores[best] = scores[best], scores[first]
 
 
 @helper
-def _score(guide: Guide, simulator: Simulator, state: np.ndarray, steps_left: int) -> int:
+def score(guide: Guide, simulator: Simulator, state: np.ndarray, steps_left: int) -> int:
+    """Lists the legal actions with their scores, and gives their number."""
     estimator, listed, scores, count = guide.estimator, guide.listed, guide.scores, 0
     if len(estimator.candidates) and mark_legal(simulator, state) > 0:
         encoding = estimator.encoding
@@ -134,7 +167,8 @@ def _score(guide: Guide, simulator: Simulator, state: np.ndarray, steps_left: in
             count += simulator.mask[np.uint64(action)] & estimator.is_active[np.uint64(estimator.preconditions[output])]
         for number in active:
             estimator.is_active[np.uint64(number)] = False
-    is_known = guide.q_function and not call(guide.q_function, guide.q_context, state, steps_left, guide.q_values)
+    told = steps_left * (len(guide.cache) == 1)  # What goes into the cache must depend on the state alone.
+    is_known = guide.q_function and not call(guide.q_function, guide.q_context, state, told, guide.q_values)
     if is_known and guide.marks_illegal:
         for action in range(len(simulator.mask)):
             listed[count], scores[count] = action, guide.q_values[action]
@@ -143,4 +177,4 @@ def _score(guide: Guide, simulator: Simulator, state: np.ndarray, steps_left: in
         count = list_legal(simulator, state, listed)
         for place in range(count):
             scores[place] = guide.q_values[listed[place]] if is_known else 0.0
-    return count
+    return max(count, 0)

@@ -6,21 +6,27 @@ rollout, 2020). Estimates that differ from step to step could otherwise lead in 
 """
 
 import math
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
 from oomdp_lang.generalization.advice import Advisor
 from oomdp_lang.native.kernel import Closure
-from oomdp_lang.search.budget import Budget, Timer
+from oomdp_lang.search.budget import Budget, Timer, clock
+from oomdp_lang.search.detours import new_ways, try_detours
 from oomdp_lang.search.guides import Guidance, Networks, new_guide
-from oomdp_lang.search.options import option_policy
+from oomdp_lang.search.options import ENDED, option_policy
+from oomdp_lang.search.remainder import Remainder
 from oomdp_lang.search.simulation import Model
-from oomdp_lang.search.tree import Root, Tree, list_moves, new_tree, run_trials
+from oomdp_lang.search.tree import Root, Tree, new_tree, rank_actions, run_trials, start_options
 
 _ROLLOUT = 24
 """The depth at which a network's value takes over."""
 _MOST_MOVES, _MOST_RANKED, _TRIALS_A_MOVE = 256, 12, 4
+_RANKED_A_MOVE = 4
+_DETOURS = 0.7
+"""The share of the budget by which the local search on the best trial ends."""
 _PATIENCE = 200
 """Under chance, a few returns of a node say less than a guide does."""
 _CAUTION = 1.0
@@ -32,12 +38,9 @@ class TreeSearch:
     """The search of one thread. A move is a ground action, and an object whose option goes on from there or -1."""
 
     def __init__(self, model: Model, guidance: Guidance, advisor: Advisor | None, budget: Budget) -> None:
-        self._model, self._simulator, self._budget, self._timer = (
-            model,
-            model.simulator(),
-            budget,
-            Timer(budget.seconds),
-        )
+        self._model, self._simulator, self._budget = model, model.simulator(), budget
+        self._timer = Timer(budget.seconds)
+        self._remainder = Remainder(model, self._simulator, budget) if model.has_few_outcomes else None
         self._guide, self._held = new_guide(guidance, model)
         self._most, rollout = (_MOST_RANKED, _ROLLOUT) if isinstance(guidance, Networks) else (_MOST_MOVES, model.depth)
         options: tuple[Closure | None, np.ndarray] = (
@@ -45,8 +48,8 @@ class TreeSearch:
         )
         self._option, self._objects = options
         patience = 0 if guidance is None else 1 if model.is_deterministic else _PATIENCE
-        kept = model.depth * model.is_deterministic
-        self._tree = new_tree(model.task.layout.size, rollout, patience, self._option, self._timer.pace, kept)
+        self._tree = new_tree(model, rollout, patience, self._option, self._timer.pace)
+        self._ways, self._episode = new_ways(self._tree, self._objects), 0
         self._expected = b"", 0
         """The state that the best trial goes on from, and the steps left before the step there."""
         self._numbers = count(1)
@@ -55,6 +58,8 @@ class TreeSearch:
 
     def decide(self, state: np.ndarray, steps_left: int, seed: int, started: float) -> tuple[int, dict[int, float]]:
         """A ground action, and the estimated value of each that was tried. The time counts from when it `started`."""
+        if self._remainder and (exact := self._remainder.decide(state, steps_left, started)):
+            return exact
         best, trail, (words, left) = self._tree.best, self._tree.trails[1], self._expected
         length = int(best[1]) - 1 if state.tobytes() == words and left - steps_left in (0, 1) else 0
         # A caller that does not count the steps has more of them left than a trial that ran to the horizon.
@@ -62,17 +67,24 @@ class TreeSearch:
         trail[:length] = trail[1 : length + 1].copy()
         factors = self._model.payoff.discount ** np.arange(length)
         best[:] = trail["reward"][:length] @ factors if length else -math.inf, length
-        action, values = self._halve(state, steps_left, seed, started)
+        root, budget = Root(state, steps_left, next(self._numbers), seed), self._budget
+        self._episode = self._episode if length else root.search
+        if length:
+            self._timer.deadline, trials = budget.deadline(started, _DETOURS), int(_DETOURS * budget.simulations)
+            arguments = self._tree, self._guide, self._simulator, root._replace(search=self._episode), self._ways
+            try_detours(*arguments, np.array([seed]), trials if budget.simulations else _MOST_TRIALS)
+            self._model.raise_fault(self._simulator)
+            budget = replace(budget, simulations=budget.simulations - trials)
+        action, values = self._halve(root, budget.rest(started), clock() if budget.seconds else 0.0)
         estimate, self._expected = values.get(action, -math.inf), (b"", 0)
         if best[1] and best[0] + 1e-9 * abs(best[0]) >= estimate:
             action = int(trail["action"][0])
             values[action], self._expected = float(best[0]), (self._model.successor(state, action), steps_left)
         return action, values
 
-    def _halve(self, state: np.ndarray, steps_left: int, seed: int, started: float) -> tuple[int, dict[int, float]]:
-        is_certain, budget = self._model.is_deterministic, self._budget
-        root = Root(state, steps_left, next(self._numbers), seed)
-        moves = self._moves(root, min(self._most, max(2, self.trials // (1 if is_certain else _TRIALS_A_MOVE))))
+    def _halve(self, root: Root, budget: Budget, started: float) -> tuple[int, dict[int, float]]:
+        is_certain, expected = self._model.is_deterministic, budget.simulations or self.trials
+        moves = self._moves(root, min(self._most, max(2, expected // (1 if is_certain else _TRIALS_A_MOVE))))
         if len(moves) == 1:
             return int(moves[0, 0]), {}
         self._timer.deadline, first = budget.deadline(started, 1.0), np.empty((1, len(moves)))
@@ -88,8 +100,8 @@ class TreeSearch:
             if number < rounds:
                 kept = [0, *(1 + np.argsort(-means[1:], kind="stable"))[: len(moves) // 2]]
                 moves, returns = moves[kept], returns[:, kept]
-        self.trials = budget.simulations or trials
-        return int(moves[_winner(returns, is_certain) if rounds else 0, 0]), values
+        self.trials = trials
+        return int(moves[winner(returns, is_certain) if rounds else 0, 0]), values
 
     def guide_return(self, state: np.ndarray, seed: int) -> float:
         """That of one episode of the guide alone."""
@@ -99,10 +111,18 @@ class TreeSearch:
         return float(total[0, 0])
 
     def _moves(self, root: Root, wanted: int) -> np.ndarray:
-        moves = np.empty((wanted, 2), np.int64)
-        found = list_moves(self._tree, self._guide, self._simulator, root, self._objects, moves)
+        """The guide's action, then the options, then the other actions by rank. No two have the same outcomes."""
+        remainder = self._remainder if wanted > 1 else None
+        ranked = min(_MOST_MOVES, _RANKED_A_MOVE * wanted) if remainder else wanted
+        actions = self._guide.listed[: rank_actions(self._tree, self._guide, self._simulator, root, ranked)]
         self._model.raise_fault(self._simulator)
-        return moves[:found]
+        actions = remainder.distinct(root.state, actions, wanted) if remainder else actions
+        moves = np.column_stack([actions, np.full_like(actions, ENDED)])
+        if len(self._objects) and len(moves) > 1:
+            options = np.column_stack([self._objects, self._objects])
+            start_options(self._tree, self._simulator, root.state, options)
+            moves = np.concatenate([moves[:1], options[options[:, 0] != ENDED], moves[1:]])[:wanted]
+        return moves
 
     def _run(self, tree: Tree, root: Root, moves: np.ndarray, first: int, returns: np.ndarray) -> int:
         trials = run_trials(tree, self._guide, self._simulator, root, moves, first, returns)
@@ -122,7 +142,8 @@ class TreeSearch:
         return np.concatenate(parts), trials
 
 
-def _winner(returns: np.ndarray, is_certain: bool) -> int:
+def winner(returns: np.ndarray, is_certain: bool) -> int:
+    """Of columns of paired returns: the first, unless another beats it by more than a standard error."""
     gains, rows = returns - returns[:, :1], len(returns)
     if rows < 4 and not is_certain:
         return 0

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any
 
@@ -146,25 +146,25 @@ class Planner(FunctionPolicy):
                 self._own.search = SequenceSearch(model, self._outlook, self.budget)
         return self._own.search
 
-    def _decide(self, state: State, steps_left: int | None) -> tuple[Action, dict[Action, float]]:
+    def _decide(self, state: State, steps_left: int | None) -> tuple[Action, Callable[[], dict[Action, float]]]:
+        """The values are named only on demand, since there can be thousands."""
         started, task, space = clock(), self.task, self.task.action_space
         if task.is_terminal(state):
             raise OomdpError(f"the state is terminal, so there is no action to take\n  {task.notes(state)[0]}")
         left = task.horizon if steps_left is None else whole(steps_left, "steps_left", 1)
         optimal = self._prepared.optimal
         if optimal and (values := optimal.q(state)):
-            return optimal(state, 0, steps_left=steps_left), values
+            return optimal(state, 0, steps_left=steps_left), values.copy
         search, seed = self._search(), self._first_seed + zlib.crc32(state.words) * 2**20 + left % 2**20
         if isinstance(search, TreeSearch):
             number, by_number = search.decide(state.array.copy(), left, seed, started)
-            action = space.at(number, state)
-            values = {space.at(each, state): value for each, value in by_number.items()}
+            action, named = space.at(number, state), lambda: {space.at(n, state): q for n, q in by_number.items()}
         else:
             action, value = search.decide(state, left, seed, started)
-            values = {action: value} if math.isfinite(value) else {}
+            named = ({action: value} if math.isfinite(value) else {}).copy
         if isinstance(guide := self._prepared.guidance, TaskPolicy):
             guide.raise_failure()
-        return action, values
+        return action, named
 
     def __call__(
         self, state: State, seed: int | np.random.Generator | None = None, *, steps_left: int | None = None
@@ -191,7 +191,7 @@ class Planner(FunctionPolicy):
             return {}
         if getattr(self._own, "latest", (None,))[0] is not state:
             self(state)
-        return dict(self._own.latest[2])
+        return self._own.latest[2]()
 
     def best_actions(self, state: State) -> list[Action]:
         """The one that it takes."""

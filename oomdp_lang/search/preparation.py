@@ -18,7 +18,7 @@ from oomdp_lang.planning.solution import solve
 from oomdp_lang.search.budget import Budget, clock
 from oomdp_lang.search.encoding import encoding_of
 from oomdp_lang.search.guides import Guidance, Networks
-from oomdp_lang.search.halving import TreeSearch
+from oomdp_lang.search.halving import TreeSearch, winner
 from oomdp_lang.search.pruning import useful_actions
 from oomdp_lang.search.simulation import Model
 from oomdp_lang.search.training import train
@@ -28,7 +28,7 @@ from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 _MOST_STATES, _MOST_TRANSITIONS = 1_000_000, 20_000_000
 _SOLVING, _PRUNING, _GENERALIZING, _TRAINING = 0.6, 0.6, 0.8, 0.95
 """The share of the time by which each must be done."""
-_EFFORT, _RACED_EPISODES = 0.2, 30
+_EFFORT, _RACED_EPISODES, _EPISODES_A_SECOND = 0.2, 30, 100
 _OPERATIONS, _COST_OF_NETWORKS = 6e8, 700
 """Simple operations in a second, and in a step of training besides the task's own."""
 _MOST_WEIGHTS = 4_000_000
@@ -64,10 +64,15 @@ class Preparation:
         guides: list[Guidance] = [s for s in sources if isinstance(s, TaskPolicy) and s.task == self._task]
         if smaller := [source for source in sources if source not in guides]:
             guides.append(generalized(self._task, smaller, self._seed(), self._progress, _EFFORT))
-        if not sources and self._seconds:
-            guides = [guide for make in (self._generalized, self._trained) if (guide := make())]
+        if not sources and self._seconds and (guide := self._generalized()):
+            guides.append(guide)
+        # Where there is a goal, networks seldom match a source, and without chance the search itself betters one.
+        is_hopeless = sources and (has_goal(self._task.model) or self._model.is_deterministic)
+        if self._seconds and not is_hopeless and self._gone() < _TRAINING and (networks := self._trained()):
+            guides.append(networks)
+        best = self._best(guides) if guides else None
         advisors = [guide.advisor for guide in guides if isinstance(guide, GeneralizedPolicy) and guide.advisor]
-        return Prepared(None, self._best(guides) if guides else None, next(iter(advisors), None))
+        return Prepared(None, best, None if isinstance(best, Networks) else next(iter(advisors), None))
 
     def _seed(self) -> int:
         return int(self._generator.integers(2**62))
@@ -124,17 +129,23 @@ class Preparation:
         return spent
 
     def _best(self, guides: Sequence[Guidance]) -> Guidance:
-        """By their returns from the same starts and on the same random numbers. Of equals, the first."""
+        """By their returns from the same starts and on the same random numbers. If that is unclear, the first."""
         if len(guides) == 1:
             return guides[0]
-        searches, totals = (
-            [TreeSearch(self._model, guide, None, Budget(0, 1)) for guide in guides],
-            np.zeros(len(guides)),
-        )
-        for episode in range(_RACED_EPISODES):
+        searches, returns = [TreeSearch(self._model, guide, None, Budget(0, 1)) for guide in guides], []
+        for episode in range(max(_RACED_EPISODES, int(_EPISODES_A_SECOND * self._seconds))):
             state, seed = self._task.reset(self._generator), self._seed()
-            if episode >= 3 and self._gone() > 1:
-                break
             if not self._task.is_terminal(state):
-                totals += [search.guide_return(state.array.copy(), seed) for search in searches]
-        return guides[int(totals.argmax())]
+                returns.append([search.guide_return(state.array.copy(), seed) for search in searches])
+            if len(returns) >= 4 and (
+                self._gone() > 1 or ((episode + 1) % _RACED_EPISODES == 0 and _is_clear(returns))
+            ):
+                break
+        return guides[winner(np.array(returns), False) if returns else 0]
+
+
+def _is_clear(returns: list[list[float]]) -> bool:
+    """Whether each guide is three standard errors behind the leader, or no different from it."""
+    table = np.array(returns)
+    behind = table[:, [table.mean(axis=0).argmax()]] - table
+    return bool((behind.mean(axis=0) >= 3 * behind.std(axis=0) / math.sqrt(len(table))).all())

@@ -10,6 +10,7 @@ import numpy as np
 
 from oomdp_lang.codegen.common_numbers import synchronised_unit
 from oomdp_lang.codegen.functions import emit_apply
+from oomdp_lang.learning.objectives import Proxy
 from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import call, mix, random_below, random_unit
 from oomdp_lang.native.kernel import helper, kernel
@@ -19,7 +20,7 @@ from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.search.budget import Budget, Pace, Timer, is_late
 from oomdp_lang.search.mutation import Arguments, arguments_of, mutate, shrink
-from oomdp_lang.search.simulation import Payoff, copy, paid, payoff_of
+from oomdp_lang.search.simulation import copy, depth_of, paid, payoff_of
 from oomdp_lang.values.policy import TaskPolicy
 
 _SCENARIOS, _LONGEST = 8, 300
@@ -73,7 +74,7 @@ class Controls:
         """The words of the start state, if it is always the same."""
         self.scenarios = _SCENARIOS if is_uncertain else 1
         room = _MOST_WORDS // (self.scenarios * task.layout.size + task.model.record_words)
-        self.depth = max(1, min(self.payoff.depth(task), room, _LONGEST))
+        self.depth = max(1, min(depth_of(self.payoff.discount, task.horizon), room, _LONGEST))
 
 
 class Outlook(NamedTuple):
@@ -145,7 +146,7 @@ class SequenceSearch:
 @kernel
 def _evolve(
     code: _Code,
-    payoff: Payoff,
+    payoff: Proxy,
     arguments: Arguments,
     population: _Population,
     pace: Pace,
@@ -221,7 +222,7 @@ def _repair(code: _Code, arguments: Arguments, state: np.ndarray, left: int, see
 @helper
 def _score(
     code: _Code,
-    payoff: Payoff,
+    payoff: Proxy,
     arguments: Arguments,
     population: _Population,
     pace: Pace,

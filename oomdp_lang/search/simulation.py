@@ -9,15 +9,17 @@ import numpy as np
 
 from oomdp_lang.codegen.common_numbers import synchronised_unit
 from oomdp_lang.codegen.functions import emit_step
-from oomdp_lang.learning.objectives import failure_penalty
+from oomdp_lang.learning.objectives import Proxy, failure_penalty
+from oomdp_lang.learning.walks import Walker
 from oomdp_lang.native import abi
-from oomdp_lang.native.intrinsics import as_real, call, mix, random_below
+from oomdp_lang.native.intrinsics import as_real, call, mix
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.runtime.compiled import Compiled, Fault
 from oomdp_lang.runtime.rows import keys_of
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.statistics import richness
+from oomdp_lang.values.renaming import action_map
 
 _HASTE = 0.999
 """The discount under `goal_chance`, so that of equal chances a quick one wins."""
@@ -25,41 +27,37 @@ _FAILURE = 100
 """Under `goal_cost`, a miss costs as much as so many of the dearest successes."""
 _NEGLIGIBLE, _DEEPEST = 0.003, 10_000
 _WALKED_STATES, _WALKED_WORDS, _LONGEST_WALK = 2000, 4_000_000, 100
-_DRAWS, _DRAWN_STEPS = 64, 16
+_DRAWS, _DRAWN_STEPS, _FEW_OUTCOMES = 64, 16, 50
 _RESET, _LEGAL = -2, -1
 
 
-class Payoff(NamedTuple):
-    """A step pays its reward times the weight, and a bonus if it ends the episode."""
-
-    discount: float
-    weight: float = 1.0
-    at_goal: float = 0.0
-    at_failure: float = 0.0
-
-    def depth(self, task: Task) -> int:
-        """The most steps that are worth looking ahead: beyond them the discount leaves next to nothing."""
-        steps = math.inf if self.discount == 1 else math.log(_NEGLIGIBLE) / math.log(max(self.discount, _NEGLIGIBLE))
-        return int(min(task.horizon, steps + 1, _DEEPEST))
-
-
-def payoff_of(task: Task) -> Payoff:
-    """The payoff whose expected total is the task's objective."""
+def payoff_of(task: Task) -> Proxy:
+    """The rewards whose expected total is the task's objective, for a planner, which knows the steps left."""
     match task.model.objective:
         case "goal_chance":
-            return Payoff(_HASTE ** min(1.0, 100 / task.horizon), 0.0, 1.0)
+            return Proxy(_HASTE ** min(1.0, 100 / task.horizon), 0.0, 1.0, ends_at_horizon=True)
         case "goal_cost":
-            return Payoff(1.0, at_failure=-_FAILURE * failure_penalty(task))
-        case "average":
-            return Payoff(1.0)
-    return Payoff(task.discount)
+            return Proxy(at_failure=-_FAILURE * failure_penalty(task), ends_at_horizon=True)
+    return Proxy(1.0 if task.model.objective == "average" else task.discount, ends_at_horizon=True)
+
+
+def depth_of(discount: float, horizon: int) -> int:
+    """The most steps that are worth looking ahead: beyond them the discount leaves next to nothing."""
+    steps = math.inf if discount == 1 else math.log(_NEGLIGIBLE) / math.log(max(discount, _NEGLIGIBLE))
+    return int(min(horizon, steps + 1, _DEEPEST))
 
 
 @helper
-def paid(payoff: Payoff, context: np.ndarray, status: int, steps_left: int) -> float:
+def pay(payoff: Proxy, reward: float, status: int, is_last: bool) -> float:
+    """For a step with this reward, which led to a state of this status, perhaps at the horizon."""
+    bonus = payoff.at_goal if status == abi.GOAL else payoff.at_failure * (status != abi.RUNNING or is_last)
+    return payoff.weight * reward + bonus
+
+
+@helper
+def paid(payoff: Proxy, context: np.ndarray, status: int, steps_left: int) -> float:
     """What the step that was just taken pays. The steps left include it."""
-    bonus = payoff.at_goal if status == abi.GOAL else payoff.at_failure * (status != abi.RUNNING or steps_left == 1)
-    return payoff.weight * as_real(context[abi.REWARD]) + bonus
+    return pay(payoff, as_real(context[abi.REWARD]), status, steps_left == 1)
 
 
 class Simulator(NamedTuple):
@@ -70,7 +68,7 @@ class Simulator(NamedTuple):
     reset: int
     legal: int
     plain_context: np.ndarray
-    payoff: Payoff
+    payoff: Proxy
     mask: np.ndarray
     fault: np.ndarray
     """The first negative result, and the action that met it."""
@@ -83,23 +81,16 @@ class Model:
 
     def __init__(self, task: Task, seed: int) -> None:
         self.task, self.payoff = task, payoff_of(task)
-        self.depth = self.payoff.depth(task)
+        self.depth = depth_of(self.payoff.discount, task.horizon)
         unit, has_draws = synchronised_unit(
             task.layout, "step", partial(emit_step, numbering=task.action_space.numbering)
         )
         self._code = Compiled(unit, task.model, prepare=task.prepare_context)
-        count = max(2, min(_WALKED_STATES, _WALKED_WORDS // (task.layout.size + task.action_count)))
-        simulator, states, figures = (
-            self.simulator(),
-            np.zeros((count, task.layout.size), np.int64),
-            np.zeros((count, 2), np.int64),
-        )
-        listed, length = np.zeros(task.action_count, np.int64), min(task.horizon, _LONGEST_WALK)
-        found = _walk(simulator, np.array([seed]), length, listed, states, np.zeros_like(states[0]), figures)
-        self.raise_fault(simulator)
-        self.states = states[:found]
+        self.action_map, simulator = action_map(task.model, task.model), self.simulator()
+        self.states, figures = _walked(task, seed)
         """None is terminal."""
-        self.legal_count = float(figures[:found, 0].mean()) if found else 1.0
+        found = len(figures)
+        self.legal_count = float(figures[:, 0].mean()) if found else 1.0
         """The mean number of legal actions."""
         self.is_deterministic = not has_draws
         self.least_states = _richness(keys_of(task, self.states)) if found else 0.0
@@ -110,10 +101,12 @@ class Model:
             following = np.zeros((_DRAWS, task.layout.size), np.int64)
             counts = []
             for row in range(0, found, 1 + found // _DRAWN_STEPS):
-                _draw_outcomes(simulator, states[row], figures[row, 1], following)
+                _draw_outcomes(simulator, self.states[row], figures[row, 1], following)
                 self.raise_fault(simulator)
                 counts.append(_richness(following))
             self.outcome_count = float(np.mean(counts))
+        self.has_few_outcomes = self.outcome_count <= _FEW_OUTCOMES
+        """Whether to try to list them."""
 
     def simulator(self) -> Simulator:
         """Scratch space of its own, for one thread."""
@@ -143,6 +136,16 @@ class Model:
             return self._code.fault(result, simulator.context, task.notes(state, action))
         notes = [AT_THE_START] if action == _RESET else task.notes(state)
         return task.simulator.fault(result, simulator.plain_context, notes)
+
+
+def _walked(task: Task, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The states and the figures of some random walks."""
+    count = max(2, min(_WALKED_STATES, _WALKED_WORDS // (task.layout.size + task.action_count)))
+    walker, walks, found = Walker(task, seed, seed + 2**62), list[tuple[np.ndarray, np.ndarray]](), 0
+    while found < count and len(walks) < 2 * count:
+        walks.append(walker.walk(min(task.horizon, _LONGEST_WALK, count - found)))
+        found += len(walks[-1][0])
+    return np.concatenate([states for states, _ in walks]), np.concatenate([figures for _, figures in walks])
 
 
 def _richness(rows: np.ndarray) -> float:
@@ -209,30 +212,3 @@ def list_legal(simulator: Simulator, state: np.ndarray, listed: np.ndarray) -> i
         listed[found] = action
         found, action = found + simulator.mask[action], action + 1
     return count
-
-
-@kernel
-def _walk(
-    simulator: Simulator,
-    generator: np.ndarray,
-    length: int,
-    listed: np.ndarray,
-    states: np.ndarray,
-    state: np.ndarray,
-    figures: np.ndarray,
-) -> int:
-    """Notes each state with its number of legal actions and the one taken. Gives the number of states."""
-    found, status, steps = 0, abi.TERMINAL, 0
-    for _ in range(2 * len(states)):
-        if status != abi.RUNNING or steps == length:
-            status, steps = start(simulator, random_below(generator, 2**62), state), 0
-        count = list_legal(simulator, state, listed) if status == abi.RUNNING else 0
-        if simulator.fault[0] or found == len(states):
-            break
-        if count:
-            copy(states[found], state)
-            action, seed = listed[random_below(generator, count)], random_below(generator, 2**62)
-            status = advance(simulator, states[found], action, seed, state)
-            figures[found, 0], figures[found, 1] = count, action
-            found, steps = found + 1, steps + 1
-    return found

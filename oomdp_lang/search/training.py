@@ -17,7 +17,7 @@ from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.search.encoding import Encoding, encode
-from oomdp_lang.search.guides import Guide, Networks, new_guide, rank, value_of
+from oomdp_lang.search.guides import Guide, Networks, new_guide, score, sort_best, value_of
 from oomdp_lang.search.simulation import Model, Simulator, advance, copy, hash_of, paid, start
 
 _TRIED, _RANKED = 6, 3
@@ -108,7 +108,8 @@ def _collect(simulator: Simulator, guide: Guide, explorer: _Explorer, batch: _Ba
         while not episode[0] and not simulator.fault[0]:
             _begin(simulator, explorer, encoding.depth)
         left, seed = episode[0], random_below(generator, 2**62)
-        count = 0 if simulator.fault[0] else rank(guide, simulator, state, left, seed, _RANKED)
+        count = 0 if simulator.fault[0] else score(guide, simulator, state, left)
+        sort_best(guide, count, seed, _RANKED)
         batch.steps_left[row], batch.values[row] = left, value_of(estimator, state, left)
         _record(explorer, encoding, encode(encoding, state, left), batch.inputs[row])
         explores, taken, goes_on, greedy = random_below(generator, episode[1]) == 0, 0, False, 0

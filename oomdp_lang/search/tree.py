@@ -13,9 +13,10 @@ from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import call, mix
 from oomdp_lang.native.kernel import Closure, helper, kernel
 from oomdp_lang.search.budget import Pace, is_late
-from oomdp_lang.search.guides import Guide, rank, value_of
+from oomdp_lang.search.guides import Guide, favourite, score, sort_best, value_of
 from oomdp_lang.search.options import ENDED
-from oomdp_lang.search.simulation import Simulator, advance, copy, hash_of, mark_legal, paid
+from oomdp_lang.search.simulation import Model, Simulator, advance, copy, hash_of, mark_legal, paid
+from oomdp_lang.search.symmetry import Symmetry, by_names, by_ranks, code_of, merge_twins, new_symmetry
 
 _ACTIONS, _NODES, _DEEPEST = 8, 2**16, 256
 _EXPLORATION = 1.0
@@ -29,11 +30,15 @@ _STEP = np.dtype([("action", "i8"), ("reward", "f8")])
 
 
 class Tree(NamedTuple):
-    """Nodes lie in a hash table of a fixed size, and a new one replaces whatever was in its place."""
+    """Nodes lie in a hash table of a fixed size, and a new one replaces whatever was in its place.
+
+    States that differ by the names of objects share a node.
+    """
 
     nodes: np.ndarray
     path: np.ndarray
     states: np.ndarray
+    symmetry: Symmetry
     rollout: int
     """The depth at which the guide's value, or else 0, stands in for the rest."""
     patience: int
@@ -57,39 +62,38 @@ class Root(NamedTuple):
     """The seed of the first."""
 
 
-def new_tree(state_size: int, rollout: int, patience: int, option: Closure | None, pace: Pace, kept: int) -> Tree:
-    """An empty one, which keeps the best trial of up to so many steps."""
-    arrays = np.zeros(_NODES, _NODE), np.zeros(_DEEPEST, _EDGE), np.zeros((2, state_size), np.int64)
-    return Tree(
-        *arrays,
-        rollout,
-        patience,
-        (option.function, option.context) if option else (0, 0),
-        pace,
-        np.zeros((2, kept), _STEP),
-        np.array([-np.inf, 0]),
-    )
+def new_tree(model: Model, rollout: int, patience: int, option: Closure | None, pace: Pace) -> Tree:
+    """An empty one."""
+    arrays = np.zeros(_NODES, _NODE), np.zeros(_DEEPEST, _EDGE), np.zeros((3, model.task.layout.size), np.int64)
+    kept = np.zeros((2, model.depth * model.is_deterministic), _STEP), np.array([-np.inf, 0])
+    entry = (option.function, option.context) if option else (0, 0)
+    return Tree(*arrays, new_symmetry(model), rollout, patience, entry, pace, *kept)
 
 
 @kernel
-def list_moves(
-    tree: Tree, guide: Guide, simulator: Simulator, root: Root, objects: np.ndarray, moves: np.ndarray
-) -> int:
-    """The guide's action, then the options, then the other actions by rank. Gives the number that it wrote."""
-    ties = hash_of(root.state) + mix(root.scenarios)
-    legal, count = rank(guide, simulator, root.state, root.steps_left, ties, len(moves)), 0
-    for place in range(min(legal, len(moves))):
-        if count < len(moves):
-            moves[count, 0], moves[count, 1], count = guide.listed[place], ENDED, count + 1
-        for focus in objects[: len(objects) * (not place and legal > 1)]:
-            action = _option_action(tree, simulator, root.state, root.state, focus)
-            if action != ENDED and count < len(moves):
-                moves[count, 0], moves[count, 1], count = action, focus, count + 1
-    return count
+def rank_actions(tree: Tree, guide: Guide, simulator: Simulator, root: Root, wanted: int) -> int:
+    """The guide lists the best so many legal actions, but one of each set of twins. Gives their number."""
+    code_of(tree.symmetry, root.state)
+    return _rank(tree, guide, simulator, root.state, root.steps_left, hash_of(root.state) + mix(root.scenarios), wanted)
 
 
 @helper
-def _option_action(tree: Tree, simulator: Simulator, first: np.ndarray, state: np.ndarray, focus: int) -> int:
+def _rank(tree: Tree, guide: Guide, simulator: Simulator, state: np.ndarray, left: int, seed: int, wanted: int) -> int:
+    count = merge_twins(tree.symmetry, guide.listed, guide.scores, score(guide, simulator, state, left))
+    sort_best(guide, count, seed, wanted)
+    return min(count, wanted)
+
+
+@kernel
+def start_options(tree: Tree, simulator: Simulator, state: np.ndarray, moves: np.ndarray) -> None:
+    """Fills in the first action of each object's option."""
+    for move in moves:
+        move[0] = option_action(tree, simulator, state, state, move[1])
+
+
+@helper
+def option_action(tree: Tree, simulator: Simulator, first: np.ndarray, state: np.ndarray, focus: int) -> int:
+    """The next action of an object's option that began in that first state, or ENDED."""
     action = call(tree.option[0], tree.option[1], state, focus, first)
     return action if action != ENDED and mark_legal(simulator, state) > 0 and simulator.mask[action] else ENDED
 
@@ -130,57 +134,62 @@ def _trial(tree: Tree, guide: Guide, simulator: Simulator, root: Root, scenario:
         depth += 1
         if status != abi.RUNNING or depth == steps_left:
             if status >= 0 and depth <= tree.trails.shape[1]:
-                _keep_if_best(tree, depth, payoff.discount)
+                keep_if_best(tree, depth, payoff.discount)
             break
         if focus != ENDED and depth < _DEEPEST:
-            action = _option_action(tree, simulator, root.state, state, focus)
+            action = option_action(tree, simulator, root.state, state, focus)
             if action != ENDED:
                 continue
             focus = ENDED
-        code, left = hash_of(state), steps_left - depth
-        number = mix(code + depth) & (_NODES - 1)
-        node = tree.nodes[number]
+        code, left, number = hash_of(state), steps_left - depth, 0
         is_inside = is_inside and depth < _DEEPEST
-        if is_inside and node.code != code + mix(search) + depth:
-            node.code, node.visits, node.width, is_inside = code + mix(search) + depth, 0, 0, False
+        if is_inside:
+            key = code_of(tree.symmetry, state) + depth
+            number = mix(key) & (_NODES - 1)
+            node = tree.nodes[number]
+            if node.code != key + mix(search):
+                node.code, node.visits, node.width, is_inside = key + mix(search), 0, 0, False
         if not is_inside and depth >= tree.rollout:
             tail += factor * value_of(guide.estimator, state, left)
             break
-        if not is_inside or not node.width:
-            # Ties go by the state, so that trials which meet go on alike.
-            count = rank(guide, simulator, state, left, code + scenario, _ACTIONS if is_inside else 1)
-            action = guide.listed[0]
-            if not count:
-                break
-            if is_inside:
-                _expand(node, guide.listed[: min(count, _ACTIONS)], guide.scores)
+        # Ties go by the state, so that trials which meet go on alike.
         if is_inside:
+            node = tree.nodes[number]
+            if not node.width:
+                _expand(tree, guide, node, _rank(tree, guide, simulator, state, left, code + scenario, _ACTIONS))
             edge, length = path[depth], depth + 1
             edge.node, edge.best = number, _best_slot(node)
             edge.slot = _next_slot(node, edge.best) if node.visits >= tree.patience else 0
-            action = node.actions[edge.slot]
+            action = by_names(tree.symmetry, node.actions[edge.slot])
+        else:
+            action = favourite(guide, simulator, state, code, left, scenario)
+        if simulator.fault[0]:
+            return np.nan
     for depth in range(length - 1, 0, -1):
         tail = _back_up(tree.nodes[path[depth].node], path[depth], path[depth].reward + payoff.discount * tail)
     return np.nan if simulator.fault[0] else path[0].reward + payoff.discount * tail
 
 
 @helper
-def _keep_if_best(tree: Tree, length: int, discount: float) -> None:
+def keep_if_best(tree: Tree, length: int, discount: float) -> bool:
+    """Whether the present trial, which has ended its episode, is the best so far. Of equals the shorter is."""
     total = 0.0
     for depth in range(length - 1, -1, -1):
         total = tree.trails[0, depth].reward + discount * total
-    if total > tree.best[0]:
+    is_best = total > tree.best[0] or (total == tree.best[0] and length <= tree.best[1])
+    if is_best:
         tree.best[0], tree.best[1] = total, length
         for depth in range(length):
             tree.trails[1, depth] = tree.trails[0, depth]
+    return is_best
 
 
 @helper
-def _expand(node: np.record, actions: np.ndarray, scores: np.ndarray) -> None:
-    node.width, node.ties, node.squares = len(actions), 0, 0.0
-    for slot in range(len(actions)):
-        node.actions[slot], node.counts[slot], node.means[slot] = actions[slot], 0, 0.0
-        node.ties += scores[slot] == scores[0]
+def _expand(tree: Tree, guide: Guide, node: np.record, count: int) -> None:
+    node.width, node.ties, node.squares = count, 0, 0.0
+    for slot in range(count):
+        node.actions[slot], node.counts[slot], node.means[slot] = by_ranks(tree.symmetry, guide.listed[slot]), 0, 0.0
+        node.ties += guide.scores[slot] == guide.scores[0]
 
 
 @helper
