@@ -16,7 +16,13 @@ from numba.extending import infer_getattr, lower_builtin
 from oomdp_lang.native.engine import SIGNATURE
 from oomdp_lang.native.intrinsics import store_into
 from oomdp_lang.native.kernel_cache import KernelCache
-from oomdp_lang.native.kernel_compiler import HelperCompiler, KernelCompiler, ScalarCompiler, call_helper
+from oomdp_lang.native.kernel_compiler import (
+    CallbackCompiler,
+    HelperCompiler,
+    KernelCompiler,
+    ScalarCompiler,
+    call_helper,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 Context = NewType("Context", int)
@@ -42,6 +48,8 @@ def helper(function: F) -> F:
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             parameters, types = compiler().fold_argument_types(arguments, keywords)
+            # Arithmetic widens them anyway, and each new signature would compile the helper again.
+            types = [numba.types.int64 if type_ == numba.types.int32 else type_ for type_ in types]
             return compiled(tuple(types)).signature.replace(pysig=parameters)
 
     @lower_builtin(function, numba.types.VarArg(numba.types.Any))
@@ -97,7 +105,7 @@ def kernel(function: F, pipeline: type[KernelCompiler] = KernelCompiler) -> F:
 
 
 def scalar_kernel(function: F) -> F:
-    """A kernel whose inner loops are so short that vectorising them would slow it."""
+    """A kernel whose inner loops are so short that vectorising or unrolling them would slow it."""
     return kernel(function, ScalarCompiler)
 
 
@@ -140,7 +148,7 @@ def _pin(words: np.ndarray, data: Any) -> None:
 def _callback(function: Callable[..., int], data_type: Any) -> Any:
     word = numba.types.int64
     signature = (numba.types.CPointer(data_type), word, word, word), word
-    compiled = CFunc(function, signature, {}, dict(_OPTIONS), KernelCompiler)
+    compiled = CFunc(function, signature, {}, dict(_OPTIONS), CallbackCompiler)
     compiled._cache = KernelCache(function)
     compiled.compile()
     return compiled

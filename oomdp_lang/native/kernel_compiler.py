@@ -5,19 +5,33 @@ of arrays as hundreds of scalars. Here a helper stays plain IR that takes tuples
 """
 
 import gc
+import hashlib
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 from llvmlite import binding
-from numba.core import cgutils, codegen, compiler, imputils, ir, lowering, typed_passes, types
+from numba.core import (
+    cgutils,
+    codegen,
+    compiler,
+    imputils,
+    ir,
+    itanium_mangler,
+    lowering,
+    typed_passes,
+    types,
+    untyped_passes,
+)
 from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs, must_use_alloca
 from numba.core.callconv import CPUCallConv
 from numba.core.compiler_machinery import register_pass
 
+from oomdp_lang.native.kernel_wrapper import KernelWrapper
+
 
 class _WholeArguments(CPUCallConv):
-    """The calling convention of helpers: Numba's, but with one LLVM value for each argument."""
+    """The calling convention of kernels and helpers: Numba's, but with one LLVM value for each argument."""
 
     def _get_arg_packer(self, arguments: Any) -> Any:
         def passed(builder: Any, values: Any) -> list[Any]:
@@ -37,19 +51,22 @@ class _WholeArguments(CPUCallConv):
         type_ = self.get_function_type(description.restype, description.argtypes)
         return cgutils.get_or_insert_function(module, type_, description.unique_name)
 
+    def call(self, builder: Any, description: Any, values: Any) -> tuple[Any, Any]:
+        callee = self.declare(builder.module, description)
+        return self.call_function(builder, callee, description.restype, description.argtypes, list(values))
+
 
 def call_helper(target: Any, builder: Any, compiled: Any, values: Any) -> Any:
     """Emits a call of what `HelperCompiler` gave."""
     convention, signature = _WholeArguments(target), compiled.signature
-    callee = convention.declare(builder.module, compiled.fndesc)
-    status, result = convention.call_function(builder, callee, signature.return_type, signature.args, list(values))
+    status, result = convention.call(builder, compiled.fndesc, values)
     with cgutils.if_unlikely(builder, status.is_error):
         convention.return_status_propagate(builder, status)
     target.add_linking_libs([compiled.library, *compiled.library.callees])
     return imputils.fix_returning_optional(target, builder, signature, status, result)
 
 
-class _KernelLower(lowering.Lower):
+class _CallbackLower(lowering.Lower):
     def _find_singly_assigned_variable(self) -> None:
         """Numba gives a stack slot to any variable that outlives its block, and LLVM is slow to remove large slots."""
         blocks = self.func_ir.blocks
@@ -71,7 +88,7 @@ class _KernelLower(lowering.Lower):
         return cgutils.alloca_once(self.builder, lltype, name=name)
 
 
-class _HelperLower(_KernelLower):
+class _HelperLower(_CallbackLower):
     @property
     def call_conv(self) -> _WholeArguments:
         return _WholeArguments(self.context)
@@ -83,6 +100,13 @@ class _HelperLower(_KernelLower):
         self.entry_block = self.function.append_basic_block("entry")
         self.builder = lowering.IRBuilder(self.entry_block)
         self.call_helper = self.call_conv.init_call_helper(self.builder)
+
+
+class _KernelLower(_HelperLower):
+    def create_cpython_wrapper(self, release_gil: bool = True) -> None:
+        module = self.context.create_module("wrapper")
+        KernelWrapper(self, module, lambda builder, values: self.call_conv.call(builder, self.fndesc, values)).build()
+        self.library.add_ir_module(module)
 
 
 class _HelperLibrary(codegen.CodeLibrary):
@@ -110,7 +134,8 @@ class _HelperLibrary(codegen.CodeLibrary):
 class _KernelLibrary(codegen.JITCodeLibrary):
     """A kernel with all its helpers, which only it can see."""
 
-    vectorises = True
+    def _passes(self) -> Any:
+        return self._codegen._pass_builder(loop_vectorize=True)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -119,12 +144,15 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage in (binding.Linkage.weak_odr, binding.Linkage.linkonce_odr):
                 function.linkage = "internal"
-        passes = self._codegen._pass_builder(loop_vectorize=self.vectorises)
+        passes = self._passes()
         passes.getModulePassManager().run(self._final_module, passes)
 
 
 class _ScalarLibrary(_KernelLibrary):
-    vectorises = False
+    def _passes(self) -> Any:
+        tuning = binding.create_pipeline_tuning_options(speed_level=3)
+        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+        return binding.create_pass_builder(self._codegen._tm, tuning)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -137,19 +165,33 @@ class _LowerHelper(typed_passes.BaseNativeLowering):
     _name, lowering_class = "oomdp_lower_helper", _HelperLower
 
 
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LowerCallback(typed_passes.BaseNativeLowering):
+    _name, lowering_class = "oomdp_lower_callback", _CallbackLower
+
+
+def _symbol(name: str, argument_types: Any, *, abi_tags: Any = (), uid: int | None = None) -> str:
+    """Spelled out, the types of a learner's arguments would make a symbol of 100 kB."""
+    digest = hashlib.sha256(f"{argument_types} {abi_tags}".encode()).hexdigest()[:32]
+    return itanium_mangler.mangle(name, (), abi_tags=[digest], uid=uid)
+
+
 class KernelCompiler(compiler.CompilerBase):
-    """The pipeline of a function that Python or native code calls."""
+    """The pipeline of a function that Python calls."""
 
     library_class: Any = _KernelLibrary
     lowering_pass: Any = _LowerKernel
 
     def define_pipelines(self) -> list[Any]:
         state = self.state
+        state.targetctx.mangler = _symbol  # The context is this compilation's own copy.
         state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
-        # Legalisation marks where variables die, which only reference counts need.
-        needless = (typed_passes.IRLegalization, typed_passes.AnnotateTypes)
+        # Legalisation marks where variables die, for reference counts. The rewrites fuse expressions that allocate.
+        needless = [typed_passes.IRLegalization, typed_passes.AnnotateTypes, typed_passes.NopythonRewrites]
+        if not any(isinstance(constant, CodeType) for constant in state.func_id.code.co_consts):
+            needless.append(untyped_passes.InlineClosureLikes)
         pipeline.passes = [
             (self.lowering_pass if step is typed_passes.NativeLowering else step, description)
             for step, description in pipeline.passes
@@ -165,13 +207,22 @@ class KernelCompiler(compiler.CompilerBase):
             return super().compile_extra(function)
         finally:
             if was_collecting:
+                if not gc.get_freeze_count():
+                    gc.freeze()  # Thawed objects are in the oldest generation, so no scan is needed to move them there.
+                    gc.unfreeze()
                 gc.enable()
 
 
 class ScalarCompiler(KernelCompiler):
-    """The pipeline of a kernel whose loops are not to be vectorised."""
+    """The pipeline of a kernel whose loops are not to be vectorised or unrolled."""
 
     library_class = _ScalarLibrary
+
+
+class CallbackCompiler(KernelCompiler):
+    """The pipeline of a function that native code calls by its address."""
+
+    lowering_pass = _LowerCallback
 
 
 class HelperCompiler(KernelCompiler):

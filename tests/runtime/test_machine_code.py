@@ -21,3 +21,19 @@ def test_equal_tasks_compile_once_until_their_code_is_dropped(monkeypatch, tmp_p
         assert (reward(70302), reward(70303), len(compiled)) == (70302, 70303, 3 * each)
     monkeypatch.setattr(machine_code, "_FILES", 1)
     assert (reward(70302), reward(70303), len(compiled)) == (70302, 70303, 5 * each)
+    files = set(tmp_path.iterdir())
+    assert (reward(70304), set(tmp_path.iterdir())) == (70304, files)
+
+
+def test_stored_code_is_not_used_on_another_processor_or_version(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine_code, "cache_folder", lambda name: tmp_path)
+    monkeypatch.setattr(machine_code, "_target", machine_code._target.__wrapped__)
+    monkeypatch.setattr(machine_code, "_FILES", 1)
+    monkeypatch.setattr(machine_code, "_compile", lambda *_: b"first")
+    for owner, name, other in ((machine_code.binding, "get_host_cpu_name", str), (machine_code, "__version__", "0")):
+        assert machine_code._stored_or_compiled("", b"hash", False) == b"first"
+        with monkeypatch.context() as changed:
+            changed.setattr(machine_code, "_compile", lambda *_: b"second")
+            assert machine_code._stored_or_compiled("", b"hash", False) == b"first"
+            changed.setattr(owner, name, other)
+            assert machine_code._stored_or_compiled("", b"hash", False) == b"second"
