@@ -7,8 +7,9 @@ import numpy as np
 
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.objectives import Proxy
+from oomdp_lang.learning.successors import Successors, keep_state, new_successors
 from oomdp_lang.native import abi
-from oomdp_lang.native.intrinsics import as_real, call
+from oomdp_lang.native.intrinsics import as_real, call, rarely
 from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.runtime.state import State
@@ -74,6 +75,7 @@ class Simulation(NamedTuple):
     """0 unless the budget is in steps. The episode in which they run out is cut short."""
     record: np.ndarray
     """The action to take next, or no words if actions are numbers."""
+    successors: Successors
     proxy: Proxy = Proxy()
     """The rewards that the agent sees. The log has the task's own."""
 
@@ -95,6 +97,7 @@ def new_simulation(task: Task, episodes: int, seed: int, steps: int = 0, by_reco
         episodes,
         steps,
         record=np.zeros(task.model.record_words * by_records, np.int64),
+        successors=new_successors(),
     )
 
 
@@ -164,6 +167,8 @@ def _fault(task: Task, simulation: Simulation, result: int) -> Exception:
     state, action = simulation.states[cursor["side"]], int(cursor["action"])
     if action == _WHILE_OBSERVING:
         return fault_at(task, simulation, result, state, None)
+    if 0 <= cursor["handle"] < len(simulation.successors.states):
+        state = simulation.successors.states[cursor["handle"]]
     return fault_at(task, simulation, result, None if cursor["handle"] == NO_HANDLE else state, action)
 
 
@@ -175,55 +180,68 @@ def has_diverged(value: float) -> bool:
 
 @scalar_kernel
 def _run(simulation: Simulation, agent: Agent[Seen], store: Seen, budget: int) -> int:
-    """Takes at most so many steps. At a fault it leaves the cursor on the state and the ground action."""
-    cursor, context, result = simulation.cursor[0], simulation.context, 0
+    """Takes at most so many steps and episodes. At a fault it leaves the cursor on the state and the ground action."""
+    cursor, context, successors, result = simulation.cursor[0], simulation.context, simulation.successors, 0
     episode, steps, handle, action, side = cursor.episode, cursor.steps, cursor.handle, cursor.action, cursor.side
-    total, discounted, weight = cursor.total, cursor.discounted, cursor.weight
-    all_steps, last_episode, last_step = cursor.all_steps, cursor.last_episode, cursor.last_step
-    proxy, last_with_value = simulation.proxy, simulation.horizon if simulation.proxy.ends_at_horizon else -1
-    for _ in range(budget):
-        if not store.has_room():
+    total, discounted, weight, all_steps = cursor.total, cursor.discounted, cursor.weight, cursor.all_steps
+    last_episode, last_step = min(cursor.last_episode, episode + budget), min(cursor.last_step, all_steps + budget)
+    proxy, horizon = simulation.proxy, simulation.horizon
+    while all_steps != last_step:
+        if rarely(not store.has_room()):
             result = abi.NEEDS_ROOM
             break
-        state, following = simulation.states[np.uint64(side)], simulation.states[np.uint64(1 - side)]
-        if handle == NO_HANDLE:
-            status = call(simulation.reset, context, 0, 0, following)
+        row, column, meets_horizon = np.uint64(handle), np.uint64(action), steps + 1 == horizon
+        is_kept = row < np.uint64(len(successors.states))
+        if rarely(not (is_kept and successors.steps[row, column].is_known) or meets_horizon):
+            state, following = simulation.states[np.uint64(side)], simulation.states[np.uint64(1 - side)]
+            state, random = successors.states[row] if is_kept else state, context[abi.RANDOM]
+            if handle == NO_HANDLE:
+                status = call(simulation.reset, context, 0, 0, following)
+            else:
+                status = call(simulation.step, context, state, store.ground(action), following)
+            if status < 0:
+                result, action = status, 0 if handle == NO_HANDLE else store.ground(action)
+                break
+            side, reward = 1 - side, as_real(context[abi.REWARD])
+            has_ended = status != abi.RUNNING or (proxy.ends_at_horizon and meets_horizon and handle != NO_HANDLE)
+            next_handle = NO_HANDLE if has_ended else store.observe(following)
+            if next_handle < NO_HANDLE:
+                result, action = next_handle + 1, _WHILE_OBSERVING
+                break
+            if next_handle < len(successors.states):
+                keep_state(successors, next_handle, following)
+                if is_kept and random == context[abi.RANDOM] and not meets_horizon:
+                    known = successors.steps[row, column]
+                    known.reward, known.handle, known.status, known.is_known = reward, next_handle, status, True
         else:
-            status = call(simulation.step, context, state, store.ground(action), following)
-        if status < 0:
-            result, action = status, 0 if handle == NO_HANDLE else store.ground(action)
-            break
-        side, reward = 1 - side, as_real(context[abi.REWARD])
-        has_ended = status != abi.RUNNING or (handle != NO_HANDLE and steps + 1 == last_with_value)
-        next_handle = NO_HANDLE if has_ended else store.observe(following)
-        if next_handle < NO_HANDLE:
-            result, action = next_handle + 1, _WHILE_OBSERVING
-            break
+            known = successors.steps[row, column]
+            reward, next_handle, status = known.reward, np.int64(known.handle), np.int64(known.status)
         is_last, taken = next_handle == NO_HANDLE, action
-        if handle == NO_HANDLE:
+        if rarely(handle == NO_HANDLE):
             steps, total, discounted, weight = 0, 0.0, 0.0, 1.0
             action = 0 if is_last else agent.begin(store, next_handle, episode)
         else:
             all_steps += 1
-            is_last |= steps + 1 == simulation.horizon or all_steps == simulation.most_steps
+            is_last |= meets_horizon | (all_steps == simulation.most_steps)
             seen = proxy.weight * reward
-            if status != abi.RUNNING:
+            if rarely(status != abi.RUNNING):
                 seen += proxy.at_goal if status == abi.GOAL else proxy.at_failure
             action = agent.advance(store, Step(handle, action, seen, next_handle, is_last, episode, steps))
             steps, total, discounted = steps + 1, total + reward, discounted + weight * reward
             # Arithmetic on numbers that are nearly too small for a double is very slow.
             weight = weight * simulation.discount if weight > 1e-200 else 0.0
-        if is_last and handle != NO_HANDLE and has_diverged(store.q_value(handle, taken)):
-            result = _DIVERGED
-            break
-        handle = NO_HANDLE if is_last else next_handle
-        if is_last:
+        if rarely(is_last):
+            if handle != NO_HANDLE and has_diverged(store.q_value(handle, taken)):
+                result = _DIVERGED
+                break
             record = simulation.episodes[episode]
             record["return"], record.discounted, record.steps = total, discounted, steps
             record.reached_goal = status == abi.GOAL
-            episode += 1
-        if episode == last_episode or all_steps == last_step:
-            break
+            episode, handle = episode + 1, NO_HANDLE
+            if episode == last_episode:
+                break
+        else:
+            handle = next_handle
     cursor.episode, cursor.steps, cursor.handle, cursor.action, cursor.side = episode, steps, handle, action, side
     cursor.total, cursor.discounted, cursor.weight, cursor.all_steps = total, discounted, weight, all_steps
     return result

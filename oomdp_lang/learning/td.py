@@ -14,10 +14,8 @@ import numpy as np
 from oomdp_lang.learning.parameters import LEAST_EPSILON, Parameters
 from oomdp_lang.native.intrinsics import random_unit
 from oomdp_lang.native.kernel import helper
-from oomdp_lang.values.greedy import best_choice, random_choice
+from oomdp_lang.values.greedy import ANY_LEGAL, best_choice, random_choice
 from oomdp_lang.values.weights import Store, frequency_of, shift, value_of
-
-ANY_LEGAL = -np.finfo(np.float64).max
 
 
 class Rule(NamedTuple):

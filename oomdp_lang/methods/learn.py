@@ -12,6 +12,7 @@ from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.driver import drive, new_simulation
 from oomdp_lang.learning.objectives import episode_scores, proxy_of
 from oomdp_lang.learning.run import Run
+from oomdp_lang.learning.successors import successors_in_table
 from oomdp_lang.methods.auto.large import Budget, can_start_from, search_policies
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.methods.auto.size import Size, size_of
@@ -101,6 +102,8 @@ def learn(
             source.raise_failure()
         progress(spent)
 
+    if not task.model.features:
+        simulation = simulation._replace(successors=successors_in_table(task))
     log = drive(task, simulation, built.agent, built.store, between_slices, checkpoints, show_policy, built.at_pause)
     store, used = built.finish()
     mapped, use = built.options.sources, built.options.use
@@ -111,7 +114,7 @@ def learn(
     experience = Experience(float(log["steps"][late:].mean()), *spread)
     policy = policy_with(built.advice(), task, built.planned(store.frozen()), experience)
     policy, checked = validated(policy, episode_scores(task, log[late:]), seed_word(seed_sequence(streams, 5)) % 2**62)
-    returns, discounted, lengths, reached_goal = (log[name].copy() for name in log.dtype.names or ())
+    returns, discounted, lengths, reached_goal = (log[name] for name in log.dtype.names or ())
     uses = source_uses(mapped, task, use.steps[: -(-len(log) // use.period)])
     used = {name: value for name, value in used.items() if name in entry.parameters_on(task.model, learner)}
     series = returns, discounted, lengths, reached_goal

@@ -6,6 +6,9 @@ from oomdp_lang.native.intrinsics import random_below, skip_draws
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.values.weights import ILLEGAL, Store, value_of
 
+ANY_LEGAL = -np.finfo(np.float64).max
+_FEW_CHOICES = 6
+
 
 @helper
 def keep_best(
@@ -62,13 +65,15 @@ def random_choice(store: Store, handle: int, count: int, floor: float, generator
 
     A choice without a slot uses up its draw too, so that a seed gives the same run however the values are laid out.
     """
-    drawn, seen, passed = random_below(generator, count), 0, 0
-    if value_of(store, handle, drawn) >= floor:
-        return drawn
+    first, drawn, seen, passed = random_below(generator, count), 0, 0, 0
+    serves = value_of(store, handle, first) >= floor
+    # Among a few ties the processor cannot predict this, and the loop costs less than its wrong guesses.
+    if (floor == ANY_LEGAL or count > _FEW_CHOICES) and serves:
+        return first
     for slot in range(store.slot_count(handle, count)):
         choice, is_candidate = store.choice_at(handle, slot), store.value_at(handle, slot) >= floor
         skip_draws(generator, choice - passed)
         seen, passed = seen + is_candidate, choice + 1
         drawn = choice if is_candidate & (random_below(generator, seen) == 0) else drawn
-    skip_draws(generator, count - passed)
-    return drawn
+    skip_draws(generator, (0 if serves else count) - passed)
+    return first if serves else drawn

@@ -15,14 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oomdp_lang.learning.driver import Step
-from oomdp_lang.learning.td import ANY_LEGAL
 from oomdp_lang.methods.auto.empirical_model import ILLEGAL_TRIES, EmpiricalModel, add_state, add_step, record_type
 from oomdp_lang.methods.auto.ensemble import read_sources
 from oomdp_lang.methods.auto.prior import Prior, credit, credited_source, predict
 from oomdp_lang.methods.auto.sweeping import ValueFunction, back_up, sweep
 from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, kernel, method
-from oomdp_lang.values.greedy import random_choice
+from oomdp_lang.values.greedy import ANY_LEGAL, random_choice
 from oomdp_lang.values.renaming import NO_ACTION
 from oomdp_lang.values.tabular.rows import cell_count, column_at, first_cell, slots_before
 from oomdp_lang.values.tabular.store import Table

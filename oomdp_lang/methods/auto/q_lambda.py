@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oomdp_lang.learning.driver import Step
-from oomdp_lang.learning.td import ANY_LEGAL
 from oomdp_lang.learning.traces import remember
 from oomdp_lang.methods.auto.empirical_model import record_type
 from oomdp_lang.methods.auto.ensemble import read_sources
 from oomdp_lang.methods.auto.prior import Prior, credit, credited_source, predict
 from oomdp_lang.native.intrinsics import random_below, random_unit
 from oomdp_lang.native.kernel import helper, method
-from oomdp_lang.values.greedy import best_choice, random_choice
+from oomdp_lang.values.greedy import ANY_LEGAL, best_choice, random_choice
 from oomdp_lang.values.linear.store import Linear
 from oomdp_lang.values.options import NO_OPTION
 from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE, count_visit, shift, value_of, visits_of

@@ -26,7 +26,8 @@ class Rows(NamedTuple):
     columns: np.ndarray
     """By cell. Whole rows all share one row of them."""
     width: int
-    is_packed: bool
+    is_packed: bool | None
+    """None means false too, but by its type, so kernels compile without the code for packed rows."""
 
     def cells(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The cells of these rows; and for each, its row's position among them and its column."""
@@ -52,27 +53,33 @@ def lengthened(array: np.ndarray, length: int) -> np.ndarray:
 
 
 @helper
+def is_packed(rows: Rows) -> bool:
+    """Whether only legal columns have cells."""
+    return rarely(rows.is_packed is True)
+
+
+@helper
 def first_cell(rows: Rows, row: int) -> int:
     """The cell in a row's slot 0."""
-    return rows.starts[np.uint64(row)] if rarely(rows.is_packed) else row * rows.width
+    return rows.starts[np.uint64(row)] if is_packed(rows) else row * rows.width
 
 
 @helper
 def cell_count(rows: Rows, row: int) -> int:
     """The length of a row."""
-    return rows.starts[np.uint64(row + 1)] - rows.starts[np.uint64(row)] if rarely(rows.is_packed) else rows.width
+    return rows.starts[np.uint64(row + 1)] - rows.starts[np.uint64(row)] if is_packed(rows) else rows.width
 
 
 @helper
 def column_at(rows: Rows, row: int, slot: int) -> int:
     """The column in a slot of a row."""
-    return rows.columns[np.uint64(rows.starts[np.uint64(row)] + slot)] if rarely(rows.is_packed) else slot
+    return rows.columns[np.uint64(rows.starts[np.uint64(row)] + slot)] if is_packed(rows) else slot
 
 
 @helper
 def slots_before(rows: Rows, row: int, column: int) -> int:
     """How many of a row's cells have an earlier column: the column's own slot, if it has one."""
-    if not rarely(rows.is_packed):
+    if not is_packed(rows):
         return column
     slot, count = 0, cell_count(rows, row)
     if column == rows.width:
@@ -86,7 +93,7 @@ def slots_before(rows: Rows, row: int, column: int) -> int:
 @helper
 def cell_of(rows: Rows, row: int, column: int, otherwise: int) -> int:
     """The cell of a column in a row, if it has one."""
-    if not rarely(rows.is_packed):
+    if not is_packed(rows):
         return row * rows.width + column
     slot = slots_before(rows, row, column)
     is_there = slot < cell_count(rows, row) and column_at(rows, row, slot) == column

@@ -24,6 +24,7 @@ from oomdp_lang.values.tabular.rows import (
     cell_of,
     column_at,
     first_cell,
+    is_packed,
     lengthened,
     slots_before,
     table_of_cells,
@@ -167,8 +168,8 @@ def _add_row(table: Table, row: int, state: np.ndarray) -> int:
     for action in range(action_count):
         if table.mask[action]:
             values[column_of(table, action)] = take_estimate(options.estimates, action, table.initial)
-    count = 0 if rows.is_packed else rows.width
-    for column in range(rows.width if rows.is_packed else 0):
+    count = 0 if is_packed(rows) else rows.width
+    for column in range(rows.width if is_packed(rows) else 0):
         if values[column] != ILLEGAL:
             values[count], rows.columns[first + count] = values[column], column
             count += 1
@@ -183,10 +184,10 @@ class TableStore:
     def __init__(self, task: Task, options: Options, context: np.ndarray, initial: float) -> None:
         self._task, plan = task, task.keys.plan
         width = max(1, task.action_count + len(options.objects))
-        is_packed = task.action_count > FEW_COLUMNS and any(a.requires is not None for a in task.model.actions)
+        packs = task.action_count > FEW_COLUMNS and any(a.requires is not None for a in task.model.actions)
         self.native = Table(
             Weights(np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, np.float32)),
-            whole_rows(0, width)._replace(is_packed=is_packed),
+            whole_rows(0, width)._replace(is_packed=packs or None),
             np.zeros(1, np.bool_),
             options,
             np.zeros(task.action_count, np.bool_),
@@ -211,7 +212,7 @@ class TableStore:
         table, used = self.native, self.row_count
         old, rows = table.weights, table.rows
         row_bytes = 24 + 8 * table.states.keys.shape[1] + 4 * table.option_actions.shape[1]
-        check_table_size(count * row_bytes + cells * (12 + 4 * rows.is_packed), used, rows.width)
+        check_table_size(count * row_bytes + cells * (16 if rows.is_packed else 12), used, rows.width)
         values, stamps = lengthened(old.values, cells + 1), lengthened(old.stamps, cells + 1)
         values[-1] = ILLEGAL
         columns = lengthened(rows.columns, cells) if rows.is_packed else rows.columns
