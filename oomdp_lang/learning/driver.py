@@ -215,7 +215,7 @@ def _run(simulation: Simulation, agent: Agent[Seen], store: Seen, budget: int) -
                     known.reward, known.handle, known.status, known.is_known = reward, next_handle, status, True
         else:
             known = successors.steps[row, column]
-            reward, next_handle, status = known.reward, np.int64(known.handle), np.int64(known.status)
+            reward, next_handle, status = known.reward, known.handle, known.status
         is_last, taken = next_handle == NO_HANDLE, action
         if rarely(handle == NO_HANDLE):
             steps, total, discounted, weight = 0, 0.0, 0.0, 1.0

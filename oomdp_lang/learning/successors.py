@@ -19,7 +19,7 @@ class Successors(NamedTuple):
     """By handle and action: the reward, and the next state's handle and status."""
     states: np.ndarray
     """The words of each handle's state, for the steps that are not known."""
-    count: np.ndarray
+    size: np.ndarray
     """One word: the states so far."""
 
 
@@ -39,7 +39,7 @@ def successors_in_table(task: Task) -> Successors:
 @helper
 def keep_state(successors: Successors, handle: int, state: np.ndarray) -> None:
     """Keeps the words of a state if its handle is new."""
-    if handle == successors.count[0]:
-        successors.count[0] += 1
+    if handle == successors.size[0]:
+        successors.size[0] += 1
         for word in range(len(state)):
             successors.states[handle, word] = state[word]
