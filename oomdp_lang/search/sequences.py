@@ -38,7 +38,7 @@ class _Code(NamedTuple):
     act: int
     """The guide's entry point, or 0."""
     act_context: int
-    floor: float
+    cost_weight: float
 
 
 class _Population(NamedTuple):
@@ -84,15 +84,15 @@ class Outlook(NamedTuple):
     guide: TaskPolicy | None
     opening: np.ndarray | None
     """A plan that was made beforehand for the start."""
-    floor: float = -np.inf
-    """A lower reward counts as this."""
+    cost_weight: float = 1.0
+    """What negative rewards are multiplied by."""
 
 
 class SequenceSearch:
     """The search of one thread."""
 
     def __init__(self, controls: Controls, outlook: Outlook, budget: Budget) -> None:
-        task, (depth, guide, opening, floor), count = controls.task, outlook, controls.scenarios
+        task, (depth, guide, opening, cost_weight), count = controls.task, outlook, controls.scenarios
         self._controls, self._budget, self._timer = controls, budget, Timer(budget.seconds)
         self._actor = guide.actor() if guide else None
         self._code = _Code(
@@ -104,7 +104,7 @@ class SequenceSearch:
             task.action_search.new_context(),
             self._actor.function if self._actor else 0,
             self._actor.context if self._actor else 0,
-            floor,
+            cost_weight,
         )
         self._population = _Population(
             np.zeros((2, depth, task.model.record_words), np.int64),
@@ -252,8 +252,8 @@ def _score(
                 status = call(code.apply, code.context, states[end], record, states[end + 1]) if record[0] >= 0 else -1
                 if status < 0:
                     return -np.inf
-                reward = max(code.floor, paid(payoff, code.context, status, steps_left - end))
-                totals[end + 1] = totals[end] + factor * reward
+                reward = paid(payoff, code.context, status, steps_left - end)
+                totals[end + 1] = totals[end] + factor * reward * (code.cost_weight if reward < 0 else 1.0)
                 end, factor = end + 1, factor * payoff.discount
                 if status != abi.RUNNING:
                     break

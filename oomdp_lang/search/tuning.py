@@ -22,6 +22,8 @@ _DEPTHS, _USUAL_DEPTH = (4, 12, 36), 36
 _RESTARTS, _EPISODES, _CLEAR_GAIN = 6, 3, 0.02
 _OPENING, _TRIALS = 0.45, 0.35
 """Shares of the time."""
+_COST_WEIGHTS = 0.0, 1e-3, 1.0
+"""Costs make it best to do nothing, until a far reward has been found and the way to it made cheap."""
 _LEAST_SECONDS = 5e-4
 """Of a decision in a trial episode."""
 
@@ -42,7 +44,7 @@ def tuned(
     task, guide = controls.task, _guide_among(sources, controls.task)
     longest = Outlook(controls.depth, guide, None)
     if seconds:
-        opening = _opening(controls, longest, budget_of(_OPENING * seconds / _RESTARTS / 1.5), seed, progress)
+        opening = _opening(controls, longest, budget_of(_OPENING * seconds / _RESTARTS / 2), seed, progress)
         longest = longest._replace(opening=opening)
     outlooks = [*(Outlook(depth, guide, None) for depth in _DEPTHS if 1.5 * depth < controls.depth), longest]
     each = seconds * (_TRIALS + _OPENING * (longest.opening is None)) / len(outlooks) / task.horizon
@@ -75,13 +77,11 @@ def _opening(controls: Controls, outlook: Outlook, budget: Budget, seed: int, pr
         return None
     for number in range(_RESTARTS):
         progress(f"planning from the start: search {number + 1} of {_RESTARTS}")
-        first = outlook
-        if number % 2:  # Small costs make it best to do nothing, until a far reward has been found.
-            careless = SequenceSearch(controls, outlook._replace(floor=0.0), budget)
-            careless.decide(state, task.horizon, seed, clock(), number)
-            first = outlook._replace(opening=careless.plan)
-        search = SequenceSearch(controls, first, budget)
-        found.append((search.decide(state, task.horizon, seed, clock(), number)[1], search.plan))
+        plan = None
+        for cost_weight in _COST_WEIGHTS if number % 2 else (1.0,):
+            search = SequenceSearch(controls, outlook._replace(opening=plan, cost_weight=cost_weight), budget)
+            value, plan = search.decide(state, task.horizon, seed, clock(), number)[1], search.plan
+        found.append((value, search.plan))
     return max(found, key=lambda each: each[0])[1]
 
 
