@@ -1,5 +1,6 @@
 """What guides a search: a policy that ranks the legal actions, and perhaps a value for the rest of an episode."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from oomdp_lang.generalization.policy import VETO, GeneralizedPolicy
 from oomdp_lang.native.intrinsics import call, mix
 from oomdp_lang.native.kernel import helper
+from oomdp_lang.runtime.task import Task
 from oomdp_lang.search.encoding import NO_ENCODING, Encoding, encode
 from oomdp_lang.search.network import Network, Perceptron, run
 from oomdp_lang.search.pruning import Candidates
@@ -16,7 +18,7 @@ from oomdp_lang.values.policy import TaskPolicy
 from oomdp_lang.values.revisits import Revisits, new_revisits, strays
 from oomdp_lang.values.rule_policy import RulePolicy
 
-_CACHED, _TIES = 2**18, 5
+_CACHED, _TIES, _MOST_SHARED = 2**18, 5, 128
 _KNOWN = np.dtype([("code", "i8"), ("count", "i4"), ("actions", "i4", _TIES)])
 
 
@@ -45,7 +47,8 @@ class Networks:
         self.encoding, (self.candidates, self._preconditions), self.scales = encoding, candidates, np.array([1.0, 0.0])
         active = 2 + len(self.encoding.numbers) + len(self.encoding.bools) / 3
         self.advantages, self.value = (
-            Perceptron(encoding.size, active, outputs, generator) for outputs in (len(self.candidates), 1)
+            Perceptron(encoding.size, active, parts, generator)
+            for parts in (_shared_arguments(model.task, self.candidates), np.zeros((1, 0), np.float32))
         )
         self.durations = np.cumsum([0.0, *model.payoff.discount ** np.arange(model.depth * bool(len(self.candidates)))])
 
@@ -54,6 +57,22 @@ class Networks:
         candidates = self.candidates, self._preconditions, np.zeros(self.encoding.size, np.bool_)
         networks = self.advantages.network(), self.value.network()
         return Estimator(self.encoding.with_own_scratch(), *networks, *candidates, self.scales, self.durations)
+
+
+def _shared_arguments(task: Task, actions: np.ndarray) -> np.ndarray:
+    """A column for each value of an argument, or of a cell that is not blank, which marks the actions that have it."""
+    space, having = task.action_space, defaultdict(list)
+    for row, number in enumerate(actions.tolist()):
+        record = space.record(number)
+        for field in task.model.actions[record[0]].fields:
+            words = record[field.offset : field.offset + field.size]
+            for cell in np.flatnonzero((words != field.blank) | (not field.axes)):
+                having[record[0], field.offset + cell, words[cell]].append(row)
+    shared = sorted((rows for rows in having.values() if len(rows) > 1), key=len, reverse=True)[:_MOST_SHARED]
+    parts = np.zeros((len(actions), len(shared)), np.float32)
+    for column, rows in enumerate(shared):
+        parts[rows, column] = 1
+    return parts
 
 
 Guidance = TaskPolicy | Networks | None

@@ -1,13 +1,13 @@
 """Chooses the root's action by sequential halving (Karnin, Koren and Somekh, 2013), on paired trials.
 
-The guide's own action stays in to the end, and gives way only to a move that beats it by more than a standard error.
+A guide's own action stays in to the end, and gives way only to a move that beats it by more than a standard error.
 Without chance, the best trial that ended its episode is followed until a better one is found (Bertsekas's fortified
 rollout, 2020). Estimates that differ from step to step could otherwise lead in a circle.
 """
 
 import math
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -42,7 +42,9 @@ class TreeSearch:
         self._timer = Timer(budget.seconds)
         self._remainder = Remainder(model, self._simulator, budget) if model.has_few_outcomes else None
         self._guide, self._held = new_guide(guidance, model)
-        self._most, rollout = (_MOST_RANKED, _ROLLOUT) if isinstance(guidance, Networks) else (_MOST_MOVES, model.depth)
+        self._most = _MOST_RANKED if isinstance(guidance, Networks) else _MOST_MOVES
+        rollout = _ROLLOUT if isinstance(guidance, Networks) and guidance.scales.any() else model.depth
+        self._is_guided = guidance is not None
         options: tuple[Closure | None, np.ndarray] = (
             option_policy(advisor, model.task) if advisor else (None, np.zeros(0, np.int64))
         )
@@ -60,21 +62,10 @@ class TreeSearch:
         """A ground action, and the estimated value of each that was tried. The time counts from when it `started`."""
         if self._remainder and (exact := self._remainder.decide(state, steps_left, started)):
             return exact
-        best, trail, (words, left) = self._tree.best, self._tree.trails[1], self._expected
-        length = int(best[1]) - 1 if state.tobytes() == words and left - steps_left in (0, 1) else 0
-        # A caller that does not count the steps has more of them left than a trial that ran to the horizon.
-        length *= left > steps_left or length + 1 < left
-        trail[:length] = trail[1 : length + 1].copy()
-        factors = self._model.payoff.discount ** np.arange(length)
-        best[:] = trail["reward"][:length] @ factors if length else -math.inf, length
         root, budget = Root(state, steps_left, next(self._numbers), seed), self._budget
-        self._episode = self._episode if length else root.search
-        if length:
-            self._timer.deadline, trials = budget.deadline(started, _DETOURS), int(_DETOURS * budget.simulations)
-            arguments = self._tree, self._guide, self._simulator, root._replace(search=self._episode), self._ways
-            try_detours(*arguments, np.array([seed]), trials if budget.simulations else _MOST_TRIALS)
-            self._model.raise_fault(self._simulator)
-            budget = replace(budget, simulations=budget.simulations - trials)
+        best, trail = self._tree.best, self._tree.trails[1]
+        if self._model.is_deterministic:
+            budget = self._improve_best_trial(root, started)
         action, values = self._halve(root, budget.rest(started), clock() if budget.seconds else 0.0)
         estimate, self._expected = values.get(action, -math.inf), (b"", 0)
         if best[1] and best[0] + 1e-9 * abs(best[0]) >= estimate:
@@ -82,14 +73,35 @@ class TreeSearch:
             values[action], self._expected = float(best[0]), (self._model.successor(state, action), steps_left)
         return action, values
 
+    def _improve_best_trial(self, root: Root, started: float) -> Budget:
+        """Tries detours from the rest of the last decision's best trial, or else the guide's. Gives the budget left."""
+        best, trail, (words, left), budget = self._tree.best, self._tree.trails[1], self._expected, self._budget
+        length = int(best[1]) - 1 if root.state.tobytes() == words and left - root.steps_left in (0, 1) else 0
+        # A caller that does not count the steps has more of them left than a trial that ran to the horizon.
+        length *= left > root.steps_left or length + 1 < left
+        trail[:length] = trail[1 : length + 1].copy()
+        factors = self._model.payoff.discount ** np.arange(length)
+        best[:] = trail["reward"][:length] @ factors if length else -math.inf, length
+        self._timer.deadline = budget.deadline(started, _DETOURS)
+        trials = int(_DETOURS * budget.simulations) if budget.simulations else _MOST_TRIALS
+        if trials and not length:
+            self._episode = root.search
+            self._run(self._tree, root, self._moves(root, 1), 0, np.empty((1, 1)))
+        if not best[1]:
+            return budget
+        arguments = self._tree, self._guide, self._simulator, root._replace(search=self._episode), self._ways
+        try_detours(*arguments, np.array([root.scenarios]), trials - (not length))
+        self._model.raise_fault(self._simulator)
+        return replace(budget, simulations=max(0, budget.simulations - trials))
+
     def _halve(self, root: Root, budget: Budget, started: float) -> tuple[int, dict[int, float]]:
         is_certain, expected = self._model.is_deterministic, budget.simulations or self.trials
         moves = self._moves(root, min(self._most, max(2, expected // (1 if is_certain else _TRIALS_A_MOVE))))
         if len(moves) == 1:
             return int(moves[0, 0]), {}
-        self._timer.deadline, first = budget.deadline(started, 1.0), np.empty((1, len(moves)))
-        trials = max(1, self._run(self._tree, root, moves, 0, first))
-        moves, returns, values = moves[:trials], first[:, :trials], dict[int, float]()
+        self._timer.deadline, returns = budget.deadline(started, 1.0), np.empty((1, len(moves)))
+        trials = max(1, self._run(self._tree, root, moves, 0, returns))
+        moves, returns, values = moves[:trials], returns[:, :trials], dict[int, float]()
         rounds = math.ceil(math.log2(len(moves)))
         for number in range(1, rounds + 1):
             self._timer.deadline = budget.deadline(started, number / rounds)
@@ -97,9 +109,10 @@ class TreeSearch:
             returns, spent = self._more(root, moves, returns, min(allowed, _MOST_TRIALS))
             trials, means = trials + spent, returns.mean(axis=0)
             values |= {int(moves[place, 0]): float(means[place]) for place in np.argsort(means)}
-            if number < rounds:
-                kept = [0, *(1 + np.argsort(-means[1:], kind="stable"))[: len(moves) // 2]]
-                moves, returns = moves[kept], returns[:, kept]
+            first = 0 if self._is_guided else int(means.argmax())
+            others = (place for place in np.argsort(-means, kind="stable") if place != first)
+            kept = [first, *islice(others, len(moves) // 2)]
+            moves, returns = moves[kept], returns[:, kept]
         self.trials = trials
         return int(moves[winner(returns, is_certain) if rounds else 0, 0]), values
 

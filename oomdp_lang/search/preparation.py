@@ -13,10 +13,12 @@ from oomdp_lang.generalization.formulas import cost_of
 from oomdp_lang.generalization.generalize import generalized
 from oomdp_lang.generalization.policy import GeneralizedPolicy
 from oomdp_lang.generalization.teachers import Source, smaller_tasks
+from oomdp_lang.learning.objectives import Proxy
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.solution import solve
 from oomdp_lang.search.budget import Budget, clock
 from oomdp_lang.search.encoding import encoding_of
+from oomdp_lang.search.goal_count import NO_COUNTER, GoalCount
 from oomdp_lang.search.guides import Guidance, Networks
 from oomdp_lang.search.halving import TreeSearch, winner
 from oomdp_lang.search.pruning import useful_actions
@@ -32,6 +34,8 @@ _EFFORT, _RACED_EPISODES, _EPISODES_A_SECOND = 0.2, 30, 100
 _OPERATIONS, _COST_OF_NETWORKS = 6e8, 700
 """Simple operations in a second, and in a step of training besides the task's own."""
 _MOST_WEIGHTS = 4_000_000
+_GOAL_DISCOUNT = 0.98
+"""Of a guide that learns from the goal count."""
 
 
 class Prepared(NamedTuple):
@@ -106,7 +110,11 @@ class Preparation:
     def _trained(self) -> Networks | None:
         if self._task.action_space.goes_by_state:  # An output of the network would be another action in each state.
             return None
-        model, rules, encoding = self._model, self._task.model, encoding_of(self._model)
+        model, rules, count = self._model, self._task.model, self._goal_count()
+        counter = count.counter if count else NO_COUNTER
+        if count:
+            model = model.paying(Proxy(_GOAL_DISCOUNT, weight=0.0, at_goal=float(counter.most), ends_at_horizon=True))
+        encoding = encoding_of(model)
         if encoding.size * max(64, self._task.layout.size) > _MOST_WEIGHTS:
             return None
         cost = cost_of((rules.goal, rules.terminal, rules.reward, rules.after)) + self._task.layout.size
@@ -114,8 +122,17 @@ class Preparation:
         steps = self._seconds * _OPERATIONS / (cost + _COST_OF_NETWORKS)
         candidates = useful_actions(model, encoding, self._seed(), self._meter("trying the actions", steps, _PRUNING))
         networks = Networks(model, encoding, candidates, self._generator)
-        train(networks, model, self._generator, self._meter("training a guide", steps, _TRAINING))
+        train(networks, model, self._generator, self._meter("training a guide", steps, _TRAINING), counter)
+        if count:  # The values are not those of the task.
+            networks.scales[:] = 0
         return networks
+
+    def _goal_count(self) -> GoalCount | None:
+        """Only where the objective is to reach a goal, and no random walk came within one conjunct of it."""
+        if self._task.model.objective not in ("goal_chance", "goal_cost"):
+            return None
+        count = GoalCount(self._task, self._model.states)
+        return count if count.least > 1 else None
 
     def _meter(self, doing: str, steps: float, end: float) -> Callable[[int], float]:
         """Told the steps taken, it gives the share that is gone: of so many steps, or of the time up to that end."""

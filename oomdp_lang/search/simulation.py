@@ -108,6 +108,12 @@ class Model:
         self.has_few_outcomes = self.outcome_count <= _FEW_OUTCOMES
         """Whether to try to list them."""
 
+    def paying(self, payoff: Proxy) -> "Model":
+        """The same task, with other rewards."""
+        other = object.__new__(Model)
+        vars(other).update(vars(self), payoff=payoff, depth=depth_of(payoff.discount, self.task.horizon))
+        return other
+
     def simulator(self) -> Simulator:
         """Scratch space of its own, for one thread."""
         task, plain = self.task, self.task.simulator

@@ -8,6 +8,7 @@ import oomdp_lang as oomdp
 from oomdp_lang.generalization.advice import Advisor
 from oomdp_lang.search.budget import Budget
 from oomdp_lang.search.encoding import encoding_of
+from oomdp_lang.search.goal_count import GoalCount
 from oomdp_lang.search.halving import TreeSearch
 from oomdp_lang.search.network import Perceptron
 from oomdp_lang.search.pruning import useful_actions
@@ -79,7 +80,8 @@ def test_it_improves_on_a_rule():
     assert sum(planned) > sum(own)
 
 
-def test_an_option_is_a_long_move():
+def test_an_option_is_a_long_move(monkeypatch):
+    monkeypatch.setattr("oomdp_lang.search.halving._DETOURS", 0)
     text = """
     const n = 1
     class Bot { x: int[0..40] = 20 } class Job { x: int[0..40], done: bool = false }
@@ -115,10 +117,48 @@ def test_actions_that_never_do_anything_are_found():
 
 def test_the_network_learns_exclusive_or():
     inputs = np.array([[0, 0, 1], [0, 1, 1], [1, 0, 1], [1, 1, 1]], np.float32)
-    network, wanted = Perceptron(3, 2, 1, np.random.default_rng(0)), np.array([[0], [1], [1], [0]], np.float32)
+    network = Perceptron(3, 2, np.zeros((1, 0), np.float32), np.random.default_rng(0))
+    wanted = np.array([[0], [1], [1], [0]], np.float32)
     for _ in range(300):
         network.descend(network.predict(inputs) - wanted, 3e-3)
     assert network.predict(inputs) == pytest.approx(wanted, abs=0.02)
+
+
+def test_outputs_with_a_part_in_common_learn_together():
+    parts, inputs = np.array([[1], [1], [0]], np.float32), np.eye(2, dtype=np.float32)[[1]]
+    network, first = Perceptron(2, 1, parts, np.random.default_rng(0)), np.array([0])
+    for _ in range(300):
+        network.descend(network.predict(inputs, first) - 1, 3e-3)
+    network.settle()
+    assert network.predict(inputs)[0] == pytest.approx([1, 0.5, 0], abs=0.05)
+
+
+def test_the_goal_count_leads_to_a_goal_that_chance_never_meets():
+    task = task_of(
+        """class Dial { at: int[0..5] = 0, wanted: int[0..5] }
+        object dials[i in 0..11]: Dial(wanted = 1 + i % 5)
+        action turn(d: Dial, to: int[0..5]) { if bernoulli(0.8) { d.at = to } }
+        prop is_set(d: Dial) = d.at == d.wanted
+        goal dials[0].at > 0 and (forall d in Dial: d.wanted > 1 implies is_set(d))
+        reward -1 objective goal_cost horizon 60"""
+    )
+    assert GoalCount(task, task.reset(0).array[None].copy()).least == 1 + 9
+    planners = [oomdp.planner(task, simulations=20, preparation=seconds) for seconds in (0, 0.3)]
+    assert [oomdp.evaluate(planner, episodes=4).goal_chance for planner in planners] == [0, 1]
+
+
+def test_costs_do_not_hide_a_far_reward():
+    text = """
+    class Cart { x: real = 0, paid: bool = false } object cart: Cart
+    action drive(push: real[-1..1], dig: bool) {
+      reward -0.02 * push * push - (if dig then 1 else 0)
+      if dig and cart.x > 20 and not cart.paid { cart.paid = true; reward 3 }
+      cart.x += push
+    }
+    discount 1 horizon 31
+    """
+    planner = oomdp.planner(task_of(text), simulations=50, preparation=2)
+    assert 0.95 * (best := 3 - 1 - 30 * 0.02 * (20 / 30) ** 2) < oomdp.evaluate(planner, episodes=1).mean_return <= best
 
 
 def test_it_swings_the_pendulum_up():
