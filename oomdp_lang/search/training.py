@@ -45,6 +45,8 @@ class _Batch(NamedTuple):
 
 
 class _Explorer(NamedTuple):
+    origin: np.ndarray
+    counter: Counter
     generator: np.ndarray
     state: np.ndarray
     successors: np.ndarray
@@ -55,14 +57,12 @@ class _Explorer(NamedTuple):
     """By slot of the archive, the states that could have filled it."""
     seen: np.ndarray
     """By input, the last step at which it was active; and then the number of steps."""
-    origin: np.ndarray
-    counter: Counter
 
 
 def _new_explorer(model: Model, encoding: Encoding, counter: Counter, seed: int) -> _Explorer:
     size, inputs = model.task.layout.size, encoding.size
     shapes = size, (_TRIED, size), 2, (2 * inputs, size), 2 * inputs, inputs + 1
-    return _Explorer(np.array([seed]), *(np.zeros(shape, np.int64) for shape in shapes), model.states[0], counter)
+    return _Explorer(model.states[0], counter, np.array([seed]), *(np.zeros(shape, np.int64) for shape in shapes))
 
 
 def train(
