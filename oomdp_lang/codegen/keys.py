@@ -9,6 +9,7 @@ from itertools import groupby
 
 from oomdp_lang.codegen.code import Code, Value, word
 from oomdp_lang.codegen.layout import Layout, word_range
+from oomdp_lang.codegen.radix_sort import LOWEST_BIT, radix_sort
 from oomdp_lang.codegen.unit import BIT, SIGNATURE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.native import abi
@@ -80,7 +81,7 @@ def _key(plan: KeyPlan, pack: Value, code: Code) -> None:
 
 
 def _sort_cell(plan: KeyPlan, cell: Sequence[int], code: Code) -> None:
-    """Starts from the last state's order, which is nearly right."""
+    """Many small objects are sorted by radix. Others start from the last state's order, which is nearly right."""
     is_run = cell[-1] - cell[0] + 1 == len(cell)
     table = None if is_run else code.unit.table(WORD, list(cell))
 
@@ -96,7 +97,17 @@ def _sort_cell(plan: KeyPlan, cell: Sequence[int], code: Code) -> None:
             code.compare(left, "==", right), code.compare(first, "<", second), code.compare(left, "<", right)
         )
 
-    code.sort(slot, len(cell), less, len(cell) if len(cell) > _FEW_OBJECTS else 0)
+    bits = sum(attribute.cell_count * sum(plan.widths(attribute)) for attribute, _ in _compared(plan, cell[0]))
+    if len(cell) > _FEW_OBJECTS and bits <= 64 - LOWEST_BIT:
+        items = code.at(code.context, code.unit.reserve(len(cell)))
+        with code.count(len(cell)) as position:
+            values = code.shl(_packed_values(plan, cell[0], rank(position), code), WORD(LOWEST_BIT))
+            code.put(items, position, code.or_(values, rank(position)))
+        items = radix_sort(items, len(cell), bits, code)
+        with code.count(len(cell)) as position:
+            code.store(code.and_(code.get(items, position), WORD(2**LOWEST_BIT - 1)), slot(position))
+    else:
+        code.sort(slot, len(cell), less, len(cell) if len(cell) > _FEW_OBJECTS else 0)
     with code.if_then(code.compare(code.number, "!=", 0), likely=False), code.span(1, len(cell) - 1) as (position, _):
         previous = code.plus(position, -1)
         words = _first_difference(plan, cell[0], code.load(slot(previous)), code.load(slot(position)), code)
@@ -105,21 +116,43 @@ def _sort_cell(plan: KeyPlan, cell: Sequence[int], code: Code) -> None:
         code.put(code.context, code.plus(rank(position), plan.first_twin), twin)
 
 
+def _compared(plan: KeyPlan, example: int) -> list[tuple[ir.Attribute, bool]]:
+    """The attributes by which the objects of one cell are ordered, and whether each descends: unused room goes last."""
+    presence = [a for a in plan.model.population.presence.values() if example in plan.model.owners(a)]
+    return [(attribute, attribute in presence) for attribute in (*presence, *plan.model.attributes_of(example))]
+
+
+def _word_of(plan: KeyPlan, attribute: ir.Attribute, id_: Value, offset: Value, code: Code) -> Value:
+    start = plan.layout.words(attribute).start - plan.model.owners(attribute).start * attribute.width
+    return code.get(code.input, code.add(code.mul(id_, WORD(attribute.width)), code.plus(offset, start)))
+
+
 def _first_difference(plan: KeyPlan, example: int, first: Value, second: Value, code: Code) -> tuple[Value, Value]:
     """The first words in which two objects of one cell differ; equal words if they do not."""
     left, right = code.cell(0), code.cell(0)
     with code.forever() as leave_if:
-        presence = [a for a in plan.model.population.presence.values() if example in plan.model.owners(a)]
-        for attribute in (*presence, *plan.model.attributes_of(example)):
-            start = plan.layout.words(attribute).start - plan.model.owners(attribute).start * attribute.width
+        for attribute, descends in _compared(plan, example):
             with code.count(attribute.width) as offset:
                 for id_, cell in ((first, left), (second, right)):
-                    position = code.add(code.mul(id_, WORD(attribute.width)), code.plus(offset, start))
-                    value = code.get(code.input, position)
-                    code.store(code.neg(value) if attribute in presence else value, cell)  # Unused room goes last.
+                    value = _word_of(plan, attribute, id_, offset, code)
+                    code.store(code.neg(value) if descends else value, cell)
                 leave_if(code.compare(code.load(left), "!=", code.load(right)))
         leave_if(BIT(1))
     return code.load(left), code.load(right)
+
+
+def _packed_values(plan: KeyPlan, example: int, id_: Value, code: Code) -> Value:
+    """An object's values in one word, such that the words are in the order of the objects."""
+    packed = code.cell(0)
+    for attribute, descends in _compared(plan, example):
+        scalars = list(zip(types.scalars(attribute.type), plan.widths(attribute), strict=True))
+        with code.count(attribute.cell_count) as number:
+            for item, (type_, width) in enumerate(scalars):
+                value = _word_of(plan, attribute, id_, code.plus(code.mul(number, WORD(len(scalars))), item), code)
+                low, high = word_range(type_, plan.model)
+                value = code.sub(word(high), value) if descends else code.sub(value, word(low))
+                code.store(code.or_(code.shl(code.load(packed), WORD(width)), value), packed)
+    return code.load(packed)
 
 
 def _runs(ids: Sequence[int], plan: KeyPlan) -> list[list[int]]:

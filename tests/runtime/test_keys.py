@@ -8,6 +8,7 @@ import pytest
 from helpers import task_of
 
 import oomdp_lang as oomdp
+from oomdp_lang.codegen import keys
 
 WORLDS = {
     "plain": "class A { v: int[0..1], t: (int[-1..0], real) } object a[4]: A",
@@ -150,3 +151,17 @@ def test_many_objects_share_a_key_exactly_when_their_values_match():
     for _ in range(5):
         values = [generator.randrange(999) for _ in range(300)]
         assert key(values) == key(generator.sample(values, 300)) != key([values[0] + 1, *values[1:]])
+
+
+@pytest.mark.parametrize("life", ["", "delete a"])
+def test_radix_and_insertion_sort_give_the_same_order(life, monkeypatch):
+    text = f"""class A {{ t: (int[-3..2], int[0..1]), v[0..1]: int[5..40] = 5 }}
+    object many[30]: A(t = (choose(-3..2), choose(0..1)))
+    action stir {{ for a in A {{ a.v[choose(0..1)] = choose([5, 6, 40]); if bernoulli(0.1) {{ {life} }} }} }}"""
+    found = []
+    for few in (100, 1):
+        monkeypatch.setattr(keys, "_FEW_OBJECTS", few)
+        task = oomdp.compile("domain D " + text).task()
+        states = [task.step(task.reset(seed), 0, seed)[0] for seed in range(20)]
+        found.append([[part.tolist() for part in task.keys.find(state.words)[2:]] for state in states])
+    assert found[0] == found[1]
