@@ -30,7 +30,9 @@ class StateNumber(Observation):
         low, high, found = code.cell(0), code.cell(given["count"]), code.cell(0)
         with code.forever() as leave_if:
             is_left = code.compare(code.load(low), "<", code.load(high))
-            code.require(is_left, self.model.origin, "this state cannot be reached from the start, so it has no number")
+            within = " within the horizon" * (self.model.objective == "finite")
+            message = f"this state cannot be reached from the start{within}, so it has no number"
+            code.require(is_left, self.model.origin, message)
             middle = code.lshr(code.add(code.load(low), code.load(high)), WORD(1))
             row = code.at(table, code.mul(middle, WORD(self.key_words + 1)))
             is_same, is_before = code.cell(BIT(1)), code.cell(BIT(0))

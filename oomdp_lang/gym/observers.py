@@ -162,7 +162,7 @@ class _Graph(Observer):
 
 
 class Index(Observer):
-    """The states have the numbers that `oomdp.explore` gives them."""
+    """The states have the numbers that `oomdp.explore` gives them, within the horizon if the return ends there."""
 
     observation: StateNumber
 
@@ -170,7 +170,8 @@ class Index(Observer):
         from oomdp_lang.planning.graph import explore  # Only this kind needs Numba.
 
         task.model.expect_finite_actions("the states cannot be numbered")
-        self.task, self.graph = task, explore(task)
+        horizon = task.horizon if task.model.objective == "finite" else None
+        self.task, self.graph = task, explore(task, horizon=horizon)
         self.observation = StateNumber(task.keys.plan)
         order = np.lexsort(self.graph.keys.T[::-1])
         self._table = np.ascontiguousarray(np.column_stack([self.graph.keys[order], order]), np.int64)

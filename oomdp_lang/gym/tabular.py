@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oomdp_lang.model import types
+from oomdp_lang.native import abi
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.state import State
 
@@ -35,6 +36,8 @@ class Transitions(Mapping[int, dict[int, Outcomes]]):
 
     def __init__(self, graph: "StateGraph", replaces_illegal: bool) -> None:
         self._graph, self._replaces_illegal = graph, replaces_illegal
+        self._ends = graph.frontier | (graph.status != abi.RUNNING)
+        """A state on the frontier is reached only by the last step of a finite horizon."""
         self._rows: dict[int, dict[int, Outcomes]] = {}
 
     def __len__(self) -> int:
@@ -53,11 +56,11 @@ class Transitions(Mapping[int, dict[int, Outcomes]]):
     def _row(self, number: int) -> dict[int, Outcomes]:
         graph, task = self._graph, self._graph.task
         state, actions = graph.state(number), range(task.action_count)
-        if task.is_terminal(state):
+        if self._ends[number]:
             return {action: [(1.0, number, 0.0, True)] for action in actions}
         legal = {
             action: [
-                (chance, int(graph.number(following)), reward, task.is_terminal(following))
+                (chance, (target := int(graph.number(following))), reward, bool(self._ends[target]))
                 for chance, following, reward in task.transitions(state, action)
             ]
             for action in np.flatnonzero(task.action_mask(state)).tolist()

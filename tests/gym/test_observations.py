@@ -130,6 +130,23 @@ def test_the_table_says_what_step_does_though_objects_are_renamed():
             assert shares == pytest.approx({outcome[1:]: outcome[0] for outcome in outcomes}, abs=0.06)
 
 
+@pytest.mark.parametrize("pay", ["c.n", "c.n - steps / 2"])
+def test_the_table_ends_at_a_finite_horizon(pay):
+    """One step more would leave the range of `n`."""
+    actions = "action up { c.n += choose(1..2) } action on { c.n += 1 }"
+    task = task_of(f"class C {{ n: int[0..6] = 0 }} object c: C {actions} reward {pay} objective finite horizon 3")
+    env = task.gym(observation="index")
+    env.reset(seed=0)
+    assert [env.step(0)[2] for _ in range(3)] == [False, False, True]
+    values = np.zeros(len(env.P))
+    for _ in range(30 if "steps" in pay else 3):
+        rows = (
+            [sum(p * (r + values[t] * (not end)) for p, t, r, end in o) for o in row.values()] for row in env.P.values()
+        )
+        values = np.array(list(map(max, rows)))
+    assert values @ env.initial_state_distrib == pytest.approx(oomdp.solve(task, discount=1).value)
+
+
 def test_only_reachable_states_have_numbers():
     task = task_of("class C { n: int[0..9] = 5 } object c: C action up requires c.n < 8 { c.n += 1 } goal c.n == 8")
     env, graph = task.gym(observation="index"), oomdp.explore(task)
