@@ -26,7 +26,7 @@ EPISODE = np.dtype([("return", "f8"), ("discounted", "f8"), ("steps", "i8"), ("r
 _CURSOR = np.dtype(
     [
         (name, "i8")
-        for name in ("episode", "steps", "handle", "action", "side", "all_steps", "last_episode", "last_step")
+        for name in ("episode", "steps", "handle", "action", "side", "all_steps", "last_episode", "last_step", "goals")
     ]
     + [(name, "f8") for name in ("total", "discounted", "weight")]
 )
@@ -237,6 +237,7 @@ def _run(simulation: Simulation, agent: Agent[Seen], store: Seen, budget: int) -
             record = simulation.episodes[episode]
             record["return"], record.discounted, record.steps = total, discounted, steps
             record.reached_goal = status == abi.GOAL
+            cursor.goals += status == abi.GOAL
             episode, handle = episode + 1, NO_HANDLE
             if episode == last_episode:
                 break

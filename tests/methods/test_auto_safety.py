@@ -99,3 +99,12 @@ def test_a_rule_is_switched_off_by_a_setting():
         oomdp.AutoSettings(gap_quantile=2)
     with pytest.raises(oomdp.OomdpError, match="settings"):
         oomdp.learn(task, method="scratch", settings=without)
+
+
+@pytest.mark.parametrize("ending", ["goal w.x == 25 reward -1", "terminal w.x == 25 reward if w.x == 25 then 1 else 0"])
+def test_a_way_on_that_fails_by_chance_is_tried_again(ending):
+    task = task_of(
+        f"""class W {{ x: int[0..25] = 0 }} object w: W {ending}
+        action on {{ if bernoulli(0.7) {{ w.x += 1 }} }} action back {{ w.x = max(0, w.x - 1) }}"""
+    )
+    assert all(oomdp.learn(task, episodes=30, seed=seed).steps[-5:].max() < 100 for seed in range(10))

@@ -26,14 +26,24 @@ class Schedule:
         return int(self._simulation.cursor[0]["episode"])
 
     @property
+    def has_reached_goal(self) -> bool:
+        """Whether an episode has."""
+        return bool(self._simulation.cursor[0]["goals"])
+
+    @property
     def share_left(self) -> float:
         """Of the budget."""
         spent, whole = budget_used(self._simulation)
         return 1 - spent / whole
 
     def next_period(self, states: int = 0) -> int:
-        """A refit sweeps so many states, which must not cost more than the steps between two."""
+        """A refit sweeps so many states, which must not cost more than the steps between two.
+
+        A large table is beyond the processor's caches, so there each state costs several steps.
+        """
         settings, (spent, whole) = self._settings, budget_used(self._simulation)
         wanted = self.steps * min(settings.period_growth, whole / max(1, spent) / settings.least_refits)
-        self.period = int(max(settings.first_period, wanted, states**2 / (states + settings.sampled_states)))
+        cost = states**2 / (states + settings.sampled_states)
+        large_cost = settings.steps_per_state * (states - settings.few_states)
+        self.period = int(max(settings.first_period, wanted, cost, large_cost))
         return self.period

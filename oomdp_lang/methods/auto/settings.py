@@ -31,6 +31,8 @@ class AutoSettings:
     first_period: float = 8
     period_growth: float = 0.2
     least_refits: float = 15
+    steps_per_state: float = 10
+    few_states: float = 5000
 
     # The regressors.
     gap_quantile: float = 0.35
@@ -73,6 +75,7 @@ class AutoSettings:
     episodes_per_state: float = 3
     episodes_per_pair: float = 3
     fading_share: float = 0.6
+    most_tries: float = 32
 
     # Exploration bonuses, on a table.
     untried_bonus: float = 0.3

@@ -20,8 +20,11 @@ from oomdp_lang.values.weights import ILLEGAL, NO_HANDLE
 _STATE = record_type("value announced", "", "greedy choice credited is_queued")
 """The announced value is the one that predecessors were last queued for. The greedy action is a slot of the row.
 A backup clears the cached choice."""
-_RULE = record_type("discount tolerance alpha optimism unvisited floor margin shrinkage", "head tail work")
-"""`unvisited` is the optimism where nothing was tried. A greedy action yields only to one better by the margin."""
+_RULE = record_type(
+    "discount tolerance alpha optimism unvisited floor margin shrinkage", "head tail work tries_to_know"
+)
+"""`unvisited` is the optimism where nothing was tried. A greedy action yields only to one better by the margin.
+An action with fewer tries than it takes to know it is worth at least the floor."""
 
 
 class ValueFunction(NamedTuple):
@@ -68,6 +71,8 @@ def back_up(model: EmpiricalModel, values: ValueFunction, row: int) -> None:
             if rule.shrinkage and value > 0:
                 pooled = model.actions[column_at(model.rows, row, slot)]
                 value *= pair.tries / (pair.tries + rule.shrinkage * pooled.surprise_rate)
+            if pair.tries < rule.tries_to_know:
+                value = max(value, rule.floor)
             if rule.alpha != 1:
                 value = rule.alpha * value + (1 - rule.alpha) * q[cell]
         else:

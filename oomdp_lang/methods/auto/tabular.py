@@ -31,6 +31,7 @@ from oomdp_lang.methods.auto.regression import (
     trust_order,
     typical_size,
 )
+from oomdp_lang.methods.auto.retries import Retries
 from oomdp_lang.methods.auto.schedule import Schedule
 from oomdp_lang.methods.auto.settings import AutoSettings
 from oomdp_lang.methods.auto.sweeping import ValueFunction, moved_to, new_value_function, sweep_all
@@ -64,6 +65,7 @@ class TableAuto:
         self._fit, self._floor, self._known_rows = Fit(), TINY, 0
         self._recent_steps, self._recent_first_tries, self._tried = 0.0, 0.0, 0
         self._known = new_value_function(self._discount, settings.tolerance)
+        self._retries = Retries(task, schedule, settings.most_tries)
         self.native = TableLearner(
             store.native,
             new_model(store.native.rows),
@@ -196,6 +198,7 @@ class TableAuto:
             self.native.prior.state_weights[:], optimism, floor = 0.0, self._given["q0"], ILLEGAL
         rule["optimism"], rule["unvisited"], rule["floor"] = optimism, optimism, floor
         rule["shrinkage"] = self._known.rule["shrinkage"]
+        rule["tries_to_know"] = self._retries.tries_to_know(self.native.model, self._store.cell_count)
 
     def _set_bonuses(self) -> None:
         settings, schedule, bonuses, fading = self._settings, self._schedule, self.native.bonuses, self._fading
