@@ -1,6 +1,7 @@
 """`oomdp solve`, `oomdp evaluate` and `oomdp export`."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -33,10 +34,20 @@ if TYPE_CHECKING:
     from oomdp_lang.experiment.scoring import Sample
     from oomdp_lang.planning.solution import Evaluation
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LAST_DIGIT = 1e-9
 """The share of a figure that its ten printed digits may not show."""
 
 Horizon = Annotated[int | None, typer.Option(min=1, metavar="N", help="Count and search only the first N steps.")]
+
+
+def _give_back_freed_arrays() -> None:
+    """glibc would keep those of up to 32 MiB in its heaps, which adds a sixth to the peak of a large solve."""
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 2**22)
+        mallopt(_M_TRIM_THRESHOLD, 2**23)
 
 
 def solve(
@@ -55,6 +66,7 @@ def solve(
         refuse_early(save, overwrite)
     from oomdp_lang.planning import solution
 
+    _give_back_freed_arrays()
     with status() as progress:
         best = solution.solve(chosen, horizon, max_states=max_states, progress=progress)
         facts = _facts(best, lambda steps: solution.solve(best.graph, steps, progress=progress))

@@ -54,10 +54,11 @@ def record_simulator_unit(layout: Layout) -> Unit:
 
 
 def tape_unit(layout: Layout, numbering: Numbering | None = None) -> Unit:
-    """`reset` and `step` again, taking their choices from a tape."""
+    """`reset` and `step` again, taking their choices from a tape. With `legal`, it is all that the solver needs."""
     unit = Unit()
     emit_reset(Emitter(unit, "reset", layout, StartTape))
     emit_step(Emitter(unit, "step", layout, Tape), numbering)
+    emit_legal(Emitter(unit, "legal", layout, Generator), numbering)
     return unit
 
 

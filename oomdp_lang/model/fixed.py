@@ -29,6 +29,11 @@ def shared_data(model: TaskModel) -> Slices | None:
     return _sliced(model, LEAST_WORDS)
 
 
+def lesser_data(model: TaskModel) -> Slices | None:
+    """The fixed data of a task, if there is enough of it to slow a search for a state's key."""
+    return _sliced(model, LEAST_WORDS // 8)
+
+
 def fixed_attributes(model: TaskModel) -> tuple[ir.Attribute, ...]:
     """Those that are the same in every state that an episode can reach, however few."""
     slices = _sliced(model, 0)

@@ -1,10 +1,11 @@
-"""Dictionary encoding: a long array of few distinct doubles, kept as 16-bit codes into a table of them.
+"""Dictionary encoding: a long array of few distinct doubles, kept as codes of 8 or 16 bits into a table of them.
 
 Kernels see one type for a `Coded` array and for a plain one in its place, so they compile once for both.
 """
 
 import operator
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from oomdp_lang.native.intrinsics import prefetch
 from oomdp_lang.native.kernel import helper, kernel
 
 MOST_CODES = 2**16
-NO_CODES = np.zeros(0, np.uint16)
+NO_CODES, _NO_BYTES = np.zeros(0, np.uint16), np.zeros(0, np.uint8)
 
 
 class Coded(NDArrayOperatorsMixin):
@@ -47,11 +48,11 @@ class Coded(NDArrayOperatorsMixin):
         return getattr(self[:], name)
 
 
-def parts_of(array: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The codes and the table. A plain array has no codes, and is its own table."""
-    if isinstance(array, Coded):
-        return array.codes, array.table if len(array) else array.table[:0]
-    return NO_CODES, np.ascontiguousarray(array, np.float64)
+def parts_of(array: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The codes of 8 bits, those of 16, and the table. A plain array has no codes, and is its own table."""
+    if not isinstance(array, Coded) or not len(array):
+        return _NO_BYTES, NO_CODES, np.ascontiguousarray(array, np.float64)
+    return (array.codes, NO_CODES, array.table) if array.codes.itemsize == 1 else (_NO_BYTES, array.codes, array.table)
 
 
 def recoded(array: Any, rearrange: Callable[[np.ndarray], np.ndarray]) -> Any:
@@ -59,8 +60,9 @@ def recoded(array: Any, rearrange: Callable[[np.ndarray], np.ndarray]) -> Any:
     return Coded(rearrange(array.codes), array.table) if isinstance(array, Coded) else rearrange(array)
 
 
-def negated(array: Any) -> Any:
-    return Coded(array.codes, -array.table) if isinstance(array, Coded) else -array
+def mapped(array: Any, function: Callable[[np.ndarray], np.ndarray]) -> Any:
+    """The array with a function applied to each item, and still coded if it was."""
+    return Coded(array.codes, function(array.table)) if isinstance(array, Coded) else function(array)
 
 
 def items_of(array: Any, where: np.ndarray | None = None) -> np.ndarray:
@@ -85,14 +87,14 @@ class _Doubles(types.Type):
 
 DOUBLES = _Doubles("oomdp_doubles")
 """Numba's type for either kind of array."""
-_PARTS = types.Tuple([types.uint16[::1], types.float64[::1]])
+_PARTS = types.Tuple([types.uint8[::1], types.uint16[::1], types.float64[::1]])
 typeof_impl.register(Coded)(lambda value, context: DOUBLES)
 
 
 @register_model(_Doubles)
 class _Model(models.StructModel):
     def __init__(self, manager: Any, type_: Any) -> None:
-        super().__init__(manager, type_, list(zip(("codes", "table"), _PARTS, strict=True)))
+        super().__init__(manager, type_, list(zip(("bytes", "codes", "table"), _PARTS, strict=True)))
 
 
 @unbox(_Doubles)
@@ -104,7 +106,7 @@ def _unbox(type_: Any, array: Any, boxer: Any) -> NativeValue:
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, parts)):
         builder.ret(python.get_null_object())
     native, struct = boxer.unbox(_PARTS, parts), cgutils.create_struct_proxy(type_)(boxer.context, builder)
-    struct.codes, struct.table = cgutils.unpack_tuple(builder, native.value)
+    struct.bytes, struct.codes, struct.table = cgutils.unpack_tuple(builder, native.value)
     return NativeValue(struct._getvalue(), native.is_error, lambda: python.decref(parts))
 
 
@@ -121,33 +123,34 @@ class _Length(AbstractTemplate):
         return types.int64(DOUBLES) if arguments[0] == DOUBLES else None
 
 
-def _arrays(target: Any, builder: Any, value: Any) -> tuple[Any, Any, Any]:
-    """The codes, the table, and whether there are codes."""
-    codes, table = (
-        target.make_array(t)(target, builder, builder.extract_value(value, n)) for n, t in enumerate(_PARTS)
-    )
-    return codes, table, cgutils.is_not_null(builder, codes.nitems)
+def _arrays(target: Any, builder: Any, value: Any) -> list[Any]:
+    return [target.make_array(t)(target, builder, builder.extract_value(value, n)) for n, t in enumerate(_PARTS)]
 
 
 @lower_builtin(operator.getitem, _Doubles, types.uint64)
 def _item(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-    codes, table, is_coded = _arrays(target, builder, values[0])
+    *both, table = _arrays(target, builder, values[0])
     place = cgutils.alloca_once_value(builder, values[1])
-    with builder.if_then(is_coded):
-        builder.store(builder.zext(builder.load(builder.gep(codes.data, [values[1]])), values[1].type), place)
+    with ExitStack() as branches:
+        for codes in both:
+            has_codes, has_none = branches.enter_context(builder.if_else(cgutils.is_not_null(builder, codes.nitems)))
+            with has_codes:
+                builder.store(builder.zext(builder.load(builder.gep(codes.data, [values[1]])), values[1].type), place)
+            branches.enter_context(has_none)
     return builder.load(builder.gep(table.data, [builder.load(place)]))
 
 
 @lower_builtin(len, _Doubles)
 def _length(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-    codes, table, is_coded = _arrays(target, builder, values[0])
-    return builder.select(is_coded, codes.nitems, table.nitems)
+    bytes_, codes, table = _arrays(target, builder, values[0])
+    count = builder.add(bytes_.nitems, codes.nitems)
+    return builder.select(cgutils.is_not_null(builder, count), count, table.nitems)
 
 
 @intrinsic
 def _parts(_: Any, array: Any) -> Any:
     def emit(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return target.make_tuple(builder, _PARTS, [builder.extract_value(values[0], n) for n in range(2)])
+        return target.make_tuple(builder, _PARTS, [builder.extract_value(values[0], n) for n in range(len(_PARTS))])
 
     return _PARTS(DOUBLES), emit
 
@@ -155,8 +158,10 @@ def _parts(_: Any, array: Any) -> Any:
 @helper
 def prefetch_item(array: Any, position: int) -> None:
     """`prefetch` for either kind of array."""
-    codes, table = _parts(array)
-    if len(codes):
+    bytes_, codes, table = _parts(array)
+    if len(bytes_):
+        prefetch(bytes_, position)
+    elif len(codes):
         prefetch(codes, position)
     else:
         prefetch(table, position)

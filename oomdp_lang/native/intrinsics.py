@@ -71,6 +71,13 @@ def as_word(_: Any, real: Any) -> Any:
 
 
 @intrinsic
+def unordered_sum(_: Any, total: Any, term: Any) -> Any:
+    """A sum of doubles whose terms a loop may add in vector lanes."""
+    signature = types.float64(types.float64, types.float64)
+    return signature, lambda t, builder, s, values: builder.fadd(*values, flags=["reassoc"])
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Starts to fetch an item into the cache."""
 

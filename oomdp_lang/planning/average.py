@@ -14,12 +14,12 @@ from oomdp_lang.planning.bias import bias_of, stationary_mean
 from oomdp_lang.planning.component_gains import Gains, advantages, by_label, component_gains, recurrent_classes
 from oomdp_lang.planning.figures import Decision, Figure, Start, trace_of
 from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
-from oomdp_lang.planning.iteration import Progress, converge, first_estimate, greedy_policy
+from oomdp_lang.planning.iteration import Progress, converge, estimate_from_the_end, greedy_policy
 from oomdp_lang.planning.optimum import Optimum, optimise, unmerged
 from oomdp_lang.planning.quotient import Quotient, quotient_of
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back
-from oomdp_lang.planning.structure import attract, end_components
-from oomdp_lang.planning.ties import TieBreak, compared, marks_of
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, marks_of
+from oomdp_lang.planning.structure import end_components
+from oomdp_lang.planning.ties import TieBreak, compared
 
 _TIE = 1e-11
 """Relative values that differ by less than this share of their terms are equal."""
@@ -52,8 +52,7 @@ def _best_gain(mdp: SparseMdp, start: Start, progress: Progress) -> _BestGain:
     best = optimise(merged, 1.0, start._replace(states=quotient.labels[start.states]), progress)
     is_best = marks_of(merged, best.policy)
     stays, may_stay = (
-        np.isin(quotient.labels, merged.owners()[is_stop & marks])
-        for marks in (is_best, is_best | (best.shortfalls <= 1))
+        np.isin(quotient.labels, merged.owners()[is_stop & marks]) for marks in (is_best, is_best | best.ties())
     )
     optimum = unmerged(best, quotient)
     optimum = optimum._replace(policy=np.where(stays, gains.policy, optimum.policy))
@@ -69,7 +68,7 @@ class Average(InfiniteHorizon):
 
     @cached_property
     def _keeps_gain(self) -> np.ndarray:
-        return marks_of(self._mdp, self._optimum.policy) | (self._optimum.shortfalls <= 1)
+        return marks_of(self._mdp, self._optimum.policy) | self._optimum.ties()
 
     @cached_property
     def _by_bias(self) -> tuple[np.ndarray, np.ndarray]:
@@ -143,8 +142,8 @@ def _estimated(mdp: SparseMdp, known: np.ndarray, progress: Progress) -> tuple[n
     """A best policy among those that end, and its values, without bounds. It starts from the values that are known."""
     quotient = quotient_of(mdp, may_stay=False)
     merged, labels = (quotient.mdp, quotient.labels) if quotient else (mdp, np.arange(mdp.state_count))
-    values = first_estimate(merged, attract(merged, merged.is_terminal()).order, 1.0)
+    values = estimate_from_the_end(merged, 1.0)
     values[labels] = np.where(np.isfinite(known), known, values[labels])
-    converge(merged, values, 1.0, progress)
+    values = converge(merged, values.copy, 1.0, progress)[0]
     policy = greedy_policy(merged, values, 1.0)
     return quotient.policy(policy) if quotient else policy, values[labels]

@@ -81,17 +81,21 @@ def advantage(mdp: SparseMdp, values: Any, discount: Any, roundoff: Any, state: 
 @helper
 def excess(mdp: SparseMdp, values: np.ndarray, discount: float, errors: float, state: int, choice: int) -> float:
     """How much a choice, taken until it leads elsewhere, would add to a state's value, with so many times its error."""
-    gain, error, escape, differs = advantage(mdp, values, discount, ROUNDOFF, state, choice)
-    gain += errors * (error + UNDERFLOW * differs)
+    if errors:
+        gain, error, escape, differs = advantage(mdp, values, discount, ROUNDOFF, state, choice)
+        gain += errors * (error + UNDERFLOW * differs)
+    else:  # Apart, so that the compiler drops the work on the error.
+        gain, _, escape, _ = advantage(mdp, values, discount, ROUNDOFF, state, choice)
     return gain / escape if gain else 0.0
 
 
 def best_excess(
-    mdp: SparseMdp, values: np.ndarray, discount: float, errors: float = 0.0
+    mdp: SparseMdp, values: np.ndarray, discount: float, errors: float = 0.0, states: range | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each state's greatest excess, and the first choice that has it."""
-    found, policy = np.empty(len(values)), np.empty(len(values), np.int32)
-    in_parts(partial(_best_excess, mdp, values, discount, errors, found, policy), len(values))
+    """The greatest excess of each of the states, or of all, and the first choice that has it."""
+    states = states or range(len(values))
+    found, policy = np.empty(len(states)), np.empty(len(states), np.int32)
+    in_parts(partial(_best_excess, mdp, values, discount, errors, found, policy, states.start), len(states))
     return found, policy
 
 
@@ -103,16 +107,17 @@ def _best_excess(
     errors: float,
     found: np.ndarray,
     policy: np.ndarray,
+    offset: int,
     first: int,
     end: int,
 ) -> None:
-    for state in range(first, end):
+    for state in range(offset + first, offset + end):
         best, chosen = 0.0, NO_CHOICE
         for choice in choices_of(mdp, state):
             gain = excess(mdp, values, discount, errors, state, choice)
             if chosen == NO_CHOICE or gain > best or np.isnan(gain):
                 best, chosen = gain, choice
-        found[state], policy[state] = best, chosen
+        found[state - offset], policy[state - offset] = best, chosen
 
 
 def excesses(mdp: SparseMdp, values: np.ndarray, discount: float, errors: float = 0.0) -> np.ndarray:

@@ -37,8 +37,7 @@ class Functions(NamedTuple):
     state: np.ndarray
     mask: np.ndarray
     fault_rows: np.ndarray
-    """The first row at which each site of `step`, and then of `legal`, faults; else NO_ROW."""
-    step_sites: int
+    """The first row at which each site faults; else NO_ROW."""
 
 
 class Block(NamedTuple):
@@ -62,17 +61,16 @@ class Block(NamedTuple):
 
 def new_functions(task: Task) -> Functions:
     """With buffers for one caller at a time."""
-    tape, simulator = task.tape, task.simulator
+    tape = task.tape
     return Functions(
         tape.address("reset"),
         tape.address("step"),
-        simulator.address("legal"),
+        tape.address("legal"),
         task.keys.compiled.address("unpack"),
-        simulator.new_context(),
+        tape.new_context(),
         task.declared_words.copy(),
         np.zeros(task.action_count, np.bool_),
-        np.full(len(tape.sites) + len(simulator.sites), NO_ROW),
-        len(tape.sites),
+        np.full(len(tape.sites), NO_ROW),
     )
 
 
@@ -110,7 +108,7 @@ def fill(block: Block, functions: Functions, lister: Lister, keys: np.ndarray, s
                 call(functions.unpack, 0, keys[row], 0, functions.state)
                 left = call(functions.legal, functions.context, functions.state, 0, functions.mask)
                 if left < 0:
-                    _note_fault(functions, functions.step_sites + ~left, cursor)
+                    _note_fault(functions, ~left, cursor)
                 for earlier in range(action):
                     left -= functions.mask[earlier]
         while left > 0:

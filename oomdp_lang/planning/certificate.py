@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.native.coded import negated
+from oomdp_lang.native.coded import mapped
 from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
+from oomdp_lang.native.threads import in_parts
 from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, size_of_terms, total_excess
 from oomdp_lang.planning.iteration import Progress, first_solve
 from oomdp_lang.planning.sparse_mdp import LARGE, ROUNDOFF, SparseMdp, choices_of
@@ -37,7 +38,9 @@ class Effort(NamedTuple):
 
 def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """For a chain that is discounted or surely ends. It is minus infinity where none was found."""
-    upper = upper_bound(chain._replace(rewards=negated(chain.rewards)), -values, discount, effort)
+    negated = chain._replace(rewards=mapped(chain.rewards, np.negative))
+    upper = upper_bound(negated, np.negative(values, out=values), discount, effort)  # A copy would set the peak memory.
+    np.negative(values, out=values)
     return np.negative(upper, out=upper)
 
 
@@ -45,15 +48,13 @@ def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Eff
     """A bound near some estimated values. It is infinite where none was found."""
     with np.errstate(all="ignore"):
         is_large = mdp.is_large and effort.may_correct
-        upper = np.abs(values) * (_GUESS * (_LARGE_MARGIN if is_large and mdp.state_count >= LARGE else 1)) + values
+        margin = _GUESS * (_LARGE_MARGIN if is_large and mdp.state_count >= LARGE else 1)
+        upper = np.abs(values) * margin + values
         fails = _failures(mdp, upper, discount)
         if fails.any() and is_large and effort.sweeps_suffice:
-            if not _raise(mdp, upper, discount, _FIRST_SWEEPS):
-                settled = upper.copy()
-                if settle(mdp, settled, discount, effort.progress, _OVERSHOOT):
-                    upper = settled
-                else:
-                    effort = effort._replace(sweeps_suffice=False)
+            holds = _raise(mdp, upper, discount, _FIRST_SWEEPS)
+            if not holds and not settle(mdp, upper, discount, effort.progress, _OVERSHOOT):
+                upper, effort = np.abs(values) * margin + values, effort._replace(sweeps_suffice=False)
             fails = _failures(mdp, upper, discount)
         if fails.any():
             _raise_by_sweeps(mdp, upper, discount, effort)
@@ -66,7 +67,10 @@ def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Eff
 
 
 def _failures(mdp: SparseMdp, upper: np.ndarray, discount: float) -> np.ndarray:
-    return ~(best_excess(mdp, upper, discount, 1.0)[0] <= 0) | ~np.isfinite(upper)
+    def in_part(first: int, end: int) -> np.ndarray:
+        return ~(best_excess(mdp, upper, discount, 1.0, range(first, end))[0] <= 0) | ~np.isfinite(upper[first:end])
+
+    return np.concatenate(in_parts(in_part, len(upper)))
 
 
 def _raise_by_sweeps(mdp: SparseMdp, upper: np.ndarray, discount: float, effort: Effort) -> None:

@@ -15,7 +15,8 @@ from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, enter, find, index_of
 from oomdp_lang.native.intrinsics import as_real, as_word, call, load, mix
 from oomdp_lang.native.kernel import Closure, Context, helper
-from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, grown
+from oomdp_lang.planning.ragged import grown
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.outcomes import Lister, new_lister
 from oomdp_lang.runtime.task import Task

@@ -14,6 +14,7 @@ import numpy as np
 from oomdp_lang import limits
 from oomdp_lang.codegen.factors import has_factors
 from oomdp_lang.cores import core_count
+from oomdp_lang.native.index import new_index
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.native.threads import pool
@@ -30,17 +31,19 @@ from oomdp_lang.planning.blocks import (
     new_functions,
 )
 from oomdp_lang.planning.chance_nodes import ChanceNodes
+from oomdp_lang.planning.column import narrowed
 from oomdp_lang.planning.graph_arrays import Arrays, join, new_arrays, number_states, with_room
+from oomdp_lang.planning.ragged import starts_of
 from oomdp_lang.planning.refusals import ADVICE, TooManyStates, roughly, too_many_found, too_many_states
 from oomdp_lang.planning.sizing import Sampler
-from oomdp_lang.planning.sparse_mdp import SparseMdp, starts_of
+from oomdp_lang.planning.sparse_mdp import LARGE, SparseMdp
 from oomdp_lang.runtime.outcomes import Lister, larger_lister, new_lister, too_many_paths
 from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.syntax.diagnostics import Diagnostic
 
 _FILLS, _JOINS = 1, 2
 _SECONDS_A_BLOCK = _SECONDS_BEFORE_THREADS = 0.02
-_SECONDS_BEFORE_SAMPLES, _SECONDS_OF_SAMPLES, _PATHS_BEFORE_SAMPLES = 1.5, 2.0, 2**14
+_SECONDS_BEFORE_SAMPLES, _SECONDS_OF_SAMPLES, _PATHS_BEFORE_SAMPLES = 2.5, 2.0, 2**14
 _FREE_FAILURES = 8
 """Steps are tried as factors until so many more have failed than not."""
 
@@ -108,26 +111,30 @@ class Expansion:
 
     def results(self) -> tuple[np.ndarray, SparseMdp, np.ndarray, np.ndarray, np.ndarray]:
         """Hands over the keys, the MDP, each choice's ground action, each status, and the start distribution."""
-        arrays, keys, count = self._arrays, self.keys, len(self.keys)
+        keys, count = self.keys, len(self.keys)
+        arrays = self._arrays._replace(states=new_index(1, 1))  # The old index makes room for the narrowed codes.
+        del self._arrays, self._workers
         choices, entries, _, has_errors = arrays.cursor[0].item()
         first, entry_starts = int(arrays.entry_starts[0]), arrays.entry_starts[: choices + 1]
-        start = np.bincount(arrays.targets[:first], arrays.probabilities.array(0, first), count)
+        start = np.bincount(arrays.targets[:first], arrays.probabilities.array(0, first, False), count)
         start = start.astype(np.float64, copy=False)  # With no start at all, the counts are ints.
         entry_starts -= first
         mdp = SparseMdp(
             starts_of(arrays.choice_counts[:count]),
             entry_starts,
             arrays.targets[first:entries],
-            arrays.probabilities.array(first, entries),
-            arrays.rewards.array(0, choices),
+            arrays.probabilities.array(first, entries, entries - first >= LARGE),
+            arrays.rewards.array(0, choices, choices >= LARGE),
             arrays.reward_errors[:choices] if has_errors else np.zeros(0),
             self._rounding,
         )
         if self._nodes is not None and mdp.targets.min(initial=0) < 0:
             mdp = self._nodes.added_to(mdp)
-        del self._arrays, self._workers, self._nodes
+        del self._nodes
         start[arrays.targets[:first]] /= start.sum() or 1.0
-        return keys, mdp, arrays.actions[:choices], arrays.status[:count].copy(), start
+        actions = arrays.actions[:choices]
+        actions = narrowed(actions, self._task.action_count) if choices >= LARGE else actions
+        return keys, mdp, actions, arrays.status[:count].copy(), start
 
     @property
     def _is_factoring(self) -> bool:

@@ -38,9 +38,9 @@ def is_tight(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
 
 def unit_of(mdp: SparseMdp) -> float:
     """The least size of a reward. A mean that cancels to 0 has about the size of what it was summed from."""
-    sizes = np.abs(mdp.rewards if len(mdp.reward_errors) else items_of(mdp.rewards))
+    sizes = np.abs(items_of(mdp.rewards))
     if len(mdp.reward_errors):
-        sizes = np.where(sizes > 0, sizes, mdp.reward_errors / (16 * ROUNDOFF))
+        sizes = np.append(sizes, items_of(mdp.reward_errors, mdp.rewards == 0) / (16 * ROUNDOFF))
     return float(sizes.min(initial=np.inf, where=sizes > 0))
 
 

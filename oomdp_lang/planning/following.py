@@ -9,7 +9,8 @@ from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import kernel
 from oomdp_lang.planning.finite_horizon import Stages
 from oomdp_lang.planning.graph import StateGraph
-from oomdp_lang.planning.sparse_mdp import CANCELLED, ROUNDOFF, SparseMdp, starts_of
+from oomdp_lang.planning.ragged import starts_of
+from oomdp_lang.planning.sparse_mdp import CANCELLED, ROUNDOFF, SparseMdp
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.values.function_policy import chances_of
 from oomdp_lang.values.greedy import to_greedy_shares

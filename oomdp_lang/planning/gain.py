@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.native.coded import items_of
 from oomdp_lang.planning.bellman import best_excess, choice_values, excesses
 from oomdp_lang.planning.elimination import NeverEnds
 from oomdp_lang.planning.iteration import Progress
@@ -22,8 +23,10 @@ class EndlessReward(Exception):
 
 def refuse_endless_reward(mdp: SparseMdp, progress: Progress) -> None:
     """For an MDP in which no policy can stay for free. It may raise TooMuchWork."""
+    if not (items_of(mdp.rewards) > 0).any():
+        return
     pays = mdp.rewards > 0
-    if not pays.any() or not (pays & ~mdp.leads_into(mdp.is_terminal())).any():
+    if not (pays & ~mdp.leads_into(mdp.is_terminal())).any():
         return
     labels, inner = end_components(mdp, np.ones(len(pays), np.bool_))
     owners = mdp.owners()

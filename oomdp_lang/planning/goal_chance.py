@@ -10,9 +10,10 @@ import numpy as np
 from oomdp_lang.planning.figures import Figure, Start
 from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
 from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.reachability import best_chance
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back
-from oomdp_lang.planning.ties import NARROWINGS, TieBreak, compared, marks_of, quickest
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, marks_of
+from oomdp_lang.planning.ties import NARROWINGS, TieBreak, compared, quickest
 
 
 class GoalChance(InfiniteHorizon):
@@ -27,11 +28,11 @@ class GoalChance(InfiniteHorizon):
         plain = np.where(is_hopeless, mdp.first_choices(), best.policy)
         is_chosen = marks_of(mdp, plain)
         for width in np.cumprod([1.0, *NARROWINGS]):
-            is_tied = is_chosen | (best.shortfalls <= width)
+            is_tied = is_chosen | best.ties(width)
             if (is_tied == is_chosen).all():
                 break
             quick, steps = quickest(mdp.only(is_tied), is_hopeless, self._progress)
-            quick = np.where(quick == NO_CHOICE, plain, carried_back(quick, np.flatnonzero(is_tied)))
+            quick = np.where(quick == NO_CHOICE, plain, carried_back(quick, places_of(is_tied)))
             if not best.errors.any() or (quick == plain).all():
                 return TieBreak(quick, best.errors, is_tied, steps)
             own = best_chance(mdp.chain(quick), self._at_goal, self._start, self._progress, best.values)

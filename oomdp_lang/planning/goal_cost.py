@@ -108,4 +108,4 @@ def _best_where_rewards_cancel(mdp: SparseMdp, start: Start, progress: Progress)
         return None
     values = best.values + potential
     best = best._replace(values=values, errors=best.errors + ROUNDOFF * np.abs(values) * (best.policy != NO_CHOICE))
-    return best._replace(errors=compared(best, optimise(mdp.chain(best.policy), 1.0, start, progress, values))[0])
+    return best._replace(errors=compared(best, optimise(mdp.chain(best.policy), 1.0, start, progress, values.copy))[0])

@@ -16,8 +16,9 @@ from oomdp_lang.planning.blocks import START
 from oomdp_lang.planning.expansion import Expansion
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.products import multiplied_out
+from oomdp_lang.planning.ragged import gathered, moved_entry_starts, picked_starts
 from oomdp_lang.planning.refusals import ADVICE, TooManyStates
-from oomdp_lang.planning.sparse_mdp import SparseMdp, gathered, picked_starts, renumber
+from oomdp_lang.planning.sparse_mdp import SparseMdp, renumber
 from oomdp_lang.planning.structure import distances_to, settling_order
 from oomdp_lang.progress import show_progress
 from oomdp_lang.runtime.actions import Action
@@ -71,30 +72,24 @@ class StateGraph:
         return distances_to(self.factored, self.frontier)
 
     def _renumber(self) -> None:
-        order = settling_order(self.factored)
+        order = settling_order(self.factored, self.status == abi.GOAL)
         numbers = np.empty_like(order)
         numbers[order] = np.arange(len(order), dtype=np.int32)
         self.keys, self.status, starts = self.keys.take(order, 0), self.status[order], np.flatnonzero(self.start)
         chances, self.start = self.start[starts], np.zeros(len(order))  # Zeros that are not written take no memory.
         self.start[numbers[starts]] = chances
         # One array at a time is held twice.
-        choices, entries = self.factored.choice_starts, self.factored.entry_starts[self.factored.choice_starts]
-        np.subtract(
-            self.factored.entry_starts[1:], self.factored.entry_starts[:-1], out=self.factored.entry_starts[:-1]
-        )
-        sizes = gathered(self.factored.entry_starts, choices, order, choices[-1])
-        self.factored.entry_starts[0] = 0
-        np.cumsum(sizes, out=self.factored.entry_starts[1:])
-        del sizes
-        self._actions = gathered(self._actions, choices, order, choices[-1])
-        for name in ("rewards", "reward_errors", "probabilities", "targets"):
-            starts = choices if name.startswith("reward") else entries
+        choices, entry_starts = self.factored.choice_starts, self.factored.entry_starts
+        by_entry = (entries := entry_starts[choices]), order, picked_starts(entries, order)
+        by_choice = choices, order, picked_starts(choices, order)
+        self.factored = self.factored._replace(choice_starts=by_choice[-1])
+        for name in ("targets", "probabilities", "rewards", "reward_errors"):
             if len(getattr(self.factored, name)):
-                self.factored = self.factored._replace(
-                    **{name: gathered(getattr(self.factored, name), starts, order, starts[-1])}
-                )
-        renumber(self.factored.targets, numbers)
-        self.factored = self.factored._replace(choice_starts=picked_starts(choices, order))
+                places = by_choice if name.startswith("reward") else by_entry
+                self.factored = self.factored._replace(**{name: gathered(getattr(self.factored, name), *places)})
+        self._actions = gathered(self._actions, *by_choice)
+        self.factored = self.factored._replace(entry_starts=moved_entry_starts(entry_starts, *by_choice, by_entry[-1]))
+        renumber(self.factored, numbers)
 
     def __len__(self) -> int:
         return len(self.keys)

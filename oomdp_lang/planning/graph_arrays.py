@@ -1,43 +1,20 @@
 """The arrays of a graph while the search grows it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.keys import KeyPlan
-from oomdp_lang.native.coded import MOST_CODES, NO_CODES, Coded
-from oomdp_lang.native.index import AHEAD, Index, clear, enter, enter_word, index_of, new_index, prefetch_slot
-from oomdp_lang.native.intrinsics import as_word
+from oomdp_lang.native.index import AHEAD, Index, clear, enter, index_of, prefetch_slot
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.planning.blocks import GO_ON, START, Block
-from oomdp_lang.planning.sparse_mdp import LARGE, grown
+from oomdp_lang.planning.column import Column, new_column, put
+from oomdp_lang.planning.ragged import grown
 
 _NEEDS_STATES, _NEEDS_CHOICES, _NEEDS_ENTRIES, _NEEDS_PLAIN_REWARDS, _NEEDS_PLAIN_PROBABILITIES = range(3, 8)
 """They follow the results of filling a block."""
 _CURSOR = np.dtype([(name, "i8") for name in ("choices", "entries", "wanted", "has_errors")])
-
-
-class _Column(NamedTuple):
-    """Doubles as codes into the index of their bits, or plain once there are too many distinct ones."""
-
-    codes: np.ndarray
-    table: Index
-    plain: np.ndarray
-
-    def grown(self, used: int, size: int) -> "_Column":
-        if len(self.plain):
-            return self._replace(plain=grown(self.plain[:used], size))
-        return self._replace(codes=grown(self.codes[:used], size))
-
-    def decoded(self, used: int) -> "_Column":
-        return _Column(NO_CODES, self.table, grown(self.array(0, used)[:], len(self.codes)))
-
-    def array(self, first: int, end: int) -> Any:
-        if len(self.plain):
-            return self.plain[first:end]
-        codes, table = self.codes[first:end], self.table.keys[: self.table.size[0], 0].view(np.float64)
-        return Coded(codes, table.copy()) if len(codes) >= LARGE else table[codes]
 
 
 class Arrays(NamedTuple):
@@ -49,10 +26,10 @@ class Arrays(NamedTuple):
     choice_counts: np.ndarray
     actions: np.ndarray
     entry_starts: np.ndarray
-    rewards: _Column
+    rewards: Column
     reward_errors: np.ndarray
     targets: np.ndarray
-    probabilities: _Column
+    probabilities: Column
 
     @property
     def keys(self) -> np.ndarray:
@@ -67,10 +44,10 @@ def new_arrays(plan: KeyPlan, action_count: int) -> Arrays:
         np.zeros(1024, np.int32),
         np.empty(1024, np.uint16 if action_count <= 2**16 else np.int32),
         np.zeros(1025, np.int32),
-        _Column(np.empty(1024, np.uint16), new_index(1, MOST_CODES), np.zeros(0)),
+        new_column(1024),
         np.zeros(1024),
         np.empty(1024, np.int32),
-        _Column(np.empty(1024, np.uint16), new_index(1, MOST_CODES), np.zeros(0)),
+        new_column(1024),
     )
 
 
@@ -81,8 +58,9 @@ def with_room(arrays: Arrays, result: int, plan: KeyPlan) -> Arrays | None:
     most = limits.TABLE_BYTES // item_bytes
     if wanted > most:
         return None
-    # Pages that are never written cost nothing, but the allocator keeps those of outgrown arrays.
-    size = min(most, 1 << (wanted if result == _NEEDS_STATES else 4 * wanted).bit_length())
+    # Pages that are never written cost nothing, so one leap spares most large graphs all further copies.
+    growth = 1 if result == _NEEDS_STATES else 32 if 2**18 < wanted < 2**21 else 4
+    size = min(most, 1 << (growth * wanted).bit_length())
     if result == _NEEDS_STATES:
         return arrays._replace(
             states=index_of(arrays.keys, size, plan.bits),
@@ -143,14 +121,10 @@ def join(arrays: Arrays, block: Block) -> int:
 
 
 @helper
-def _append(column: _Column, first: int, numbers: np.ndarray) -> bool:
+def _append(column: Column, first: int, numbers: np.ndarray) -> bool:
     """False if the codes run out."""
-    for position in range(np.uint64(len(numbers))):
-        if len(column.plain):
-            column.plain[np.uint64(first) + position] = numbers[position]
-        elif column.table.size[0] < MOST_CODES:
-            column.codes[np.uint64(first) + position] = enter_word(column.table, as_word(numbers[position]))
-        else:
+    for position in range(np.uint64(len(numbers))):  # noqa: SIM110  Kernels have no generators.
+        if not put(column, np.uint64(first) + position, numbers[position]):
             return False
     return True
 

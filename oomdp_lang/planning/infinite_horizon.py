@@ -47,7 +47,7 @@ class InfiniteHorizon:
         is_tied, steps = self._tie_break.is_tied, self.expected_steps.value
         steps = min(steps, 1 / (1 - self._discount)) if self._discount < 1 else steps
         if _LONG_EPISODE < steps < np.inf:
-            is_tied = is_tied & (self._optimum.shortfalls <= _LONG_EPISODE / steps)
+            is_tied = is_tied & self._optimum.ties(max(_LONG_EPISODE / steps, 2.0**-128))
         return Decision(self._tie_break.policy, is_tied, choice_values(self._mdp, self.values, self._discount))
 
     @cached_property
@@ -70,5 +70,5 @@ class InfiniteHorizon:
             return Figure(np.inf, 0.0)
         policy, estimate = self._tie_break.policy, self._tie_break.steps
         costs = self._mdp.chain(policy).paying(-1.0)
-        steps = optimise(costs, 1.0, self._start, self._progress, None if estimate is None else -estimate)
+        steps = optimise(costs, 1.0, self._start, self._progress, None if estimate is None else lambda: -estimate)
         return self._start.figure(-steps.values, steps.errors)

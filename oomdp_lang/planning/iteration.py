@@ -13,11 +13,13 @@ import numpy as np
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses, size_of_terms, total_excess
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, marks_of
 from oomdp_lang.planning.structure import attract, links
 from oomdp_lang.planning.topological import settle
 
 Progress = Callable[[str], None]
+Guess = Callable[[], np.ndarray]
+"""Makes values to start from, which the solver may overwrite. So no copy is kept for a second try."""
 
 _FIRST_SWEEPS = 200
 _STRETCH, _WAKE_EVERY = 512, 8
@@ -32,17 +34,30 @@ def first_estimate(mdp: SparseMdp, order: np.ndarray, discount: float) -> np.nda
     return values
 
 
-def converge(mdp: SparseMdp, values: np.ndarray, discount: float, progress: Progress, may_correct: bool = True) -> bool:
-    """Moves values towards the optimal ones, until they settle or doubles can do no better.
+def estimate_from_the_end(mdp: SparseMdp, discount: float) -> np.ndarray:
+    """A first estimate, which begins with the states that have a way to an end."""
+    ending = attract(mdp, mdp.is_terminal())
+    order = np.concatenate([ending.order, np.flatnonzero(~ending.reached())[::-1]], dtype=np.int32)
+    return first_estimate(mdp, order, discount)
 
-    It says whether that took no factorisation of the whole. Without corrections, a large MDP is only swept like a small
-    one, which keeps level values exactly level.
+
+def converge(
+    mdp: SparseMdp, guess: Guess, discount: float, progress: Progress, may_correct: bool = True
+) -> tuple[np.ndarray, bool]:
+    """Values that have moved from a guess towards the optimal ones, until they settled or doubles could do no better.
+
+    It also says whether that took no factorisation of the whole. Without corrections, a large MDP is only swept like
+    a small one, which keeps level values exactly level.
     """
-    if mdp.is_large and may_correct:
-        guess = values.copy()
-        if settle(mdp, values, discount, progress):
-            return True
-        values[:] = guess  # Sweeps would take long to undo a correction that overshot.
+
+    def first_values() -> np.ndarray:
+        values = guess()
+        values[~np.isfinite(values) | mdp.is_terminal()] = 0.0
+        return values
+
+    if mdp.is_large and may_correct and settle(mdp, values := first_values(), discount, progress):
+        return values, True
+    values = first_values()  # Sweeps would take long to undo a correction that overshot.
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)
     is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)
     sweeps, next_solve, solved = 0, _FIRST_SWEEPS, list[int]()
@@ -64,7 +79,7 @@ def converge(mdp: SparseMdp, values: np.ndarray, discount: float, progress: Prog
                 break
             values += change
             is_moving[:], next_solve = True, sweeps + 10 + min(cost or 0, mdp.state_count // 100)
-    return not solved
+    return values, not solved
 
 
 def first_solve(mdp: SparseMdp) -> int:
@@ -86,11 +101,12 @@ def greedy_policy(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.nda
     """At discount 1 it surely ends: where rounding hides the cost of circling, it takes a choice that leads on."""
     if mdp.is_chain:
         return mdp.first_choices()
-    best, policy = best_excess(mdp, values, discount)
+    policy = best_excess(mdp, values, discount)[1]
     if discount == 1:
-        ends = attract(mdp.chain(policy), mdp.is_terminal()).reached()
+        ends = attract(mdp, mdp.is_terminal(), marks_of(mdp, policy)).reached()
         for share in (ROUNDOFF, 100 * TOLERANCE, np.inf):
             if not ends.all():
+                best = best_excess(mdp, values, 1.0)[0]
                 with np.errstate(invalid="ignore"):
                     is_worse = excesses(mdp, values, 1.0) < (best - share * np.abs(values))[mdp.owners()]
                 way = attract(mdp, ends, ~is_worse)

@@ -11,15 +11,27 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang import limits
+from oomdp_lang.native.coded import items_of
+from oomdp_lang.native.intrinsics import as_word
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import in_parts
-from oomdp_lang.planning.bellman import excess, excesses
+from oomdp_lang.planning.bellman import excess
 from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
 from oomdp_lang.planning.figures import Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
-from oomdp_lang.planning.iteration import TOLERANCE, Progress, converge, first_estimate, greedy_policy
+from oomdp_lang.planning.iteration import (
+    TOLERANCE,
+    Guess,
+    Progress,
+    converge,
+    estimate_from_the_end,
+    first_estimate,
+    greedy_policy,
+)
 from oomdp_lang.planning.precise import Work, refinements
+from oomdp_lang.planning.predecessors import components, predecessors_of
 from oomdp_lang.planning.quotient import Quotient, quotient_of
+from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.sparse_mdp import (
     NO_CHOICE,
     ROUNDOFF,
@@ -27,10 +39,13 @@ from oomdp_lang.planning.sparse_mdp import (
     carried_back,
     choices_of,
     entries_of,
+    marks_of,
     target_of,
 )
-from oomdp_lang.planning.structure import attract, links, surely_reaching
+from oomdp_lang.planning.structure import attract, surely_reaching
 
+NO_LOSS, SURE_LOSS = np.int8(-128), np.int8(1)
+"""The least and the greatest shortfall."""
 _SIDE_OPERATIONS = 5_000_000
 """The work in decimals that states get on which the start does not depend."""
 
@@ -41,16 +56,19 @@ class Optimum(NamedTuple):
     """Both the optimal values and the policy's are within these of the values."""
     policy: np.ndarray
     shortfalls: np.ndarray
-    """By choice, what it loses, as a multiple of what the errors could hide. Up to 1 it may be a best one."""
+    """By choice, a byte: it loses at most 2 to this power times what the errors could hide."""
+
+    def ties(self, width: float | np.ndarray = 1.0) -> np.ndarray:
+        """The choices that lose at most so many times what the errors could hide. At 1, each may be a best one."""
+        return self.shortfalls <= np.floor(np.log2(width)).astype(np.int8)
+
+
+def no_shortfalls(count: int) -> np.ndarray:
+    return np.full(count, NO_LOSS, np.int8)
 
 
 def optimise(
-    mdp: SparseMdp,
-    discount: float,
-    start: Start,
-    progress: Progress,
-    guess: np.ndarray | None = None,
-    may_stay: bool = True,
+    mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: Guess | None = None, may_stay: bool = True
 ) -> Optimum:
     """It may raise EndlessReward, and TooMuchWork in looking for that. The errors are as small as it could get them.
 
@@ -60,10 +78,7 @@ def optimise(
         return certified(mdp, discount, start, progress, guess)
     if not (quotient := quotient_of(mdp, may_stay)):
         return _total(mdp, start, progress, guess)
-    labels, merged_guess = quotient.labels, None
-    if guess is not None:
-        merged_guess = np.zeros(quotient.mdp.state_count)
-        merged_guess[labels] = guess
+    labels, merged_guess = quotient.labels, guess and partial(quotient.merged, guess)
     try:
         merged = _total(quotient.mdp, start._replace(states=labels[start.states]), progress, merged_guess)
     except EndlessReward as endless:
@@ -73,46 +88,39 @@ def optimise(
 
 def unmerged(merged: Optimum, quotient: Quotient) -> Optimum:
     """An optimum of a quotient, as one of its original."""
-    labels, origins, shortfalls = quotient.labels, quotient.origins, np.zeros(len(quotient.is_inner), np.float32)
+    labels, origins, shortfalls = quotient.labels, quotient.origins, no_shortfalls(len(quotient.is_inner))
     shortfalls[origins[origins != NO_CHOICE]] = merged.shortfalls[origins != NO_CHOICE]
     return Optimum(merged.values[labels], merged.errors[labels], quotient.policy(merged.policy), shortfalls)
 
 
-def _total(mdp: SparseMdp, start: Start, progress: Progress, guess: np.ndarray | None) -> Optimum:
+def _total(mdp: SparseMdp, start: Start, progress: Progress, guess: Guess | None) -> Optimum:
     """For an MDP in which no policy can stay for free. A state that cannot surely end loses without bound."""
     refuse_endless_reward(mdp, progress)
     ending, is_safe = surely_reaching(mdp, mdp.is_terminal())
     safe, ends = mdp.only(is_safe), ending.reached()
-    guess = first_estimate(safe, ending.order, 1.0) if guess is None else guess
+    guess = guess or partial(first_estimate, safe, ending.order, 1.0)
     if safe is mdp:
         del ending, is_safe
         return certified(mdp, 1.0, start, progress, guess)
     best = certified(safe, 1.0, start, progress, guess)
-    shortfalls = np.where(ends[mdp.owners()], np.float32(np.inf), np.float32(0))
+    shortfalls = np.where(mdp.by_choice(ends), SURE_LOSS, NO_LOSS)
     shortfalls[is_safe] = best.shortfalls
-    policy = np.where(ends, carried_back(best.policy, np.flatnonzero(is_safe)), mdp.first_choices())
+    policy = np.where(ends, carried_back(best.policy, places_of(is_safe)), mdp.first_choices())
     return Optimum(np.where(ends, best.values, -np.inf), best.errors, policy, shortfalls)
 
 
 def certified(
-    mdp: SparseMdp,
-    discount: float,
-    start: Start,
-    progress: Progress,
-    guess: np.ndarray | None,
-    may_correct: bool = True,
+    mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: Guess | None, may_correct: bool = True
 ) -> Optimum:
     """For an MDP that is discounted, or a shortest path problem."""
-    if guess is None:
-        ending = attract(mdp, mdp.is_terminal())
-        order = np.concatenate([ending.order, np.flatnonzero(~ending.reached())[::-1]], dtype=np.int32)
-        guess = first_estimate(mdp, order, discount)
-    values = np.where(np.isfinite(guess) & ~mdp.is_terminal(), guess, 0.0)
+    guess = guess or partial(estimate_from_the_end, mdp, discount)
     with np.errstate(all="ignore"):
-        effort = Effort(converge(mdp, values, discount, progress, may_correct), progress, may_correct)
+        values, sweeps_suffice = converge(mdp, guess, discount, progress, may_correct)
+        effort = Effort(sweeps_suffice, progress, may_correct)
         greedy, advantages = greedy_policy(mdp, values, discount), np.zeros(0)
         for policy in (*_quick_among_ties(mdp, values, discount, greedy, progress), greedy):
-            below = values - lower_bound(mdp.chain(policy), values, discount, effort)
+            below = lower_bound(mdp.chain(policy), values, discount, effort)
+            np.subtract(values, below, out=below)
             if policy is greedy or _suffices(mdp, start, values, below):
                 break
         errors = np.maximum(below, upper_bound(mdp, values, discount, effort) - values, out=below)
@@ -127,10 +135,10 @@ def certified(
                     values, errors, policy, advantages = found
                 if _suffices(mdp, start, values, errors):
                     break
-    del guess
-    shortfalls = np.zeros(len(mdp.rewards), np.float32)
+    shortfalls = no_shortfalls(len(mdp.rewards))
     if not mdp.is_chain:
-        in_parts(partial(_shortfalls, mdp, values, discount, advantages, errors, shortfalls), len(values))
+        most = 2 * errors.max() + items_of(mdp.reward_errors).max(initial=0.0)
+        in_parts(partial(_shortfalls, mdp, values, discount, advantages, errors, most, shortfalls), len(values))
     return Optimum(values, errors, policy, shortfalls)
 
 
@@ -138,32 +146,38 @@ def _quick_among_ties(
     mdp: SparseMdp, values: np.ndarray, discount: float, greedy: np.ndarray, progress: Progress
 ) -> Iterator[np.ndarray]:
     """Where free steps leave values level, a greedy policy may wander for so long that no bound on it can be proved."""
-    if discount < 1 or mdp.is_chain or not (mdp.rewards == 0).any():
+    if discount < 1 or mdp.is_chain or items_of(mdp.rewards).all():
         return
-    from scipy.sparse.csgraph import connected_components
-
-    if connected_components(links(mdp.chain(greedy)), connection="strong")[0] == mdp.state_count:
+    is_near = marks_of(mdp, greedy)
+    if components(predecessors_of(mdp, is_near)).max() + 1 == mdp.state_count:
         return
-    gains, owners = excesses(mdp, values, 1.0), mdp.owners()
-    is_near = gains >= gains[greedy[owners]] - 10 * TOLERANCE * np.abs(values[owners])
-    is_near[greedy[greedy != NO_CHOICE]] = True
+    in_parts(partial(_mark_near, mdp, values, greedy, is_near), len(values))
     if not (part := mdp.only(is_near)).is_chain:
         policy = fewest_steps(part, attract(part, part.is_terminal()).order, progress)[0]
-        yield carried_back(policy, np.flatnonzero(is_near))
+        del part
+        yield carried_back(policy, places_of(is_near))
+
+
+@scalar_kernel
+def _mark_near(mdp: SparseMdp, values: np.ndarray, greedy: np.ndarray, marks: np.ndarray, first: int, end: int) -> None:
+    for state in range(first, end):
+        if greedy[state] != NO_CHOICE:
+            least = excess(mdp, values, 1.0, 0.0, state, greedy[state]) - 10 * TOLERANCE * abs(values[state])
+            for choice in choices_of(mdp, state):
+                marks[choice] |= excess(mdp, values, 1.0, 0.0, state, choice) >= least
 
 
 def fewest_steps(mdp: SparseMdp, order: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     """A policy that ends soonest, and its expected steps, without bounds. The order is by the distance to the end."""
     costs = mdp.paying(-1.0)
-    values = first_estimate(costs, order, 1.0)
     with np.errstate(all="ignore"):
-        converge(costs, values, 1.0, progress)
-        return greedy_policy(costs, values, 1.0), -values
+        values = converge(costs, partial(first_estimate, costs, order, 1.0), 1.0, progress)[0]
+        return greedy_policy(costs, values, 1.0), np.negative(values, out=values)
 
 
 def _suffices(mdp: SparseMdp, start: Start, values: np.ndarray, errors: np.ndarray) -> bool:
     """Whether the start is certified, and each state too, unless its rewards cancel to exactly 0."""
-    is_loose = ~is_tight(values, errors)
+    is_loose = ~np.concatenate(in_parts(lambda first, end: is_tight(values[first:end], errors[first:end]), len(values)))
     sizes, doubts = np.abs(values[is_loose]), errors[is_loose]
     return start.figure(values, errors).is_tight and (
         not len(sizes) or not sizes.any() and doubts.max() <= trace_of(mdp)
@@ -177,13 +191,19 @@ def _shortfalls(
     discount: float,
     advantages: np.ndarray,
     errors: np.ndarray,
+    most: float,
     shortfalls: np.ndarray,
     first: int,
     end: int,
 ) -> None:
-    """The advantages are given where they were found in more digits than the values have."""
+    """Advantages are given where they have more digits than the values. The errors hide no more than `most`."""
     for state in range(first, end):
         for choice in choices_of(mdp, state):
+            gain = advantages[choice] if len(advantages) else excess(mdp, values, discount, 0.0, state, choice)
+            if gain < -2 * most:
+                shortfalls[choice] = SURE_LOSS
+            if not -2 * most <= gain < 0:
+                continue
             ahead, leaving = 0.0, 0.0
             for entry in entries_of(mdp, choice):
                 if target_of(mdp, entry) != state:
@@ -192,6 +212,5 @@ def _shortfalls(
             hidden = errors[state] + (ahead / leaving if leaving else 0.0)
             if len(mdp.reward_errors):
                 hidden += mdp.reward_errors[choice]
-            gain = advantages[choice] if len(advantages) else excess(mdp, values, discount, 0.0, state, choice)
-            if gain < 0:
-                shortfalls[choice] = -gain / hidden if hidden < np.inf else np.inf
+            power = (as_word(-gain / hidden) - 1 >> 52) - 1022 if hidden < np.inf else SURE_LOSS
+            shortfalls[choice] = min(max(power, NO_LOSS), SURE_LOSS)

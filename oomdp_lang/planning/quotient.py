@@ -3,9 +3,12 @@
 Without it, value iteration at discount 1 can settle on numbers that no policy earns.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, gathered, places_of, renumber, starts_of
+from oomdp_lang.planning.ragged import gathered, picked_starts, places_of, starts_of
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, renumber
 from oomdp_lang.planning.structure import attract, end_components
 
 
@@ -27,15 +30,22 @@ class Quotient:
         self._original, self.is_inner = original, np.zeros(len(original.rewards), np.bool_)
         self.is_inner[inner] = True
         is_outer = ~self.is_inner if is_kept is None else ~self.is_inner & original.by_choice(is_kept)
-        starts, members = starts_of(is_outer)[original.choice_starts], np.argsort(self.labels, kind="stable")
-        outer = gathered(places_of(is_outer), starts, members.astype(np.int32), starts[-1])
+        starts = starts_of(is_outer)[original.choice_starts]
+        members = np.argsort(self.labels, kind="stable").astype(np.int32)
+        outer = gathered(places_of(is_outer), starts, members, picked_starts(starts, members))
         counts = np.bincount(self.labels, np.diff(starts), ranks[-1] + (not may_stay)).astype(np.int32)
         self.mdp, self.origins = original.of_choices(outer, counts), outer
         """The origins are the original of each choice, or NO_CHOICE for a stop."""
-        renumber(self.mdp.targets, self.labels)
+        renumber(self.mdp, self.labels)
         if may_stay:
             self.mdp, origins = self.mdp.with_stops(np.unique(self.labels[original.owners_of(inner)]))
             self.origins = carried_back(origins, outer)
+
+    def merged(self, values: Callable[[], np.ndarray]) -> np.ndarray:
+        """For each of its states, the value of one that it stands for."""
+        merged = np.zeros(self.mdp.state_count)
+        merged[self.labels] = values()
+        return merged
 
     def policy(self, merged_policy: np.ndarray) -> np.ndarray:
         """Within a component it walks for free to the state that has the chosen way out, or else stays for ever."""

@@ -55,9 +55,8 @@ class Evaluation:
         self._result = self._unlimited() if horizon is None else self._limited(horizon)
         if horizon and self.objective == "goal_chance":
             self._result.values += graph.status == abi.GOAL  # No step pays for a goal that holds already.
-        is_known = (graph.status != abi.RUNNING) | (~mdp.is_terminal() & (graph.reach >= horizon if horizon else True))
-        self.V = np.where(is_known, self._result.values, np.nan)
-        """By the graph's number of the state. It is NaN where the policy or the search did not go far enough."""
+        is_covered = ~mdp.is_terminal() & (graph.reach >= horizon if horizon else True)
+        self._is_known = (graph.status != abi.RUNNING) | is_covered
         self._unit = 0.0 if self.objective == "goal_chance" else unit_of(mdp)
         self._raw = self._start.figure(self._result.values, self._result.errors)
         self.value = self._certified("the value", self._raw, self._unit).value
@@ -78,6 +77,11 @@ class Evaluation:
         if self.horizon:
             return f"the first {counted(self.horizon, 'step')}"
         return "the long run, a step" if self.objective == "average" else "whole episodes, without a horizon"
+
+    @cached_property
+    def V(self) -> np.ndarray:
+        """The values, by the graph's number of the state. NaN where the policy or the search did not go far enough."""
+        return np.where(self._is_known, self._result.values, np.nan)
 
     @cached_property
     def error_bound(self) -> float:

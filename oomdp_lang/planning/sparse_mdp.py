@@ -1,5 +1,6 @@
 """An MDP in flat arrays: states have choices, and choices have entries, each a target and a probability."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,8 +8,9 @@ from numba import types
 from numba.extending import typeof_impl
 
 from oomdp_lang.native.coded import DOUBLES, Coded, recoded
-from oomdp_lang.native.intrinsics import prefetch
-from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
+from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.threads import in_parts
+from oomdp_lang.planning.ragged import gathered, picked_starts, places_of, starts_of
 
 NO_CHOICE = -1
 ROUNDOFF = float(np.finfo(np.float64).eps)
@@ -17,12 +19,13 @@ CANCELLED = 1e-14
 """A mean reward below this share of its terms is 0. At discount 1 it matters whether a cycle earns exactly nothing."""
 _PLAIN = 2**31 - 1
 """Masked with this, an index is known not to count from the end, which saves a kernel a test."""
+_MAY_BE_CODED = ("probabilities", "rewards", "reward_errors")
 LARGE = 2**18
 """From so many entries on, it pays to save memory and passes, though that takes more kernels."""
 
 
 class SparseMdp(NamedTuple):
-    """A state without choices is terminal. Where they are many, the probabilities and the rewards may be `Coded`.
+    """A state without choices is terminal. Where they are many, the arrays of doubles may be `Coded`.
 
     Only backward induction takes an MDP with chance nodes. They are the targets after the states, and have their
     entries after those of the choices. Each leads only to states and to earlier nodes.
@@ -49,7 +52,7 @@ class SparseMdp(NamedTuple):
 
     @property
     def is_large(self) -> bool:
-        return len(self.targets) >= LARGE
+        return len(self.targets) >= LARGE or self.state_count >= LARGE // 8
 
     def owners(self) -> np.ndarray:
         """The state of each choice."""
@@ -74,23 +77,26 @@ class SparseMdp(NamedTuple):
         choices = choices.astype(np.int32, copy=False)
         entry_starts = picked_starts(self.entry_starts, choices)
         targets, probabilities = (
-            gathered(part, self.entry_starts, choices, entry_starts[-1]) for part in (self.targets, self.probabilities)
+            gathered(part, self.entry_starts, choices, entry_starts) for part in (self.targets, self.probabilities)
         )
-        errors = self.reward_errors[choices] if len(self.reward_errors) else self.reward_errors
-        rewards = recoded(self.rewards, lambda items: items[choices])
+        rewards, errors = (
+            recoded(part, lambda items: items[choices]) if len(part) else part
+            for part in (self.rewards, self.reward_errors)
+        )
         return SparseMdp(starts_of(counts), entry_starts, targets, probabilities, rewards, errors, self.rounding)
 
     def only(self, is_kept: np.ndarray) -> "SparseMdp":
         """The MDP with only the marked choices."""
         if is_kept.all():
             return self
-        return self.of_choices(places_of(is_kept), np.diff(starts_of(is_kept)[self.choice_starts]))
+        kept = places_of(is_kept)
+        return self.of_choices(kept, np.diff(np.searchsorted(kept, self.choice_starts)))
 
     def paying(self, reward: float) -> "SparseMdp":
         """The MDP in which every choice has this reward."""
         count = len(self.rewards)
         rewards: Any = (
-            Coded(np.zeros(count, np.uint16), np.full(1, reward)) if count >= LARGE else np.full(count, reward)
+            Coded(np.zeros(count, np.uint8), np.full(1, reward)) if count >= LARGE else np.full(count, reward)
         )
         return self._replace(rewards=rewards, reward_errors=np.zeros(0))
 
@@ -128,7 +134,7 @@ class SparseMdp(NamedTuple):
 @typeof_impl.register(SparseMdp)
 def _type_in_kernels(mdp: SparseMdp, context: Any) -> Any:
     parts = zip(mdp._fields, mdp, strict=True)
-    fields = [DOUBLES if name in ("probabilities", "rewards") else typeof_impl(part, context) for name, part in parts]
+    fields = [DOUBLES if name in _MAY_BE_CODED else typeof_impl(part, context) for name, part in parts]
     return types.NamedTuple(fields, SparseMdp)
 
 
@@ -147,6 +153,13 @@ def target_of(mdp: SparseMdp, entry: int) -> int:
     return mdp.targets[entry & _PLAIN] & _PLAIN
 
 
+def marks_of(mdp: SparseMdp, policy: np.ndarray) -> np.ndarray:
+    """Which choices a policy takes."""
+    is_chosen = np.zeros(len(mdp.rewards), np.bool_)
+    is_chosen[policy[policy != NO_CHOICE]] = True
+    return is_chosen
+
+
 def carried_back(policy: np.ndarray, origins: np.ndarray) -> np.ndarray:
     """A policy of an MDP whose choices came from these choices of another, as a policy of that one."""
     carried, acts = policy.copy(), policy != NO_CHOICE
@@ -154,75 +167,17 @@ def carried_back(policy: np.ndarray, origins: np.ndarray) -> np.ndarray:
     return carried
 
 
-def starts_of(counts: np.ndarray) -> np.ndarray:
-    starts = np.zeros(len(counts) + 1, np.int32)
-    starts[1:] = counts
-    np.cumsum(starts, out=starts, dtype=np.int32)
-    return starts
-
-
-def places_of(marks: np.ndarray) -> np.ndarray:
-    """As `flatnonzero`, in half the memory."""
-    places = np.empty(np.count_nonzero(marks) + 1, np.int32)
-    _find_places(marks, places)
-    return places[:-1]
-
-
-@kernel
-def _find_places(marks: np.ndarray, places: np.ndarray) -> None:
-    count = 0
-    for place in range(len(marks)):
-        places[np.uint32(count)], count = place, count + marks[place]
-
-
-def grown(array: np.ndarray, size: int) -> np.ndarray:
-    """A copy with zeros up to that length."""
-    larger = np.zeros((size, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
-
-
 def per_choice(mdp: SparseMdp, combine: np.ufunc, per_entry: np.ndarray) -> np.ndarray:
     return combine.reduceat(per_entry, mdp.entry_starts[:-1]) if len(per_entry) else per_entry
 
 
-def picked_starts(starts: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """Where some parts of an array start, once they are gathered."""
-    result = np.zeros(len(parts) + 1, np.int32)
-    _pick_starts(starts, parts, result)
-    return result
+def renumber(mdp: SparseMdp, numbers: np.ndarray) -> None:
+    """Gives the targets new numbers, in place."""
+    in_parts(partial(_renumber, mdp, numbers), mdp.state_count)
 
 
 @kernel
-def _pick_starts(starts: np.ndarray, parts: np.ndarray, result: np.ndarray) -> None:
-    total = 0
-    for position, part in enumerate(parts):
-        total += starts[np.uint32(part + 1)] - starts[np.uint32(part)]
-        result[position + 1] = total
-
-
-def gathered(array: Any, starts: np.ndarray, parts: np.ndarray, size: int) -> Any:
-    """Some parts of an array, one after another. Together they have that size."""
-
-    def gather(items: np.ndarray) -> np.ndarray:
-        result = np.empty(size, items.dtype)
-        _gather(items, starts, parts, result)
-        return result
-
-    return recoded(array, gather)
-
-
-@scalar_kernel
-def _gather(array: np.ndarray, starts: np.ndarray, parts: np.ndarray, result: np.ndarray) -> None:
-    copied = np.uint64(0)
-    for number, part in enumerate(parts):
-        prefetch(array, starts[np.uint32(parts[min(number + 8, len(parts) - 1)])])
-        for position in range(np.uint64(starts[np.uint32(part)]), np.uint64(starts[np.uint32(part + 1)])):
-            result[copied] = array[position]
-            copied += np.uint64(1)
-
-
-@kernel
-def renumber(targets: np.ndarray, numbers: np.ndarray) -> None:
+def _renumber(mdp: SparseMdp, numbers: np.ndarray, first: int, end: int) -> None:
+    targets = mdp.targets[mdp.entry_starts[mdp.choice_starts[first]] : mdp.entry_starts[mdp.choice_starts[end]]]
     for entry in range(len(targets)):
         targets[entry] = numbers[np.uint32(targets[entry])]

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from oomdp_lang.native.kernel import scalar_kernel
+from oomdp_lang.native.kernel import helper, scalar_kernel
+from oomdp_lang.native.threads import pool
 from oomdp_lang.planning.predecessors import ALL, Predecessors, components, predecessors_of, search_back
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, places_of, target_of
+from oomdp_lang.planning.ragged import places_of
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, target_of
 
 _LOST = np.int32(-1)
 _CHEAP_ROUNDS = 3
@@ -73,23 +75,28 @@ def _find_ways(mdp: SparseMdp, allowed: np.ndarray, ranks: np.ndarray, marked_co
                             least, via[state] = ranks[target_of(mdp, entry)], choice
 
 
-def settling_order(mdp: SparseMdp) -> np.ndarray:
+def settling_order(mdp: SparseMdp, at_goal: np.ndarray) -> np.ndarray:
     """All states: those nearest to an end first, and then from last to first those that have no way to one.
 
-    In a large MDP each strongly connected component is kept together, after all those that it leads to.
+    In a large MDP each strongly connected component is kept together, after all those that it leads to. Within it, the
+    way to a goal counts before the way to another end.
     """
     seen, order = mdp.is_terminal(), np.empty(mdp.state_count, np.int32)
-    ends, sources = int(np.count_nonzero(seen)), predecessors_of(mdp)
-    order[:ends] = np.flatnonzero(seen)
-    count = search_back(sources, seen, order, ends)
+    is_last = seen & ~at_goal if mdp.is_large else np.zeros_like(seen)
+    last, ends, sources = int(np.count_nonzero(is_last)), int(np.count_nonzero(seen)), predecessors_of(mdp)
+    order[:last], order[last:ends] = np.flatnonzero(is_last), np.flatnonzero(seen & ~is_last)
+    labels = pool().submit(components, sources) if mdp.is_large else None
+    count = last + search_back(sources, seen, order[last:], ends - last)
+    if last and count < len(order):
+        count = search_back(sources, seen, order, count)
     order[count:] = np.flatnonzero(~seen)[::-1]
-    if mdp.is_large:
-        order[ends:] = _by_component(order[ends:], sources)
+    del sources
+    if labels is not None:
+        order[ends:] = _by_component(order[ends:], labels.result()[order[ends:]])
     return order
 
 
-def _by_component(states: np.ndarray, sources: Predecessors) -> np.ndarray:
-    labels = components(sources)[states]
+def _by_component(states: np.ndarray, labels: np.ndarray) -> np.ndarray:
     labels -= labels.min(initial=len(labels))
     if not labels.any():
         return states
@@ -103,31 +110,63 @@ def surely_reaching(mdp: SparseMdp, marked: np.ndarray) -> tuple[Attraction, np.
         labels = np.where(attraction.reached(), np.int32(0), _LOST)
         if not _confine(mdp, labels, marked, allowed):
             break
-        if mdp.is_chain:
-            # One search does for a chain, where the loop might drop a single state a round.
-            allowed &= ~attract(mdp, labels == _LOST).reached()[mdp.owners()]
         attraction = attract(mdp, marked, allowed)
     return attraction, allowed
 
 
-@scalar_kernel
 def _confine(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray) -> bool:
     """Forbids choices that may leave their state's label, and says whether there were any.
 
-    A state that has no choice left is lost at once, unless it is kept.
+    A state that has no choice left is lost, unless it is kept. That may cost other states their choices in turn.
     """
+    for done in range(_CHEAP_ROUNDS):
+        if not _confine_all(mdp, labels, is_kept, allowed):
+            return done > 0
+    # A long chain loses only a few states a sweep.
+    stack = np.empty(mdp.state_count, np.int32)
+    _confine_back(mdp, predecessors_of(mdp, allowed), labels, is_kept, allowed, stack)
+    return True
+
+
+@helper
+def _confine_state(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray, state: int) -> bool:
+    has_changed, stays = False, is_kept[state]
+    for choice in choices_of(mdp, state):
+        if allowed[choice]:
+            leaves = labels[state] == _LOST
+            for entry in entries_of(mdp, choice):
+                leaves |= labels[target_of(mdp, entry)] != labels[state]
+            allowed[choice], has_changed, stays = not leaves, has_changed | leaves, stays | (not leaves)
+    if not stays:
+        labels[state] = _LOST
+    return has_changed
+
+
+@scalar_kernel
+def _confine_all(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray) -> bool:
     has_changed = False
     for state in range(len(labels)):
-        stays = is_kept[state]
-        for choice in choices_of(mdp, state):
-            if allowed[choice]:
-                leaves = labels[state] == _LOST
-                for entry in entries_of(mdp, choice):
-                    leaves |= labels[target_of(mdp, entry)] != labels[state]
-                allowed[choice], has_changed, stays = not leaves, has_changed | leaves, stays | (not leaves)
-        if not stays:
-            labels[state] = _LOST
+        has_changed |= _confine_state(mdp, labels, is_kept, allowed, state)
     return has_changed
+
+
+@scalar_kernel
+def _confine_back(
+    mdp: SparseMdp, graph: Predecessors, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray, stack: np.ndarray
+) -> None:
+    count = 0
+    for state in range(len(labels)):
+        if labels[state] == _LOST:
+            stack[count], count = state, count + 1
+    while count:
+        lost, count = stack[count - 1], count - 1
+        for state in graph.sources[graph.starts[lost] : graph.starts[lost + 1]]:
+            if (
+                labels[state] != _LOST
+                and _confine_state(mdp, labels, is_kept, allowed, state)
+                and labels[state] == _LOST
+            ):
+                stack[count], count = state, count + 1
 
 
 def links(mdp: SparseMdp, weights: np.ndarray | None = None) -> Any:
@@ -157,14 +196,5 @@ def end_components(mdp: SparseMdp, allowed: np.ndarray) -> tuple[np.ndarray, np.
     allowed, is_kept = allowed.copy(), np.zeros(mdp.state_count, np.bool_)
     while True:
         labels = components(predecessors_of(mdp, allowed))
-        left = labels.copy()
-        if not _confine(mdp, left, is_kept, allowed):
+        if not _confine(mdp, labels.copy(), is_kept, allowed):
             return labels, places_of(allowed)
-        for _ in range(_CHEAP_ROUNDS):
-            if not _confine(mdp, left, is_kept, allowed):
-                break
-        else:
-            # A long chain loses one state a round. One search finds all whose only choice leads to a lost one.
-            owners = mdp.owners()
-            is_forced = allowed & (np.bincount(owners[allowed], minlength=mdp.state_count) == 1)[owners]
-            allowed &= ~attract(mdp, left == _LOST, is_forced).reached()[owners]

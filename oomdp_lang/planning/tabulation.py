@@ -4,7 +4,7 @@ import numpy as np
 
 from oomdp_lang.planning.figures import Decision
 from oomdp_lang.planning.graph import StateGraph
-from oomdp_lang.planning.sparse_mdp import starts_of
+from oomdp_lang.planning.ragged import starts_of
 from oomdp_lang.values.policy import tie_width
 from oomdp_lang.values.tabular.rows import table_of_cells
 from oomdp_lang.values.tabular.schedule import Schedule, ScheduledValues

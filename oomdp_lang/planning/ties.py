@@ -13,8 +13,9 @@ from oomdp_lang.native.coded import items_of
 from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start, trace_of
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.optimum import Optimum, fewest_steps, optimise
+from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.reachability import best_chance
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, marks_of
 from oomdp_lang.planning.structure import surely_reaching
 
 NARROWINGS = (1e-3, 1e-9, 1e-24)
@@ -34,7 +35,7 @@ def break_ties(
     mdp: SparseMdp, discount: float, best: Optimum, at_goal: np.ndarray, start: Start, progress: Progress
 ) -> TieBreak:
     is_chosen = marks_of(mdp, best.policy)
-    widths, is_tied = np.ones(mdp.state_count, np.float32), is_chosen | (best.shortfalls <= 1)
+    widths, is_tied = np.ones(mdp.state_count, np.float32), is_chosen | best.ties()
     if (at_goal == mdp.is_terminal()).all() and np.isfinite(best.values).all() and step_cost(mdp, discount, is_tied):
         return TieBreak(best.policy, best.errors, is_tied)  # All best policies surely succeed, and equally soon.
     trace = trace_of(mdp)
@@ -44,21 +45,14 @@ def break_ties(
         for policy, steps in _candidates(mdp, is_tied, best.policy, at_goal, start, progress):
             if (policy == best.policy).all():
                 return TieBreak(policy, best.errors, is_tied, steps)
-            own = optimise(mdp.chain(policy), discount, start, progress, best.values)
+            own = optimise(mdp.chain(policy), discount, start, progress, best.values.copy)
             errors, falls_short = compared(best, own, trace)
             before, after = start.figure(best.values, best.errors), start.figure(best.values, errors)
             if (after.is_tight or not before.is_tight or after.value == 0) and not falls_short.any():
                 return TieBreak(policy, errors, is_tied, steps)
         widths[falls_short if falls_short.any() else slice(None)] *= narrowing
-        is_tied = is_chosen | (best.shortfalls <= widths[mdp.owners()])
+        is_tied = is_chosen | best.ties(mdp.by_choice(widths))
     return TieBreak(best.policy, best.errors, is_tied)
-
-
-def marks_of(mdp: SparseMdp, policy: np.ndarray) -> np.ndarray:
-    """Which choices a policy takes."""
-    is_chosen = np.zeros(len(mdp.rewards), np.bool_)
-    is_chosen[policy[policy != NO_CHOICE]] = True
-    return is_chosen
 
 
 def step_cost(mdp: SparseMdp, discount: float, is_taken: np.ndarray) -> float | None:
@@ -73,8 +67,9 @@ def step_cost(mdp: SparseMdp, discount: float, is_taken: np.ndarray) -> float | 
 def compared(best: Optimum, own: Optimum, trace: float = NEGLIGIBLE) -> tuple[np.ndarray, np.ndarray]:
     """Errors that also cover a policy's own values, and where those are too large."""
     with np.errstate(invalid="ignore"):
-        errors = np.fmax(best.errors, np.abs(own.values - best.values) + own.errors)
-    return errors, errors > np.maximum(_HARMLESS * np.abs(best.values), 4 * best.errors + trace)
+        errors = np.abs(own.values - best.values) + own.errors
+    np.fmax(best.errors, errors, out=errors)
+    return errors, (errors > _HARMLESS * np.abs(best.values)) & (errors > 4 * best.errors + trace)
 
 
 def _candidates(
@@ -84,9 +79,9 @@ def _candidates(
 
     Each surely comes to the end, or to states where it is the plain policy. So none circles where that would lose.
     """
-    part, origins = mdp.only(is_tied), np.flatnonzero(is_tied).astype(np.int32)
+    part, origins = mdp.only(is_tied), places_of(is_tied)
     likeliest = best_chance(part, at_goal, start, progress)
-    is_kept = marks_of(part, likeliest.policy) | (likeliest.shortfalls <= 1)
+    is_kept = marks_of(part, likeliest.policy) | likeliest.ties()
     quick, steps = quickest(part.only(is_kept), likeliest.policy == NO_CHOICE, progress)
     quick = np.where(quick == NO_CHOICE, plain, carried_back(quick, origins[is_kept]))
     del part
@@ -100,12 +95,10 @@ def _candidates(
 
 def quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     """A policy with the fewest expected steps. It has no choice where no goal is in reach and no end is sure."""
-    origins = np.arange(len(mdp.rewards), dtype=np.int32)
     ending, is_safe = surely_reaching(mdp, mdp.is_terminal())
+    is_kept = is_safe | ~mdp.by_choice(is_hopeless)
     if not is_safe.all():
-        owners = mdp.owners()
-        is_kept = np.where(is_hopeless[owners], is_safe, True)
-        mdp, origins = mdp.only(is_kept), origins[is_kept]
+        mdp = mdp.only(is_kept)
         ending = surely_reaching(mdp, mdp.is_terminal())[0]
     policy, steps = fewest_steps(mdp, ending.order, progress)
-    return carried_back(policy, origins), steps
+    return carried_back(policy, places_of(is_kept)), steps

@@ -4,8 +4,11 @@ A segment leads only to itself and to earlier ones, so it is settled once and fo
 sweep over all its choices, and then a correction towards the values of the policy that this sweep chose.
 """
 
+from bisect import bisect
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+from itertools import count, pairwise
 from threading import Event
 from typing import NamedTuple
 
@@ -13,12 +16,13 @@ import numpy as np
 
 from oomdp_lang.cores import core_count
 from oomdp_lang.native.kernel import scalar_kernel
-from oomdp_lang.native.threads import pool
+from oomdp_lang.native.threads import each
 from oomdp_lang.planning.bellman import TOLERANCE, backup, choice_backup, size_of_terms
 from oomdp_lang.planning.correction import Correction
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, target_of
 
 _LEAST_STATES, _MOST_SEGMENTS = 2**13, 256
+_STATES_A_PAIR_OF_PARTS = 2**19
 _SECONDS_A_REPORT = 0.1
 
 
@@ -28,11 +32,19 @@ class _Aim(NamedTuple):
     tolerance: float
 
 
+class _Settled(NamedTuple):
+    has_settled: bool
+    needs_factors: bool
+    """Whether sweeps were too slow. Then they are not tried on the segments that wait for this one."""
+
+
 class _Segment(NamedTuple):
     first: int
     end: int
     needs: int
     """The last earlier state with choices that it leads to, or -1."""
+    width: int
+    """The greatest distance in the order between two of its states of which one leads to the other."""
 
 
 def settle(
@@ -47,65 +59,78 @@ def settle(
 
     With a bonus, each backup also gains that share of its size.
     """
-    found, stop = np.empty((_MOST_SEGMENTS + 1, 3), np.int64), Event()
+    found, stop = np.empty((_MOST_SEGMENTS + 1, 4), np.int64), Event()
     least = max(_LEAST_STATES, mdp.state_count // _MOST_SEGMENTS)
     segments = [_Segment(*row) for row in found[: _find_segments(mdp, least, found)].tolist()]
+    aim, firsts = _Aim(discount, bonus, tolerance), [segment.first for segment in segments]
+    futures: list[Future[_Settled]] = []
 
-    aim = _Aim(discount, bonus, tolerance)
+    def wait_for(count: int) -> None:
+        while wait(futures[:count], _SECONDS_A_REPORT).not_done:
+            progress(f"{mdp.state_count:,} states, sweeping from state {firsts[len(futures) - 1]:,}")
 
-    def report(segment: _Segment) -> None:
-        progress(f"{mdp.state_count:,} states, sweeping from state {segment.first:,}")
-
-    if core_count() == 1 or len(segments) == 1:
-        return min(_settle(mdp, values, aim, segment, report, stop) for segment in segments)
-    futures: list[Future[bool]] = []
-    try:
-        for segment in [*segments, _Segment(mdp.state_count, mdp.state_count, mdp.state_count)]:
-            earlier = [future for future, other in zip(futures, segments, strict=False) if other.first <= segment.needs]
-            while wait(earlier, _SECONDS_A_REPORT).not_done:
-                report(segment)
-            futures.append(pool().submit(_settle, mdp, values, aim, segment, lambda _: None, stop))
-        return all(future.result() for future in futures)
-    finally:
-        stop.set()
+    # These threads are not the pool's, as they hand the parts of their segments to that.
+    with ThreadPoolExecutor(core_count(), "oomdp-segment") as threads:
+        try:
+            for segment in segments:
+                wait_for(needed := bisect(firsts, segment.needs))
+                needs_factors = needed > 0 and futures[needed - 1].result().needs_factors
+                futures.append(threads.submit(_settle, mdp, values, aim, segment, needs_factors, stop))
+            wait_for(len(futures))
+            return all(future.result().has_settled for future in futures)
+        finally:
+            stop.set()
 
 
 def _settle(
-    mdp: SparseMdp, values: np.ndarray, aim: _Aim, segment: _Segment, report: Callable[[_Segment], None], stop: Event
-) -> bool:
-    first, end, _ = segment
+    mdp: SparseMdp, values: np.ndarray, aim: _Aim, segment: _Segment, needs_factors: bool, stop: Event
+) -> _Settled:
+    first, end, _, width = segment
     policy, correction = np.full(end - first, NO_CHOICE, np.int32), None
-    rounds = 0
-    while _improve(mdp, values, aim, first, policy, rounds % 2 == 1):
-        report(segment)
-        if rounds:  # Without cycles, one sweep has done it.
-            correction = correction or Correction(mdp, first, end)
-            if stop.is_set() or not correction.apply(values, aim.discount, aim.bonus, policy):
-                return False
-        rounds += 1
-    return True
+    parts = max(1, (end - first) // _STATES_A_PAIR_OF_PARTS * 2)
+    # Stretches that are longer than any step read only their neighbours, so every other one can be swept at once.
+    stretches = list(pairwise(_bounds(segment, 2 * parts if 1 < parts < (end - first) / (2 * width + 2) else 1)))
+
+    def improve(is_backward: bool, stretch: tuple[int, int]) -> tuple[bool, int]:
+        return _improve(mdp, values, aim, stretch[0], policy[stretch[0] - first : stretch[1] - first], is_backward)
+
+    for done in count():
+        found = [result for odd in (0, 1) for result in each(partial(improve, done % 2 == 1), stretches[odd::2])]
+        if stop.is_set() or not any(moves for moves, _ in found):
+            break
+        if done:  # Without cycles, one sweep has done it.
+            correction = correction or Correction(mdp, _bounds(segment, parts), needs_factors)
+            if not correction.apply(values, aim.discount, aim.bonus, policy, sum(changes for _, changes in found)):
+                return _Settled(False, True)
+    return _Settled(True, correction is not None and correction.needs_factors)
+
+
+def _bounds(segment: _Segment, parts: int) -> list[int]:
+    return [segment.first + (segment.end - segment.first) * part // parts for part in range(parts + 1)]
 
 
 @scalar_kernel
 def _find_segments(mdp: SparseMdp, least: int, found: np.ndarray) -> int:
-    count, first, farthest, needs, states = 0, 0, 0, -1, len(mdp.choice_starts) - 1
+    count, first, farthest, needs, width, states = 0, 0, 0, -1, 0, len(mdp.choice_starts) - 1
     for state in range(states):
         for entry in range(mdp.entry_starts[mdp.choice_starts[state]], mdp.entry_starts[mdp.choice_starts[state + 1]]):
             target = target_of(mdp, entry)
-            if ((target > farthest) | ((target > needs) & (target < first))) and (
-                mdp.choice_starts[target] < mdp.choice_starts[target + 1]
-            ):
-                farthest, needs = max(farthest, target), target if target < first else needs
+            is_news = (target > farthest) | (target > needs if target < first else abs(target - state) > width)
+            if is_news and mdp.choice_starts[target] < mdp.choice_starts[target + 1]:
+                farthest = max(farthest, target)
+                needs, width = (target, width) if target < first else (needs, max(width, abs(target - state)))
         if (farthest <= state and state - first >= least) or state == states - 1:
-            found[count, 0], found[count, 1], found[count, 2] = first, state + 1, needs
-            count, first, needs = count + 1, state + 1, -1
+            found[count, 0], found[count, 1], found[count, 2], found[count, 3] = first, state + 1, needs, width
+            count, first, needs, width = count + 1, state + 1, -1, 0
     return count
 
 
 @scalar_kernel
-def _improve(mdp: SparseMdp, values: np.ndarray, aim: _Aim, first: int, policy: np.ndarray, is_backward: bool) -> bool:
-    """One sweep, which leaves its choices in the policy. It says whether any value moved."""
-    (discount, bonus, tolerance), moves = aim, False
+def _improve(
+    mdp: SparseMdp, values: np.ndarray, aim: _Aim, first: int, policy: np.ndarray, is_backward: bool
+) -> tuple[bool, int]:
+    """One sweep, which leaves its choices in the policy. It says whether any value moved, and how many choices did."""
+    (discount, bonus, tolerance), moves, changes = aim, False, 0
     for turn in range(len(policy)):
         state = first + (len(policy) - 1 - turn if is_backward else turn)
         value, choice = backup(mdp, values, discount, state, False)
@@ -115,11 +140,11 @@ def _improve(mdp: SparseMdp, values: np.ndarray, aim: _Aim, first: int, policy: 
             kept = choice_backup(mdp, values, discount, state, earlier, False)
             if value - values[state] < values[state] - kept - 2 * bonus * abs(kept):
                 value, choice = kept, earlier
-        policy[state - first] = choice
+        policy[state - first], changes = choice, changes + (choice != earlier)
         if choice != NO_CHOICE:
             if bonus:
                 value += bonus * size_of_terms(mdp, values, choice)
             change, values[state] = abs(value - values[state]), value
             if not moves and change > tolerance * abs(value):
                 moves = change > tolerance * size_of_terms(mdp, values, choice)
-    return moves
+    return moves, changes

@@ -5,6 +5,7 @@ edges of a coloured hypergraph on the objects. Along one path to a discrete colo
 that might take the place of the one individualised is tried. Hashes only guide this: each automorphism is verified.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -98,6 +99,11 @@ class Symmetry:
             self._path.append(self._graph.refined(self._path[-1], self._base[-1]))
         self.elements = self._group()
         """Each row maps objects to objects. The first is the identity."""
+
+    @property
+    def order(self) -> int:
+        """The number of renamings."""
+        return len(self.elements) * math.prod(math.factorial(len(members)) for members in self.twins)
 
     def isomorphism(self, data: Cells) -> np.ndarray | None:
         """For each object, the one that has its part in other data, if that is this data with objects renamed."""

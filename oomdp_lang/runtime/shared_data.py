@@ -1,4 +1,4 @@
-"""Large fixed data, which the states of a task share.
+"""Fixed data, which the states of a task share.
 
 A state then holds the other attributes and, last, one word for the data. That is 0 for the task's own. A state that
 was built by hand or projected from another task may have other data, and the word is then the address of that.
@@ -26,25 +26,33 @@ from oomdp_lang.codegen.keys import KeyPlan, key_unit
 from oomdp_lang.codegen.layout import Layout
 from oomdp_lang.codegen.unit import Unit
 from oomdp_lang.model import ir, types
-from oomdp_lang.model.fixed import Slices, shared_data
+from oomdp_lang.model.fixed import Slices, lesser_data, shared_data
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native.engine import SIGNATURE
 from oomdp_lang.runtime.automorphisms import Symmetry, TooSymmetric
 from oomdp_lang.runtime.compiled import Compiled, Fault, address, compiled_once
 from oomdp_lang.runtime.keys import Keys
 
+_FEW_SYMMETRIES = 32
 _OTHER_DATA: dict[tuple[object, int], list[np.ndarray]] = {}
 """By a task's identity and a checksum. A state of any copy of that task may hold its address, so none is ever freed."""
 
 
 def layout_of(model: TaskModel, identity: object) -> Layout:
     """The layout of a task's states. They keep their fixed data if it is small, or faults, or is too symmetric."""
-    slices = shared_data(model)
-    # A model that tells more objects apart takes the states of the task as they are.
-    if slices and (not model.told_apart or layout_of(replace(model, told_apart=()), identity).shared):
-        with suppress(Fault, TooSymmetric):
+    whole = Layout(model)
+    with suppress(Fault, TooSymmetric):
+        if model.told_apart:  # It takes the states of the task as they are.
+            if (slices := lesser_data(model)) and layout_of(replace(model, told_apart=()), identity).shared:
+                return SharedLayout(model, slices, identity)
+        elif slices := shared_data(model):
             return SharedLayout(model, slices, identity)
-    return Layout(model)
+        elif (slices := lesser_data(model)) and (plan := KeyPlan(whole)).linked_cells and not plan.sorted_cells:
+            # Data that tells nearly all objects apart spares each key its search for a canonical order.
+            layout = SharedLayout(model, slices, identity)
+            if layout.symmetry.order <= _FEW_SYMMETRIES:
+                return layout
+    return whole
 
 
 class SharedLayout(Layout):

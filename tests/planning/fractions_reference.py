@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import oomdp_lang as oomdp
 from oomdp_lang.native import threads
-from oomdp_lang.planning import graph_arrays, sparse_mdp, topological
+from oomdp_lang.planning import expansion, sparse_mdp, topological
 from oomdp_lang.planning.solution import NotCertified
 
 DISCOUNTS = (0.0, 0.5, 0.9, 0.999, 1 - 1e-6, 1 - 1e-12, 1.0, 1.0, 1.0, 1.0)
@@ -221,7 +221,7 @@ def treat_as_large(assign):
     """Gives every graph the storage and the methods of a large one, in segments and parts of a few states."""
     for module, name, value in (
         (sparse_mdp, "LARGE", 1),
-        (graph_arrays, "LARGE", 1),
+        (expansion, "LARGE", 1),
         (threads, "PART", 256),
         (topological, "_LEAST_STATES", 2),
     ):

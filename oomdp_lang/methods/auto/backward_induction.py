@@ -10,7 +10,8 @@ import numpy as np
 from oomdp_lang.methods.auto.empirical_model import EmpiricalModel, cells_of_outcomes
 from oomdp_lang.planning.figures import Start
 from oomdp_lang.planning.finite_horizon import FiniteHorizon, Stages
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, starts_of
+from oomdp_lang.planning.ragged import starts_of
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.policy import Values
 from oomdp_lang.values.tabular.schedule import Schedule, ScheduledValues

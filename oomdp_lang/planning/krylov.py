@@ -1,0 +1,124 @@
+"""Van der Vorst's BiCGSTAB (1992) for x = c + G x, where G is one step of a stationary iteration. The letters are his.
+
+A pair is a vector followed by G times that vector, so that the difference of its halves is (I − G) times the vector.
+"""
+
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from oomdp_lang.native.intrinsics import unordered_sum
+from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
+from oomdp_lang.native.threads import each
+from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
+
+Products = tuple[float, float, float]
+"""Of (I − G) times a vector: with the shadow residual, with that vector, and with itself."""
+_Vectors = tuple[np.ndarray, ...]
+"""One part of x, of the shadow residual, and of the halves of the pairs p and r."""
+
+
+class Iteration(Protocol):
+    def constant(self, pair: np.ndarray) -> None:
+        """Given zeros, leaves c in the second half."""
+
+    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Products:
+        """Fills the second half."""
+
+
+class GaussSeidel:
+    """Sweeps over each part. What other parts hold is read as it was before the sweep."""
+
+    def __init__(self, system: PolicySystem) -> None:
+        self._system = system
+
+    def constant(self, pair: np.ndarray) -> None:
+        self._system.by_part(partial(_first_sweep, pair, self._system.residuals))
+
+    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Products:
+        first, second, third = map(sum, zip(*self._system.by_part(partial(_sweep, pair, shadow)), strict=True))
+        return first, second, third
+
+
+class Bicgstab:
+    """It overwrites the system's residuals with c, which serves as the shadow residual."""
+
+    def __init__(self, system: PolicySystem) -> None:
+        self.c, count = system.residuals, len(system.residuals)
+        self.x = np.empty_like(self.c)
+        self._p, self._r = np.empty((2, 2 * count), self.x.dtype)
+        vectors = self.x, self.c, *np.split(self._p, 2), *np.split(self._r, 2)
+        self._parts = [tuple(v[rows.first :][: len(rows.starts) - 1] for v in vectors) for rows in system.parts]
+
+    def solve(self, iteration: Iteration, most: int, reduction: float) -> float:
+        """Takes up to so many steps, and gives the share of the residual that x leaves."""
+        rounded, steps = self.x.dtype.type, 1
+        self._r[: len(self.x)] = 0
+        iteration.constant(self._r)
+        first = norm = rho = float(sum(each(_begin, self._parts)))
+        while steps < most and norm > reduction**2 * first:
+            alpha = np.divide(rho, iteration.step(self._p, self.c)[0])
+            each(partial(_first_half, rounded(alpha)), self._parts)
+            overlap, product, square = iteration.step(self._r, self.c)
+            omega, beta = product / square if square else 0.0, np.divide(-overlap * alpha, rho)
+            norm = sum(each(partial(_second_half, rounded(alpha), rounded(omega), rounded(beta)), self._parts))
+            rho, steps = -omega * overlap, steps + 2
+        return np.sqrt(np.divide(norm, first)) if first else 0.0
+
+
+@helper
+def with_row(products: Products, old: np.floating, new: np.floating, shadow: np.floating) -> Products:
+    """The products with one more row, in which a step turned the old into the new."""
+    image = np.float64(old - new)
+    return products[0] + image * shadow, products[1] + image * old, products[2] + image * image
+
+
+@scalar_kernel
+def _first_sweep(pair: np.ndarray, residuals: np.ndarray, rows: Rows) -> None:
+    for place in range(len(rows.starts) - 1):
+        row = np.uint32(rows.first + place)
+        pair[np.uint32(len(residuals) + row)] = row_times(rows, pair, place, residuals[row])
+
+
+@scalar_kernel
+def _sweep(pair: np.ndarray, shadow: np.ndarray, rows: Rows) -> Products:
+    products, zero = (0.0, 0.0, 0.0), pair.dtype.type(0)
+    for place in range(len(rows.starts) - 1):
+        row = np.uint32(rows.first + place)
+        pair[np.uint32(len(shadow) + row)] = new = row_times(rows, pair, place, zero)
+        products = with_row(products, pair[row], new, shadow[row])
+    return products
+
+
+@helper
+def _square(vector: np.ndarray) -> float:
+    total = 0.0
+    for row in range(len(vector)):
+        total = unordered_sum(total, np.float64(vector[row]) ** 2)
+    return total
+
+
+@kernel
+def _begin(vectors: _Vectors) -> float:
+    x, shadow, p, _, r, c = vectors
+    for row in range(len(x)):
+        x[row], p[row], r[row], shadow[row] = 0, c[row], c[row], c[row]
+    return _square(r)
+
+
+@kernel
+def _first_half(alpha: np.floating, vectors: _Vectors) -> None:
+    _, _, p, p_stepped, r, _ = vectors
+    for row in range(len(r)):
+        r[row] -= alpha * (p[row] - p_stepped[row])
+
+
+@kernel
+def _second_half(alpha: np.floating, omega: np.floating, beta: np.floating, vectors: _Vectors) -> float:
+    x, _, p, p_stepped, r, r_stepped = vectors
+    for row in range(len(x)):
+        direction, left = p[row], r[row] - omega * (r[row] - r_stepped[row])
+        x[row] += alpha * direction + omega * r[row]
+        r[row], p[row] = left, left + beta * (direction - omega * (direction - p_stepped[row]))
+    return _square(r)
