@@ -7,15 +7,16 @@ Relative values that miss this equation by δ are off by at most 2 δ T, where T
 
 import numpy as np
 
+from oomdp_lang.native.intrinsics import random_unit
+from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.planning.bellman import choice_values
 from oomdp_lang.planning.component_gains import Gains, by_label, component_gains, recurrent_classes
 from oomdp_lang.planning.figures import PRECISION, Start, unit_of
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.optimum import optimise
-from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
-from oomdp_lang.planning.structure import links
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of, entries_of, target_of
 
-_SPREADING_STEPS = 100
+_STEPS_A_STATE = 30
 _NARROW = PRECISION / 100
 
 
@@ -100,13 +101,25 @@ def _by_relative_values(
 
 
 def _frequent_states(chain: SparseMdp, classes: np.ndarray) -> np.ndarray:
-    """Marks one in each class, its anchor."""
-    shares, steps = np.ones(chain.state_count), links(chain, np.asarray(chain.probabilities)).T
-    for _ in range(_SPREADING_STEPS):
-        shares = (shares + steps @ shares) / 2
-    states = np.arange(chain.state_count)
-    tops = np.where(shares == by_label(np.maximum, classes, shares), states, -1)
+    """Marks one in each class, its anchor: that which a long random walk visits most."""
+    states, visits = np.arange(chain.state_count), np.zeros(chain.state_count, np.int64)
+    firsts, sizes = np.unique(classes, return_index=True, return_counts=True)[1:]
+    _walk(chain, firsts, _STEPS_A_STATE * sizes, np.ones(1, np.int64), visits)
+    tops = np.where(visits == by_label(np.maximum, classes, visits), states, -1)
     return states == by_label(np.maximum, classes, tops)
+
+
+@scalar_kernel
+def _walk(chain: SparseMdp, firsts: np.ndarray, lengths: np.ndarray, generator: np.ndarray, visits: np.ndarray) -> None:
+    for walk in range(len(firsts)):
+        state = int(firsts[walk])
+        for _ in range(lengths[walk] * len(choices_of(chain, state))):
+            left = random_unit(generator)
+            for entry in entries_of(chain, chain.choice_starts[state]):
+                state, left = target_of(chain, entry), left - chain.probabilities[entry]
+                if left < 0:
+                    break
+            visits[state] += 1
 
 
 def _time_to(anchors: np.ndarray, chain: SparseMdp, classes: np.ndarray, progress: Progress) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The best long-run reward a step within each end component: its gain (Puterman, 8.5, 8.6 and 9.5).
 
 For any relative values h, with A(s, a) = r + Σ p h(s') − h(s), the gain is at most the greatest A, and a policy's gain
-is at least the least A among its recurrent states (Odoni, 1969). Relative value iteration proposes h, then policy
-iteration. What doubles cannot certify is solved in decimals at a discount γ so near 1 that (1 − γ) V is the gain.
+is at least the least A among its recurrent states (Odoni, 1969). Relative value iteration proposes h, or in a large
+graph discounted values do; then policy iteration. What doubles cannot certify is solved in decimals at a discount γ so
+near 1 that (1 − γ) V is the gain.
 """
 
 from decimal import Decimal
@@ -20,10 +21,14 @@ from oomdp_lang.planning.iteration import TOLERANCE, Progress, first_solve, swee
 from oomdp_lang.planning.precise import DIGITS, PolicyIteration, TooFewDigits, TooMuchWork, Work, as_decimals, precision
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, carried_back
 from oomdp_lang.planning.structure import attract, links
+from oomdp_lang.planning.topological import settle
 
 _STEP = 0.75
 """The share of a backup that a sweep takes. Whole steps would never settle on a periodic model."""
 _FEW_SWEEPS, _MOST_SOLVES = 200, 200
+_FIRST_ENDING, _LEAST_ENDING = 1e-5, 1e-10
+"""One less the discount that proposes a large graph's relative values."""
+_LEAST_SHRINKING, _ROUGH = 30, 1e-4
 _NARROW = PRECISION / 1000
 """Bounds this near leave room for the rounding of what is worked out from them."""
 _SIDE_OPERATIONS = 5_000_000
@@ -113,7 +118,7 @@ class _Components:
 
     def gains(self) -> Gains:
         part = self._part
-        relative, has_settled = self._swept()
+        relative, has_settled = self._by_discounting() if part.is_large else self._swept()
         best = self._bounded(part, relative, self._greedy(advantages(part, relative)[0]))
         if has_settled and _is_narrow(best, part).all():
             return best
@@ -182,6 +187,29 @@ class _Components:
                 last = min(first_solve(part), sweeps_a_factorisation(part))
             if sweep >= last:
                 break
+        return relative, False
+
+    def _by_discounting(self) -> tuple[np.ndarray, bool]:
+        """Relative values from discounted ones, and whether they settled.
+
+        Each round takes A less its greatest value for rewards, and so corrects what the discount left wrong before.
+        """
+        part, relative, ending, spread = self._part, np.zeros(len(self._acts)), _FIRST_ENDING, np.inf
+        while ending > _LEAST_ENDING:
+            found, errors = advantages(part, relative)
+            best = self._most(found)
+            highest = by_label(np.maximum, self._labels, best)
+            earlier, spread = spread, (highest - best).max()
+            noise = by_label(np.maximum, self._labels, 4 * ROUNDOFF * np.abs(relative) + self._most(errors))
+            if (highest - best <= 4 * noise).all():
+                return relative, True
+            if not spread < earlier / _LEAST_SHRINKING:
+                ending /= _LEAST_SHRINKING
+            shaped = part._replace(rewards=found - highest[self._owners], reward_errors=np.zeros(0))
+            values = by_label(np.minimum, self._labels, (best - highest) / ending)
+            if not settle(shaped, values, 1 - ending, self._progress, tolerance=max(_ROUGH * ending, TOLERANCE)):
+                break
+            relative += values - values[self._firsts]
         return relative, False
 
     def _iterated(self, mdp: SparseMdp, relative: np.ndarray, policy: np.ndarray) -> Gains:

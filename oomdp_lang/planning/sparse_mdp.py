@@ -20,8 +20,9 @@ CANCELLED = 1e-14
 _PLAIN = 2**31 - 1
 """Masked with this, an index is known not to count from the end, which saves a kernel a test."""
 _MAY_BE_CODED = ("probabilities", "rewards", "reward_errors")
+_TYPES: dict[object, Any] = {}
 LARGE = 2**18
-"""From so many entries on, it pays to save memory and passes, though that takes more kernels."""
+"""From so many entries on, or an eighth as many states, it pays to compile kernels that save memory and passes."""
 
 
 class SparseMdp(NamedTuple):
@@ -133,9 +134,13 @@ class SparseMdp(NamedTuple):
 
 @typeof_impl.register(SparseMdp)
 def _type_in_kernels(mdp: SparseMdp, context: Any) -> Any:
-    parts = zip(mdp._fields, mdp, strict=True)
-    fields = [DOUBLES if name in _MAY_BE_CODED else typeof_impl(part, context) for name, part in parts]
-    return types.NamedTuple(fields, SparseMdp)
+    """Numba asks at every call, and takes longer to make a type than a small kernel takes to run."""
+    key = tuple((part.dtype, part.flags.num) for part in (mdp.choice_starts, mdp.entry_starts, mdp.targets))
+    if key not in _TYPES:
+        parts = zip(mdp._fields, mdp, strict=True)
+        fields = [DOUBLES if name in _MAY_BE_CODED else typeof_impl(part, context) for name, part in parts]
+        _TYPES[key] = types.NamedTuple(fields, SparseMdp)
+    return _TYPES[key]
 
 
 @helper

@@ -111,13 +111,16 @@ def surely_reaching(mdp: SparseMdp, marked: np.ndarray) -> tuple[Attraction, np.
         if not _confine(mdp, labels, marked, allowed):
             break
         attraction = attract(mdp, marked, allowed)
+    if len(attraction.order) < mdp.state_count:
+        allowed &= mdp.by_choice(attraction.reached())
     return attraction, allowed
 
 
 def _confine(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray) -> bool:
     """Forbids choices that may leave their state's label, and says whether there were any.
 
-    A state that has no choice left is lost, unless it is kept. That may cost other states their choices in turn.
+    A state that has no way to another one left is lost, unless it is kept. That may cost other states their choices in
+    turn. A choice that only stays is never forbidden.
     """
     for done in range(_CHEAP_ROUNDS):
         if not _confine_all(mdp, labels, is_kept, allowed):
@@ -133,10 +136,12 @@ def _confine_state(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allo
     has_changed, stays = False, is_kept[state]
     for choice in choices_of(mdp, state):
         if allowed[choice]:
-            leaves = labels[state] == _LOST
+            moves = leaves = False
             for entry in entries_of(mdp, choice):
+                moves |= target_of(mdp, entry) != state
                 leaves |= labels[target_of(mdp, entry)] != labels[state]
-            allowed[choice], has_changed, stays = not leaves, has_changed | leaves, stays | (not leaves)
+            leaves |= moves & (labels[state] == _LOST)
+            allowed[choice], has_changed, stays = not leaves, has_changed | leaves, stays | (moves & (not leaves))
     if not stays:
         labels[state] = _LOST
     return has_changed

@@ -1,6 +1,7 @@
 """Random small tasks under each objective, against linear programs, exact fractions and Storm.
 
-In `tests/`, `python -m planning.objectives_reference 300` is the long run.
+In `tests/`, `python -m planning.objectives_reference 300` is the long run. With `large` after the number, it tries the
+methods for large graphs.
 """
 
 import math
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from planning.fractions_reference import Model, assert_certified, random_model, solved, totals
+from planning.fractions_reference import Model, assert_certified, random_model, solved, totals, treat_as_large
 from scipy.optimize import linprog
 
 import oomdp_lang as oomdp
@@ -188,6 +189,8 @@ def checks_of(seed):
 
 
 if __name__ == "__main__":
+    if sys.argv[-1] == "large" and sys.argv.pop():
+        treat_as_large(setattr)
     tally = Counter()
     for number in range(*map(int, sys.argv[1:])):
         for check, name, *graph in checks_of(number):

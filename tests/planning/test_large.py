@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from helpers import ROOT, domain, task_of
 from planning.fractions_reference import check, treat_as_large
+from scipy.sparse import eye_array
 from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import spsolve
 
 import oomdp_lang as oomdp
 from oomdp_lang import limits
@@ -13,6 +15,7 @@ from oomdp_lang.planning import expansion
 from oomdp_lang.planning.predecessors import components, predecessors_of
 from oomdp_lang.planning.sizing import Sampler
 from oomdp_lang.planning.structure import links
+from oomdp_lang.planning.topological import settle
 
 MODELS = ROOT / "benchmarks" / "models"
 SWITCHES = (
@@ -44,6 +47,42 @@ def test_large_graphs_get_the_figures_of_small_ones_on_any_number_of_cores(name,
     assert np.array_equal(one.graph.keys, three.graph.keys)
     assert np.array_equal(one.V, three.V)
     assert one.expected_steps == three.expected_steps
+
+
+def test_a_random_walk_settles_by_incomplete_factors_at_the_values_of_a_direct_solve():
+    moves = "".join(f"0.25: {{ p.{v} = clamp(p.{v} + {d}, 0, 199) }} " for v in "xy" for d in (1, -1))
+    text = "class P { x, y: int[0..199] = 0 } object p: P goal p.x == 199 and p.y == 199 discount 1 reward -1 "
+    mdp = oomdp.explore(task_of(text + f"action stroll {{ random {{ {moves} }} }}")).mdp
+    values = np.zeros(mdp.state_count)
+    assert settle(mdp, values, 1.0, print)
+    exact = spsolve((eye_array(len(values)) - links(mdp, mdp.probabilities[:])).tocsc(), -1.0 * ~mdp.is_terminal())
+    assert values == pytest.approx(exact, 1e-8)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_long_queue_gets_the_gain_and_the_bias_of_the_formulas(is_large, monkeypatch):
+    if is_large:
+        treat_as_large(monkeypatch.setattr)
+    text = "class Q { n: int[0..2000] = 0 } object q: Q objective average "
+    serve = "action serve { reward -q.n; q.n = clamp(q.n + (if bernoulli(0.4) then 1 else -1), 0, 2000) }"
+    solution = oomdp.solve(task_of(text + serve))
+    # The length is geometric with ratio 2/3, so its mean is 2. Relative values are −n (n + 1) / 0.4, with the mean −30.
+    assert (solution.value, solution.bias) == pytest.approx((-2, 30), 1e-6)
+
+
+def test_a_long_chain_gets_the_chance_of_the_gamblers_ruin():
+    text = "class P { n: int[0..40000] = 3 } object p: P goal p.n == 40000 terminal p.n == 0 objective goal_chance "
+    solution = oomdp.solve(task_of(text + "action bet { p.n += if bernoulli(0.6) then 1 else -1 } action wait {}"))
+    assert solution.value == pytest.approx(1 - (0.4 / 0.6) ** 3, 1e-9)
+
+
+@pytest.mark.parametrize("count", [2**8, 2**8 + 1])
+def test_codes_of_either_width_keep_their_doubles(count, monkeypatch):
+    treat_as_large(monkeypatch.setattr)
+    text = f"class S {{ n: int[0..{count}] = 0 }} object s: S goal s.n == {count} discount 1 "
+    solution = oomdp.solve(task_of(text + "action go { reward -s.n; s.n += 1 }"))
+    assert solution.graph.mdp.rewards.codes.itemsize == 1 + (count > 2**8)
+    assert solution.value == -sum(range(count))
 
 
 def test_codes_give_way_to_plain_doubles(monkeypatch):

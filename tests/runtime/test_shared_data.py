@@ -212,6 +212,18 @@ def test_data_with_too_many_symmetries_stays_in_the_states():
     assert task.telling_apart(task.model.policy("first")).own(task.reset(0)).words == task.reset(0).words
 
 
+@pytest.mark.parametrize(
+    ("links", "more", "shares"),
+    [("i + 1", "", True), ("i", "", False), ("i + 1", "class Box { full: bool = false } object bs[2]: Box", False)],
+)
+def test_a_small_relation_is_shared_only_if_it_tells_the_objects_apart(links, more, shares, monkeypatch):
+    monkeypatch.undo()
+    nodes = "class N { on: bool = false, link[N]: bool = false } object ns[8]: N action flip(n: N) { n.on = not n.on } "
+    task = task_of(nodes + f"init {{ for i in 0..6 {{ ns[i].link[ns[{links}]] = true }} }} {more}")
+    assert bool(task.layout.shared) == shares
+    assert len(oomdp.explore(task)) == (2**8 if links == "i + 1" else 8 * 2)
+
+
 def test_objects_may_come_and_go_beside_shared_data():
     text = roads("ring") + "capacity Parcel = 2\nafter_drive"
     text = text.replace("p.at, p.done = none, true", "delete p").replace("goal forall p in Parcel: p.done", "")
