@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oomdp_lang import archive, limits
-from oomdp_lang.check import Request
-from oomdp_lang.check.overrides import capacity_name
+from oomdp_lang.check import Request, capacity_name
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.experiment import methods
 from oomdp_lang.experiment.jobs import Arm, Job, Plan, read_saved
