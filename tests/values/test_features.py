@@ -5,6 +5,7 @@ from scipy.optimize import linear_sum_assignment
 
 import oomdp_lang as oomdp
 from oomdp_lang.methods.registry import METHODS, ONLINE
+from oomdp_lang.values.linear import store
 from oomdp_lang.values.linear.matching import match, new_matcher
 
 BALLS = """const n = 3 class Ball { x, y: real[0..4] = uniform(0, 4) } object balls[n]: Ball class Wind { up: bool = bernoulli(0.5) } object wind: Wind
@@ -138,3 +139,12 @@ def test_diverging_values_stop_the_run():
 )
 def test_mistakes_in_features(features, message):
     assert message in errors_of(f"class S {{ x: real = 0 }} object s: S features {{ {features} }}")[0]
+
+
+def test_keeping_the_columns_of_an_order_changes_no_run(monkeypatch):
+    task, runs = domain("reservoir").task(), []
+    for slots in (0, 2, 1024):
+        monkeypatch.setattr(store, "_MOST_ORDERS", slots)
+        run = oomdp.learn(task, method="scratch", steps=60, seed=0)
+        runs.append((run.returns, run.policy.values.q))
+    np.testing.assert_equal(runs[1:], [runs[0]] * 2)

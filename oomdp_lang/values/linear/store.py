@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.codegen.features import feature_blocks
-from oomdp_lang.native.intrinsics import array_at, call, load
+from oomdp_lang.native.intrinsics import array_at, call, load, mix
 from oomdp_lang.native.kernel import Closure, Context, helper, method
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.values.linear.coding import UNSEEN_ROW, Active, new_shape
@@ -17,6 +17,7 @@ from oomdp_lang.values.renaming import NO_ACTION, ActionMap, Twins, action_colum
 from oomdp_lang.values.weights import ILLEGAL, Weights, frequency_of, new_weights, value_of
 
 _FIRST_ROWS = 2**13
+_MOST_ORDERS, _MOST_KEPT_COLUMNS = 2**10, 2**20
 
 
 class _RecentStates(NamedTuple):
@@ -32,6 +33,14 @@ class _RecentStates(NamedTuple):
     option_actions: np.ndarray
 
 
+class _Orders(NamedTuple):
+    """The columns under some orders of the objects, each in the slot of its hash. Few choices get no slots."""
+
+    keys: np.ndarray
+    """For each object its rank and its first twin, in one word that is never 0."""
+    columns: np.ndarray
+
+
 class Linear(NamedTuple):
     """A `Store` in which a state's handle is its place among the recent states."""
 
@@ -39,6 +48,7 @@ class Linear(NamedTuple):
     options: Options
     mask: np.ndarray
     recent: _RecentStates
+    orders: _Orders
     active: Active
     coders: np.ndarray
     """The function and context of each subset's `code(context, _, adds, _)`."""
@@ -159,14 +169,39 @@ class Linear(NamedTuple):
 
 @helper
 def _find_columns(store: Linear, handle: int, feature: int) -> None:
-    active, options, columns = store.active, store.options, store.recent.columns[handle, feature]
+    active, options, orders, own = store.active, store.options, store.orders, store.recent.columns[handle, feature]
     twins = Twins(active.ranks[feature], active.first_twins[feature], store.twins.next_rank, store.twins.settled)
-    for action in range(len(store.mask)):
-        columns[action] = action_column(store.actions, action, twins)
-    for option in range(len(options.objects)):
-        columns[len(store.mask) + option] = len(store.mask) + option_column(
-            options, option, options.objects[option], twins
-        )
+    columns, is_known = own, False
+    if len(orders.keys):
+        slot, is_known = _claim_slot(orders, twins)
+        columns = orders.columns[slot]
+    if not is_known:
+        for action in range(len(store.mask)):
+            columns[action] = action_column(store.actions, action, twins)
+        for option in range(len(options.objects)):
+            columns[len(store.mask) + option] = len(store.mask) + option_column(
+                options, option, options.objects[option], twins
+            )
+    for choice in range(orders.columns.shape[1] if len(orders.keys) else 0):
+        own[choice] = columns[choice]
+
+
+@helper
+def _claim_slot(orders: _Orders, twins: Twins) -> tuple[int, bool]:
+    """The slot of an order, and whether it had that order already."""
+    hashed, is_known = 0, True
+    for id_ in range(len(twins.rank)):
+        hashed = mix(hashed + _order_word(twins, id_))
+    slot = hashed & (len(orders.keys) - 1)
+    for id_ in range(len(twins.rank)):
+        is_known &= orders.keys[slot, id_] == _order_word(twins, id_)
+        orders.keys[slot, id_] = _order_word(twins, id_)
+    return slot, is_known
+
+
+@helper
+def _order_word(twins: Twins, id_: int) -> int:
+    return (twins.rank[id_] << 32) + twins.first_twin[id_] + 1
 
 
 def _subsets(task: Task) -> list[Tiles | Memory]:
@@ -211,12 +246,14 @@ def _new_linear(
         np.zeros((ring, columns)),
         np.zeros((ring, len(options.objects)), np.int64),
     )
+    slots = min(_MOST_ORDERS, 1 << (_MOST_KEPT_COLUMNS // max(1, columns)).bit_length()) * (0 < 4 * objects < columns)
     identity = np.arange(len(model.population.names))
     return Linear(
         weights,
         options,
         np.zeros(task.action_count, np.bool_),
         recent,
+        _Orders(np.zeros((slots, objects), np.int64), np.zeros((slots, columns), np.int32)),
         active,
         np.zeros((len(subsets), 2), np.int64),
         1,
