@@ -44,6 +44,8 @@ class BranchAndPrune:
         code.function.attributes.add("optsize")  # Unrolled, the many loops would take ten times as long to compile.
         self._box, self._root = code.buffer(WORD, 3 * self._size), code.buffer(WORD, 3 * self._size)
         self.record = self._box
+        self.is_binary = all(field.type == types.BOOL for field in action.fields)
+        """Then every undecided word has the bounds 0 and 1."""
         self.generator = code.at(code.context, abi.RANDOM)
         lows, highs = (code.bitcast(code.at(self._box, n * self._size), DOUBLE.as_pointer()) for n in (1, 2))
         self._intervals = Intervals(code, action, lows, highs, knows_state)
@@ -154,6 +156,8 @@ class BranchAndPrune:
     def random_value(self, position: Value, bounds: Bounds) -> Value:
         """One of the values within the bounds, all equally likely. Where they are endless, one near their start."""
         code, is_real, unit = self._code, self.is_real(position), random.random_unit(self._code, self.generator)
+        if self.is_binary:
+            return code.uitofp(code.compare(unit, ">=", DOUBLE(0.5)), DOUBLE)
         dense = self.without_gap(position, bounds)
         low, high = self._finite(dense)
         real = code.fadd(code.fmul(low, code.fsub(ONE, unit)), code.fmul(high, unit))

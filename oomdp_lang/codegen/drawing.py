@@ -137,6 +137,8 @@ def _search(action: ir.Action, total: Value, code: Emitter) -> None:
 
 def _value_count(search: BranchAndPrune, position: Value, code: Emitter) -> Value:
     """The values that a word may have. A real counts as few, so that other actions keep a chance beside it."""
+    if search.is_binary:
+        return DOUBLE(2.0)
     low, high = search.without_gap(position, search.root_bounds(position))
     count = code.fadd(code.fsub(high, low), ONE)
     is_endless = code.or_(search.is_real(position), code.compare(count, "==", DOUBLE(math.inf)))

@@ -13,7 +13,7 @@ from oomdp_lang.gym.vector import VectorEnvironment
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.program import bundled_domains
 
-_SETTINGS = ("observation", "illegal", "render_mode", "max_episode_steps", "autoreset_mode")
+_SETTINGS = ("observation", "illegal", "render_mode", "max_episode_steps", "autoreset_mode", "copy")
 
 
 def make(task: Task, num_envs: int | None = None, **settings: Any) -> Environment | VectorEnvironment:
@@ -23,6 +23,8 @@ def make(task: Task, num_envs: int | None = None, **settings: Any) -> Environmen
             raise OomdpError(unknown("setting of an environment", name, _SETTINGS))
     if num_envs is None and "autoreset_mode" in settings:
         raise OomdpError("only a vector environment resets by itself, so `autoreset_mode` needs `num_envs`")
+    if num_envs is None and "copy" in settings:
+        raise OomdpError("a single environment always copies its observations, so `copy` needs `num_envs`")
     settings |= _limit_asked(sys._getframe(1))
     return Environment(task, **settings) if num_envs is None else VectorEnvironment(task, num_envs, **settings)
 

@@ -13,7 +13,7 @@ from oomdp_lang.codegen.environments import LOOK, ONLY_RESETS
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.gym.batch import Batch, Settings
 from oomdp_lang.gym.environment import RENDERING, OfTask, reset_options
-from oomdp_lang.gym.observers import Vector
+from oomdp_lang.gym.observers import Fluents, Vector
 from oomdp_lang.gym.threads import Shares
 from oomdp_lang.runtime.compiled import seed_word
 from oomdp_lang.runtime.state import State
@@ -34,6 +34,7 @@ class VectorEnvironment(OfTask, VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        copy: bool = True,
     ) -> None:
         if autoreset_mode not in (*AutoresetMode, *(known := [mode.value for mode in AutoresetMode])):
             raise OomdpError(unknown("`autoreset_mode`", str(autoreset_mode), known))
@@ -50,7 +51,8 @@ class VectorEnvironment(OfTask, VectorEnv[Any, Any, Any]):
         self._batch.arrays["generators"][:] = np.random.default_rng().integers(-(2**63), 2**63, num_envs)
         self._everyone = np.ones(num_envs, np.bool_)
         self._resets_at_once = self.autoreset_mode == AutoresetMode.SAME_STEP
-        self._renews = type(self._batch.observer) is Vector and bool(task.layout.shared)
+        self._lends = not copy and type(self._batch.observer) in (Vector, Fluents)
+        self._renews = copy and type(self._batch.observer) is Vector and bool(task.layout.shared)
         """A copy would read the fixed numbers of every environment, where a new array takes them from one row."""
         self._connect()
 
@@ -124,7 +126,10 @@ class VectorEnvironment(OfTask, VectorEnv[Any, Any, Any]):
 
     def _observations(self) -> Any:
         rows = self._batch.arrays["observations"]
-        return rows if self._renews else self._batch.observer.shaped(rows)
+        if self._lends:
+            rows = rows.view()
+            rows.flags.writeable = False  # The fixed numbers are written only once.
+        return rows if self._renews or self._lends else self._batch.observer.shaped(rows)
 
     def _info(self, given: np.ndarray, **info: Any) -> dict[str, Any]:
         for key, name in self._batch.actions.info.items():

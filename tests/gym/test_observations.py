@@ -254,3 +254,18 @@ def test_a_number_stands_for_the_same_action_under_any_names():
             result = task.step(state, env.action_in(state, action))
             env.s = following
             assert result == (env.state, reward) and env.s == following
+
+
+def test_without_copies_a_vector_environment_gives_a_read_only_view(monkeypatch):
+    monkeypatch.setattr(fixed, "LEAST_WORDS", 1)
+    task = oomdp.compile("domain Post" + POST).task()
+    assert task.layout.shared
+    copying, lending = task.gym(3), task.gym(3, copy=False)
+    first = lending.reset(seed=0)[0]
+    np.testing.assert_equal(first, copying.reset(seed=0)[0])
+    for action in (1, 2, 0):
+        np.testing.assert_equal(lending.step([action] * 3)[0], expected := copying.step([action] * 3)[0])
+    np.testing.assert_equal(first, expected)
+    assert not first.flags.writeable
+    with pytest.raises(oomdp.OomdpError, match="needs `num_envs`"):
+        task.gym(copy=False)
