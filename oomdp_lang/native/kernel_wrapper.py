@@ -17,16 +17,18 @@ class KernelWrapper(PyCallWrapper):
     def __init__(self, lowering: Any, module: Any, call: Callable[[Any, list[Any]], tuple[Any, Any]]) -> None:
         """`call` emits the call with these values, and gives its status and result."""
         super().__init__(lowering.context, module, None, lowering.fndesc, lowering.env, None, release_gil=True)
-        self._call = call
+        self._call, self._cleanups = call, list[Callable[[], None]]()
 
     def build_wrapper(self, api: Any, builder: Any, closure: Any, arguments: Any, keywords: Any) -> None:
         environment = self.get_env(api, builder)
         values = self._items(api, self.fndesc.argtypes, arguments)
         with cgutils.if_unlikely(builder, api.c_api_error()):  # An int may be too large for its word.
+            self._clean_up()
             builder.ret(api.get_null_object())
         thread = api.save_thread()
         status, result = self._call(builder, values)
         api.restore_thread(thread)
+        self._clean_up()
         with builder.if_then(status.is_ok, likely=True):
             with builder.if_then(status.is_none):
                 api.return_none()
@@ -44,4 +46,12 @@ class KernelWrapper(PyCallWrapper):
             array = cgutils.alloca_once(api.builder, self.context.get_value_type(type_))
             api.numba_array_adaptor(value, api.builder.bitcast(array, api.voidptr))
             return api.builder.load(array)
-        return None if isinstance(type_, types.Omitted) else api.to_native_value(type_, value).value
+        if isinstance(type_, types.Omitted):
+            return None
+        native = api.to_native_value(type_, value)
+        self._cleanups += filter(None, [native.cleanup])
+        return native.value
+
+    def _clean_up(self) -> None:
+        for cleanup in self._cleanups:
+            cleanup()

@@ -1,5 +1,8 @@
 """What the solver does only for large graphs, tried on small ones; and tasks that are too large."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from helpers import ROOT, domain, task_of
@@ -83,6 +86,15 @@ def test_codes_of_either_width_keep_their_doubles(count, monkeypatch):
     solution = oomdp.solve(task_of(text + "action go { reward -s.n; s.n += 1 }"))
     assert solution.graph.mdp.rewards.codes.itemsize == 1 + (count > 2**8)
     assert solution.value == -sum(range(count))
+
+
+def test_kernels_let_go_of_a_graph():
+    graph = oomdp.explore(domain("taxi").task())
+    oomdp.solve(graph)
+    probabilities = weakref.ref(graph.mdp.probabilities)
+    del graph
+    gc.collect()
+    assert probabilities() is None
 
 
 def test_codes_give_way_to_plain_doubles(monkeypatch):
