@@ -55,6 +55,13 @@ def prefetch_slot(index: Index, key: np.ndarray) -> None:
 
 
 @helper
+def prefetch_key(index: Index, key: np.ndarray) -> None:
+    """Starts to fetch what a look-up will read second, once the slot has had time to arrive."""
+    if index.shift:
+        prefetch(index.keys, max(0, index.slots[np.uint64(_first_slot(index, key))]) * index.keys.shape[1])
+
+
+@helper
 def slot_of(index: Index, key: np.ndarray) -> int:
     """The slot that holds the key's row, or else the free slot where it would go."""
     words, last, slot = index.keys.shape[1], len(index.slots) - 1, _first_slot(index, key)

@@ -74,10 +74,13 @@ def new_functions(task: Task) -> Functions:
     )
 
 
-def new_block(lister: Lister, cursor: np.ndarray | None = None) -> Block:
-    """An empty one, in which the outcomes of a last choice always fit."""
+def new_block(lister: Lister, is_handed_over: bool, cursor: np.ndarray | None = None) -> Block:
+    """An empty one, in which the outcomes of a last choice always fit.
+
+    A small one fills sooner, but one that goes from thread to thread must be large enough to pay for that.
+    """
     paths, words = lister.keys.shape
-    full = max(1, min(_MOST_ENTRIES, _MOST_WORDS // words))
+    full = max(1, min(_MOST_ENTRIES, _MOST_WORDS // words) // (1 if is_handed_over else 8))
     room = full + paths
     return Block(
         np.zeros(1, _CURSOR) if cursor is None else cursor,

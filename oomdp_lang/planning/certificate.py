@@ -12,16 +12,14 @@ from oomdp_lang.native.coded import mapped
 from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.native.threads import in_parts
-from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, size_of_terms, total_excess
+from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, looseness, size_of_terms, total_excess
 from oomdp_lang.planning.iteration import Progress, first_solve
-from oomdp_lang.planning.sparse_mdp import LARGE, ROUNDOFF, SparseMdp, choices_of
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of
 from oomdp_lang.planning.structure import attract
 from oomdp_lang.planning.topological import settle
 
 _GUESS = 500 * TOLERANCE
 """The first margin, as a share of each value. It suffices where all steps cost about alike and number a few hundred."""
-_LARGE_MARGIN = 10
-"""Among so many states that each sweep is dear, a wider first margin is worth its digit."""
 _OVERSHOOT = 10 * TOLERANCE
 _SLACK = 8 * ROUNDOFF
 _FIRST_SWEEPS, _FEW_SWEEPS, _MOST_SOLVES = 3, 50, 50
@@ -48,13 +46,12 @@ def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Eff
     """A bound near some estimated values. It is infinite where none was found."""
     with np.errstate(all="ignore"):
         is_large = mdp.is_large and effort.may_correct
-        margin = _GUESS * (_LARGE_MARGIN if is_large and mdp.state_count >= LARGE else 1)
-        upper = np.abs(values) * margin + values
+        upper = _guessed(mdp, values, discount, is_large)
         fails = _failures(mdp, upper, discount)
         if fails.any() and is_large and effort.sweeps_suffice:
             holds = _raise(mdp, upper, discount, _FIRST_SWEEPS)
             if not holds and not settle(mdp, upper, discount, effort.progress, _OVERSHOOT):
-                upper, effort = np.abs(values) * margin + values, effort._replace(sweeps_suffice=False)
+                upper, effort = _guessed(mdp, values, discount, is_large), effort._replace(sweeps_suffice=False)
             fails = _failures(mdp, upper, discount)
         if fails.any():
             _raise_by_sweeps(mdp, upper, discount, effort)
@@ -64,6 +61,14 @@ def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Eff
     if fails.any():
         upper[attract(mdp, fails).order] = np.inf
     return upper
+
+
+def _guessed(mdp: SparseMdp, values: np.ndarray, discount: float, is_large: bool) -> np.ndarray:
+    upper = np.abs(values)
+    if is_large and discount < 1:  # A constant gives room to the steps that cost nothing.
+        np.add(upper, upper.min(initial=np.inf, where=(acts := ~mdp.is_terminal())), out=upper, where=acts)
+    upper *= _GUESS * (looseness(mdp) if is_large else 1)
+    return np.add(upper, values, out=upper)
 
 
 def _failures(mdp: SparseMdp, upper: np.ndarray, discount: float) -> np.ndarray:

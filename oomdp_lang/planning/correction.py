@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oomdp_lang.planning.bellman import TOLERANCE
 from oomdp_lang.planning.incomplete_lu import IncompleteLu
 from oomdp_lang.planning.krylov import Bicgstab, GaussSeidel
 from oomdp_lang.planning.policy_system import PolicySystem
@@ -22,6 +21,12 @@ _FEW_CHANGES = 1e-3
 """While the policy has changed in no more than this share of the states, their order and the factors are kept."""
 _PATIENCE = 30
 """The corrections within which the residuals must fall to a tenth."""
+
+
+class Aim(NamedTuple):
+    discount: float
+    bonus: float
+    tolerance: float
 
 
 class _Stage(NamedTuple):
@@ -61,7 +66,7 @@ class Correction:
         self._solver = Bicgstab(self._system)
         self._iteration = IncompleteLu(self._system, threshold, room, lumped) if stage else GaussSeidel(self._system)
 
-    def apply(self, values: np.ndarray, discount: float, bonus: float, policy: np.ndarray, changes: int) -> bool:
+    def apply(self, values: np.ndarray, aim: Aim, policy: np.ndarray, changes: int) -> bool:
         """The changes are those of the policy since the last time. It gives False once it gets nowhere."""
         self._changes += changes
         while True:
@@ -69,11 +74,11 @@ class Correction:
             is_last = self._stage == len(_STAGES) - 1
             if is_stale:
                 self._system.order(policy)
-            largest = self._system.fill(policy, values, discount, bonus)
+            largest = self._system.fill(policy, values, aim.discount, aim.bonus)
             if is_stale and isinstance(self._iteration, IncompleteLu):
                 self._iteration.factorise()
             gain = largest / (self._largest or largest or 1)
-            reduction = min(_ROUGHEST, max(_FINEST, gain**2, TOLERANCE / 30 / (largest or 1)))
+            reduction = min(_ROUGHEST, max(_FINEST, gain**2, aim.tolerance / 30 / (largest or 1)))
             most = 4 - round(self._steps_a_digit * math.log10(reduction))
             with np.errstate(all="ignore"):
                 left = self._solver.solve(self._iteration, most, reduction)

@@ -51,9 +51,9 @@ _FREE_FAILURES = 8
 class _Worker:
     """The buffers with which one thread fills a block."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, is_in_pool: bool = False) -> None:
         self.functions, self.lister = new_functions(task), new_lister(task.tape, task.keys)
-        self.block = new_block(self.lister)
+        self.block, self._is_in_pool = new_block(self.lister, is_in_pool), is_in_pool
         self.cursor, self.seconds = self.block.cursor[0], 0.0
 
     def run(self, arrays: Arrays, steps: int, budget: int, most_rows: int = 0, nodes: ChanceNodes | None = None) -> int:
@@ -65,7 +65,7 @@ class _Worker:
         return result
 
     def use(self, lister: Lister) -> None:
-        self.lister, self.block = lister, new_block(lister, self.block.cursor)
+        self.lister, self.block = lister, new_block(lister, self._is_in_pool, self.block.cursor)
 
 
 class _OutOfRoom(Exception):
@@ -168,8 +168,8 @@ class Expansion:
 
     def _in_parallel(self, row: int, end: int, budget: Iterator[int]) -> Iterator[None]:
         """Threads fill blocks for as long as enough states wait. Chance nodes are made in one thread."""
-        self._workers += [_Worker(self._task) for _ in range(2 * core_count() - len(self._workers))]
-        idle, running = self._workers.copy(), deque[tuple[_Worker, int, Future[int]]]()
+        self._workers += [_Worker(self._task, True) for _ in range(2 * core_count() + 1 - len(self._workers))]
+        idle, running = self._workers[1:], deque[tuple[_Worker, int, Future[int]]]()
         try:
             while True:
                 while idle and row + (rows := self._rows_a_block) <= min(end, len(self.keys)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from oomdp_lang import limits
 from oomdp_lang.codegen.keys import KeyPlan
-from oomdp_lang.native.index import AHEAD, Index, clear, enter, index_of, prefetch_slot
+from oomdp_lang.native.index import AHEAD, Index, clear, enter, index_of, prefetch_key, prefetch_slot
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.planning.blocks import GO_ON, START, Block
 from oomdp_lang.planning.column import Column, new_column, put
@@ -132,7 +132,8 @@ def _append(column: Column, first: int, numbers: np.ndarray) -> bool:
 @helper
 def _number(arrays: Arrays, keys: np.ndarray, status: np.ndarray, numbers: np.ndarray) -> None:
     for target in range(len(status)):
-        prefetch_slot(arrays.states, keys[min(target + AHEAD, len(status) - 1)])
+        prefetch_slot(arrays.states, keys[min(target + 2 * AHEAD, len(status) - 1)])
+        prefetch_key(arrays.states, keys[min(target + AHEAD, len(status) - 1)])
         known = arrays.states.size[0]
         numbers[target] = enter(arrays.states, keys[target])
         if numbers[target] == known:

@@ -70,5 +70,5 @@ class InfiniteHorizon:
             return Figure(np.inf, 0.0)
         policy, estimate = self._tie_break.policy, self._tie_break.steps
         costs = self._mdp.chain(policy).paying(-1.0)
-        steps = optimise(costs, 1.0, self._start, self._progress, None if estimate is None else lambda: -estimate)
+        steps = optimise(costs, 1.0, self._start, self._progress, None if estimate is None else lambda: estimate)
         return self._start.figure(-steps.values, steps.errors)

@@ -12,7 +12,7 @@ import numpy as np
 
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses, size_of_terms, total_excess
+from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses, looseness, size_of_terms, total_excess
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, marks_of
 from oomdp_lang.planning.structure import attract, links
 from oomdp_lang.planning.topological import settle
@@ -55,8 +55,10 @@ def converge(
         values[~np.isfinite(values) | mdp.is_terminal()] = 0.0
         return values
 
-    if mdp.is_large and may_correct and settle(mdp, values := first_values(), discount, progress):
-        return values, True
+    if mdp.is_large and may_correct:
+        values = first_values()
+        if settle(mdp, values, discount, progress, tolerance=TOLERANCE * looseness(mdp)):
+            return values, True
     values = first_values()  # Sweeps would take long to undo a correction that overshot.
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)
     is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)

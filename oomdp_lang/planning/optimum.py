@@ -15,7 +15,7 @@ from oomdp_lang.native.coded import items_of
 from oomdp_lang.native.intrinsics import as_word
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import in_parts
-from oomdp_lang.planning.bellman import excess
+from oomdp_lang.planning.bellman import excess, looseness
 from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
 from oomdp_lang.planning.figures import Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
@@ -151,7 +151,7 @@ def _quick_among_ties(
     is_near = marks_of(mdp, greedy)
     if components(predecessors_of(mdp, is_near)).max() + 1 == mdp.state_count:
         return
-    in_parts(partial(_mark_near, mdp, values, greedy, is_near), len(values))
+    in_parts(partial(_mark_near, mdp, values, 10 * TOLERANCE * looseness(mdp), greedy, is_near), len(values))
     if not (part := mdp.only(is_near)).is_chain:
         policy = fewest_steps(part, attract(part, part.is_terminal()).order, progress)[0]
         del part
@@ -159,20 +159,22 @@ def _quick_among_ties(
 
 
 @scalar_kernel
-def _mark_near(mdp: SparseMdp, values: np.ndarray, greedy: np.ndarray, marks: np.ndarray, first: int, end: int) -> None:
+def _mark_near(
+    mdp: SparseMdp, values: np.ndarray, share: float, greedy: np.ndarray, marks: np.ndarray, first: int, end: int
+) -> None:
     for state in range(first, end):
         if greedy[state] != NO_CHOICE:
-            least = excess(mdp, values, 1.0, 0.0, state, greedy[state]) - 10 * TOLERANCE * abs(values[state])
+            least = excess(mdp, values, 1.0, 0.0, state, greedy[state]) - share * abs(values[state])
             for choice in choices_of(mdp, state):
                 marks[choice] |= excess(mdp, values, 1.0, 0.0, state, choice) >= least
 
 
 def fewest_steps(mdp: SparseMdp, order: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
-    """A policy that ends soonest, and its expected steps, without bounds. The order is by the distance to the end."""
+    """A policy that ends soonest, and minus its steps, without bounds. The order is by the distance to the end."""
     costs = mdp.paying(-1.0)
     with np.errstate(all="ignore"):
         values = converge(costs, partial(first_estimate, costs, order, 1.0), 1.0, progress)[0]
-        return greedy_policy(costs, values, 1.0), np.negative(values, out=values)
+        return greedy_policy(costs, values, 1.0), values
 
 
 def _suffices(mdp: SparseMdp, start: Start, values: np.ndarray, errors: np.ndarray) -> bool:

@@ -5,6 +5,7 @@ Each row is in units of the size of its own terms, so that the errors of large v
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from oomdp_lang.native.intrinsics import prefetch
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
 from oomdp_lang.native.threads import each
 from oomdp_lang.planning.bellman import UNDERFLOW
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, entries_of, target_of
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, target_of
 
 T = TypeVar("T")
 
@@ -55,8 +56,7 @@ class PolicySystem:
         self.residuals: np.ndarray = np.empty(count, precision)
         ranks = np.empty_like(order) if is_for_sweeps else order
         self._whole = _Whole(first, order, ranks, self.residuals, np.empty(count), count * is_for_sweeps)
-        # Only the part of the entries that is written takes memory.
-        rooms = np.diff(mdp.entry_starts[mdp.choice_starts[bounds]])
+        rooms = [_most_entries(mdp, *part) for part in pairwise(bounds)]
         self.parts = [
             Rows(low - first, np.empty(high - low + 1, np.int32), np.empty(room, np.int32), np.empty(room, precision))
             for low, high, room in zip(bounds, bounds[1:], rooms, strict=False)
@@ -84,6 +84,18 @@ def row_times(rows: Rows, vector: np.ndarray, row: int, total: np.floating) -> n
     """The total, plus a row of the part times a vector."""
     for position in range(np.uint32(rows.starts[np.uint32(row)]), np.uint32(rows.starts[np.uint32(row + 1)])):
         total += rows.weights[position] * vector[np.uint32(rows.columns[position])]
+    return total
+
+
+@scalar_kernel
+def _most_entries(mdp: SparseMdp, first: int, end: int) -> int:
+    """That a policy can have in these states."""
+    total = 0
+    for state in range(first, end):
+        most = 0
+        for choice in choices_of(mdp, state):
+            most = max(most, len(entries_of(mdp, choice)))
+        total += most
     return total
 
 

@@ -28,7 +28,7 @@ class TieBreak(NamedTuple):
     """Both the optimal values and this policy's are within these of the optimum's values."""
     is_tied: np.ndarray
     steps: np.ndarray | None = None
-    """An estimate of the policy's expected steps."""
+    """An estimate of minus the policy's expected steps."""
 
 
 def break_ties(
@@ -94,7 +94,7 @@ def _candidates(
 
 
 def quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
-    """A policy with the fewest expected steps. It has no choice where no goal is in reach and no end is sure."""
+    """A policy with the fewest steps, and minus those. It has no choice where no goal is in reach and no end is sure."""
     ending, is_safe = surely_reaching(mdp, mdp.is_terminal())
     is_kept = is_safe | ~mdp.by_choice(is_hopeless)
     if not is_safe.all():

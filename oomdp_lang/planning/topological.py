@@ -18,18 +18,12 @@ from oomdp_lang.cores import core_count
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import each
 from oomdp_lang.planning.bellman import TOLERANCE, backup, choice_backup, size_of_terms
-from oomdp_lang.planning.correction import Correction
+from oomdp_lang.planning.correction import Aim, Correction
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, target_of
 
 _LEAST_STATES, _MOST_SEGMENTS = 2**13, 256
 _STATES_A_PAIR_OF_PARTS = 2**19
 _SECONDS_A_REPORT = 0.1
-
-
-class _Aim(NamedTuple):
-    discount: float
-    bonus: float
-    tolerance: float
 
 
 class _Settled(NamedTuple):
@@ -62,7 +56,7 @@ def settle(
     found, stop = np.empty((_MOST_SEGMENTS + 1, 4), np.int64), Event()
     least = max(_LEAST_STATES, mdp.state_count // _MOST_SEGMENTS)
     segments = [_Segment(*row) for row in found[: _find_segments(mdp, least, found)].tolist()]
-    aim, firsts = _Aim(discount, bonus, tolerance), [segment.first for segment in segments]
+    aim, firsts = Aim(discount, bonus, tolerance), [segment.first for segment in segments]
     futures: list[Future[_Settled]] = []
 
     def wait_for(count: int) -> None:
@@ -83,7 +77,7 @@ def settle(
 
 
 def _settle(
-    mdp: SparseMdp, values: np.ndarray, aim: _Aim, segment: _Segment, needs_factors: bool, stop: Event
+    mdp: SparseMdp, values: np.ndarray, aim: Aim, segment: _Segment, needs_factors: bool, stop: Event
 ) -> _Settled:
     first, end, _, width = segment
     policy, correction = np.full(end - first, NO_CHOICE, np.int32), None
@@ -100,7 +94,7 @@ def _settle(
             break
         if done:  # Without cycles, one sweep has done it.
             correction = correction or Correction(mdp, _bounds(segment, parts), needs_factors)
-            if not correction.apply(values, aim.discount, aim.bonus, policy, sum(changes for _, changes in found)):
+            if not correction.apply(values, aim, policy, sum(changes for _, changes in found)):
                 return _Settled(False, True)
     return _Settled(True, correction is not None and correction.needs_factors)
 
@@ -127,7 +121,7 @@ def _find_segments(mdp: SparseMdp, least: int, found: np.ndarray) -> int:
 
 @scalar_kernel
 def _improve(
-    mdp: SparseMdp, values: np.ndarray, aim: _Aim, first: int, policy: np.ndarray, is_backward: bool
+    mdp: SparseMdp, values: np.ndarray, aim: Aim, first: int, policy: np.ndarray, is_backward: bool
 ) -> tuple[bool, int]:
     """One sweep, which leaves its choices in the policy. It says whether any value moved, and how many choices did."""
     (discount, bonus, tolerance), moves, changes = aim, False, 0
