@@ -123,6 +123,17 @@ def rddl_start():
     return env.step({})[1]
 
 
+def fifty_blocks(call):
+    """Calls a second of `actions` or `to_dict` on ten towers of five. It runs on whichever release is on the path."""
+    import oomdp_lang
+
+    task = oomdp_lang.load("blocks").task("any_tower", spare_count=48)
+    spares = [{"on": None if number % 5 == 3 else f"spares[{number - 1}]"} for number in range(1, 48)]
+    state = task.state(spares=[{"on": "b"}, *spares])
+    work = {"actions": lambda: task.actions(state), "to_dict": state.to_dict}[call]
+    return best_rate(lambda: [work() for _ in range(500)], 500)
+
+
 def storm_solve(name, query):
     import stormpy
 

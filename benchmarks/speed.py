@@ -1,8 +1,9 @@
-"""Measures oomdp-lang beside its peers, one core each, and prints the table of docs/performance.md.
+"""Measures oomdp-lang beside its peers, one core each, and prints the tables of docs/performance.md and importing.md.
 
     python benchmarks/speed.py [--peers FOLDER] [GROUP ...]
 
-The peers are installed into a virtual environment of their own. It needs Linux, to pin a process to a core.
+The peers are installed into a virtual environment of their own. One of them is release 0.2.0, from the git history.
+It needs Linux, to pin a process to a core.
 """
 
 import argparse
@@ -26,6 +27,8 @@ from oomdp_lang.runtime.compiled import address
 from oomdp_lang.runtime.rows import call_on_rows
 
 PEERS = ["jax", "pyRDDLGym", "pyRDDLGym-jax", "rddlrepository", "stormpy"]
+RELEASE = "0.2.0", "e3f7ff2"
+"""The earlier release that some rows are beside, and its commit."""
 OF_2011 = "CooperativeRecon CrossingTraffic Elevators GameOfLife Navigation SkillTeaching SysAdmin Traffic_CTM"
 OF_2014 = "AcademicAdvising Tamarisk TriangleTireworld Wildfire"
 """The other four domains of 2014 are those of 2011 again."""
@@ -45,9 +48,13 @@ METER = (
 )
 
 
+last_lines = []
+"""Printed after the table."""
+
+
 def row(work, ours, theirs, ratio, target):
-    verdict = "met" if ratio >= target else "**missed**"
-    print(f"| {work} | {ours} | {theirs} | {ratio:.3g} | {round(target, 2):g}, {verdict} |", flush=True)
+    verdict = "none" if target is None else f"{round(target, 2):g}, {'met' if ratio >= target else '**missed**'}"
+    print(f"| {work} | {ours} | {theirs} | {ratio:.3g} | {verdict} |", flush=True)
 
 
 def rates(work, ours, name, theirs, target):
@@ -67,6 +74,15 @@ def peer(*words):
     return process(settings.peers / "bin" / "python", Path(__file__).with_name("peers.py"), *words)
 
 
+def release():
+    """The words that start Python on the earlier release, with the libraries that this one has."""
+    folder = settings.peers / f"release-{RELEASE[0]}"
+    if not folder.exists():
+        origin = f"git+{Path(__file__).resolve().parents[1].as_uri()}@{RELEASE[1]}"
+        process(settings.peers / "bin" / "pip", "install", "--quiet", "--no-deps", "--target", folder, origin)
+    return ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
+
+
 def learning_rate(task, episodes, sources=(), **arguments):
     def run():
         return oomdp.learn(task, sources, episodes=episodes, seed=0, **arguments)
@@ -81,7 +97,9 @@ def q_learning():
         np.savez(scratch / "tables.npz", *tables)
         rates(f"Q-learning, {name}", ours, "JAX scan", float(peer("jax_q_learning", scratch / "tables.npz")[0]), 2)
         limit = best_rate(lambda tables=tables: by_hand.q_learning(*tables, 10**7), 10**7)
-        rates(f"Q-learning, {name}", ours, "Numba over tables", limit, 0.5)
+        rates(f"Q-learning, {name}", ours, "Numba over tables", limit, 0.6)
+    slipping = learning_rate(oomdp.load("office").task(slip=0.1), 500_000, **PLAIN)
+    rates("Q-learning, office with a draw at every step", slipping, "Numba over tables, without draws", limit, None)
 
 
 def transfer():
@@ -130,9 +148,10 @@ def environments():
         actions = generator.integers(task.action_count, size=(400, BATCH))
         others = {"pyRDDLGym-jax": float(peer("rddl_batch", name)[0])}
         if name == "cart_pole":
-            others["Gymnasium"] = stepping_rate(gymnasium.make_vec("CartPole-v1", BATCH), actions)
-        fastest = max(others, key=others.get)
-        rates(f"1,024 environments, {name}", stepping_rate(task.gym(BATCH), actions), fastest, others[fastest], 2)
+            others["Gymnasium's vector CartPole"] = stepping_rate(gymnasium.make_vec("CartPole-v1", BATCH), actions)
+        ours = stepping_rate(task.gym(BATCH), actions)
+        for other, theirs in others.items():
+            rates(f"1,024 environments, {name}", ours, other, theirs, 2)
 
 
 def imported_rates(files):
@@ -150,17 +169,41 @@ def imported_rates(files):
 
 
 def imported():
-    ratios = []
+    ours, theirs = [], []
     for name in IMPORTED:
-        ours = imported_rates(peer("rddl_files", name)[0].split(os.pathsep))
-        theirs = float(peer("rddl_single", name)[0]), float(peer("rddl_batch", name, 41)[0])
-        label = f"imported {name.partition('_')[0]} {name.partition(':')[2]}"
-        rates(f"one environment, {label}", ours[0], "pyRDDLGym", theirs[0], 1)
-        rates(f"1,024 environments, {label}", ours[1], "pyRDDLGym-jax", theirs[1], 1)
-        ratios.append(np.divide(ours, theirs))
-    alone, together = np.exp(np.log(ratios).mean(axis=0))
-    row("one environment, imported, geometric mean", "", "pyRDDLGym", alone, 30)
-    row("1,024 environments, imported, geometric mean", "", "pyRDDLGym-jax", together, 2)
+        ours.append(imported_rates(peer("rddl_files", name)[0].split(os.pathsep)))
+        theirs.append((float(peer("rddl_single", name)[0]), float(peer("rddl_batch", name, 41)[0])))
+    ours, theirs = np.array(ours), np.array(theirs)
+    for column, (work, other, target) in enumerate(
+        (("one environment", "pyRDDLGym", 30), ("1,024 environments", "pyRDDLGym-jax", 2))
+    ):
+        own, others = ours[:, column], theirs[:, column]
+        worst, means = np.argmin(own / others), np.exp(np.log([own, others]).mean(axis=1))
+        rates(f"{work}, imported RDDL, geometric mean of {len(own)}", means[0], other, means[1], target)
+        label = f"{IMPORTED[worst].partition('_')[0]} {IMPORTED[worst].partition(':')[2]}"
+        rates(f"{work}, imported RDDL, the worst: {label}", own[worst], other, others[worst], 1)
+
+    name = IMPORTED.index("AcademicAdvising_MDP_ippc2014:10")
+    envs = oomdp.load(*peer("rddl_files", IMPORTED[name])[0].split(os.pathsep)).task().gym(BATCH)
+    actions = list(np.random.default_rng(0).random((41, *envs.action_space.shape)) < 0.2)
+    work = "1,024 environments, AcademicAdvising 10, 95% of the actions illegal"
+    rates(work, stepping_rate(envs, actions), "pyRDDLGym-jax, which takes them", theirs[name, 1], 1)
+
+    heads = "one environment, M steps/s | times pyRDDLGym | 1,024 environments, M steps/s | times pyRDDLGym-jax"
+    last_lines.extend(["", f"| domain | {heads} |", "|---|---|---|---|---|"])
+    figures = np.column_stack([ours / 1e6, ours / theirs])[:, [0, 2, 1, 3]].reshape(-1, 2, 4)
+    for name, pairs in sorted(zip(IMPORTED[::2], figures, strict=True)):
+        cells = (f"{first:.{n}f}, {tenth:.{n}f}" for first, tenth, n in zip(*pairs, (2, 0, 1, 1), strict=True))
+        last_lines.append(f"| {name.partition('_')[0]} | {' | '.join(cells)} |")
+
+
+def python_api():
+    for call, name, target in (("actions", "task.actions", 5), ("to_dict", "state.to_dict", 10)):
+        ours, theirs = (
+            1e6 / float(process(*python, Path(__file__).with_name("peers.py"), "fifty_blocks", call)[0])
+            for python in ([sys.executable], release())
+        )
+        row(f"`{name}`, 50 blocks", f"{ours:.1f} µs", f"{RELEASE[0]}: {theirs:.0f} µs", theirs / ours, target)
 
 
 def export():
@@ -183,13 +226,27 @@ def starting():
         edited.write_text(text.replace("reward -9", f"reward -9.{time.time_ns() % 10**12}"), encoding="utf-8")
         return process(*command)[1]
 
-    theirs = min(peer("rddl_start")[1] for _ in range(5))
-    for work, command in (
-        ("start to first step", [sys.executable, "-c", first_step]),
-        ("`oomdp check`", [*OOMDP, "check", edited]),
-    ):
-        ours = min(after_an_edit(*command) for _ in range(5))
+    commands = {"start to first step": [sys.executable, "-c", first_step], "`oomdp check`": [*OOMDP, "check", edited]}
+    rounds = [[peer("rddl_start")[1], *(after_an_edit(*command) for command in commands.values())] for _ in range(7)]
+    theirs, *times = np.min(rounds, axis=0)
+    for work, ours in zip(commands, times, strict=True):
         row(f"{work}, after an edit", f"{ours:.2f} s", f"pyRDDLGym's start: {theirs:.2f} s", theirs / ours, 1)
+
+
+def first_run():
+    """`oomdp-run puddles` with an empty cache, and then again. The difference is what compiling takes."""
+
+    def twice(python):
+        with tempfile.TemporaryDirectory() as folder:
+            command = "env", f"OOMDP_CACHE={folder}", *python, "-m", "oomdp_lang", "run", "puddles", "--out"
+            return [process(*command, Path(folder, name))[1] for name in ("first", "second")]
+
+    (ours, our_second), (theirs, their_second) = np.min(
+        [[twice([sys.executable]), twice(release())] for _ in range(2)], axis=0
+    )
+    row("the first `oomdp-run puddles`", f"{ours:.1f} s", f"{RELEASE[0]}: {theirs:.1f} s", theirs / ours, 2)
+    ours, theirs = ours - our_second, theirs - their_second
+    row("the part of it that later runs save", f"{ours:.1f} s", f"{RELEASE[0]}: {theirs:.1f} s", theirs / ours, 2)
 
 
 def features():
@@ -235,7 +292,7 @@ def growth():
     lamps += "action flip { for l in Lamp { l.on = bernoulli(0.5) } } reward count(l for l in Lamp if l.on)"
     programs = {
         "objects": (
-            f"o.learn(o.compile({lamps!r}).task(n=N), method='scratch', episodes=1000, seed=0)",
+            f"o.learn(o.compile({lamps!r}).task(n=N), method='scratch', episodes=5000, seed=0)",
             2,
             1000,
             10_000,
@@ -244,21 +301,36 @@ def growth():
         "episodes": ("o.learn(o.load('taxi').task(), method='scratch', episodes=N, seed=0)", 1, 2_000_000, 20_000_000),
     }
     for name, (program, *sizes) in programs.items():
-        lines = [f"import oomdp_lang as o; N = {size}; {program}" for size in (sizes[0], *sizes)]
-        empty, small, large = [np.array(process(sys.executable, "-c", line)[1:]) for line in lines][1:]
+        lines = [f"import oomdp_lang as o; N = {size}; {program}" for size in sizes]
+        empty, small, large = np.min(
+            [[process(sys.executable, "-c", line)[1:] for line in lines] for _ in range(3)], axis=0
+        )
         for position, (what, unit) in enumerate((("time", "s"), ("memory", "MiB"))):
             ours, before = (large - empty)[position], (small - empty)[position]
             row(
                 f"ten times the {name}, {what}",
-                f"{ours:,.1f} {unit}",
-                f"a tenth: {before:,.1f} {unit}",
+                f"{ours:,.{2 - position}f} {unit}",
+                f"a tenth: {before:,.{2 - position}f} {unit}",
                 10 * before / ours,
-                0.9,
+                10 / 11,
             )
 
 
 GROUPS = {
-    f.__name__: f for f in (q_learning, transfer, environments, imported, export, starting, features, two_cores, growth)
+    f.__name__: f
+    for f in (
+        q_learning,
+        transfer,
+        features,
+        environments,
+        imported,
+        python_api,
+        starting,
+        first_run,
+        two_cores,
+        growth,
+        export,
+    )
 }
 
 
@@ -279,6 +351,7 @@ def main(description, groups, peers):
         scratch = Path(folder)
         for group in settings.groups or groups:
             groups[group]()
+    print(*last_lines, sep="\n")
 
 
 if __name__ == "__main__":

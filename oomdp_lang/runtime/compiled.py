@@ -1,5 +1,6 @@
 """A compiled unit, the contexts that it runs in, and its faults."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import cached_property, wraps
@@ -34,6 +35,8 @@ DEFAULT_SEEDS: ContextVar[np.random.Generator | None] = ContextVar("default_seed
 def seed_word(seed: Seed) -> int:
     """A generator's state. A NumPy generator advances; no seed gives a fresh state."""
     if isinstance(seed, np.random.Generator):
+        if type(bits := seed.bit_generator) is np.random.PCG64:  # The same number, ten times as fast.
+            return int(bits.random_raw()) - 2**63
         return int(seed.integers(-(2**63), 2**63))
     return int(seed_sequence(seed).generate_state(1, np.uint64).view(np.int64)[0])
 
@@ -51,7 +54,10 @@ def seed_sequence(seed: int | np.random.SeedSequence | None, *path: int) -> np.r
 
 def address(array: np.ndarray) -> int:
     """Where an array's data lies. The caller must keep the array alive."""
-    return array.ctypes.data
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    except (TypeError, ValueError):  # It is read-only, strided or empty. This way takes three times as long.
+        return array.ctypes.data
 
 
 def compiled_once(make: Callable[[Owner], T]) -> "cached_property[T]":

@@ -11,7 +11,8 @@ class Record:
     """A base whose subclasses are frozen dataclasses that compare by identity."""
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False, repr=False)(cls)
+        # Only the type checker enforces `frozen`: at run time it would triple the cost of each class and each node.
+        dataclass(eq=False, repr=False)(cls)
 
 
 class Node(Record):
