@@ -11,17 +11,12 @@ import numpy as np
 
 from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.threads import in_parts
-from oomdp_lang.planning.sparse_mdp import LARGE, NO_CHOICE, ROUNDOFF, SparseMdp, choices_of, entries_of, target_of
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, choices_of, entries_of, target_of
 
 UNDERFLOW = 1e-300
 """More than a product loses that is too small for a double."""
 TOLERANCE = 1e-13
 """Sweeps stop when no value changes by more than this share of its own terms."""
-
-
-def looseness(mdp: SparseMdp) -> int:
-    """A factor on tolerances and margins. Among so many states that each sweep is dear, it is worth its digit."""
-    return 10 if mdp.state_count >= LARGE else 1
 
 
 @helper

@@ -81,6 +81,8 @@ def _by_renewals(
         return away.values, away.errors, found[0, classes], found[1, classes]
 
     values, errors, _, _ = totals(_beyond_gain(chain, gains, gain_errors))
+    if not np.isfinite(errors).all():
+        return values, np.full(len(values), np.inf)
     _, _, total, total_error = totals(chain._replace(rewards=values[owners], reward_errors=errors[owners]))
     _, _, time, time_error = totals(chain._replace(rewards=np.ones(len(owners)), reward_errors=np.zeros(len(owners))))
     mean = total / np.maximum(time, 1.0)
@@ -102,7 +104,7 @@ def _by_relative_values(
 
 def _frequent_states(chain: SparseMdp, classes: np.ndarray) -> np.ndarray:
     """Marks one in each class, its anchor: that which a long random walk visits most."""
-    states, visits = np.arange(chain.state_count), np.zeros(chain.state_count, np.int64)
+    states, visits = np.arange(chain.state_count), np.zeros(chain.state_count)
     firsts, sizes = np.unique(classes, return_index=True, return_counts=True)[1:]
     _walk(chain, firsts, _STEPS_A_STATE * sizes, np.ones(1, np.int64), visits)
     tops = np.where(visits == by_label(np.maximum, classes, visits), states, -1)
@@ -111,15 +113,18 @@ def _frequent_states(chain: SparseMdp, classes: np.ndarray) -> np.ndarray:
 
 @scalar_kernel
 def _walk(chain: SparseMdp, firsts: np.ndarray, lengths: np.ndarray, generator: np.ndarray, visits: np.ndarray) -> None:
+    """It leaves out the steps that stay, and counts their mean number."""
     for walk in range(len(firsts)):
         state = int(firsts[walk])
         for _ in range(lengths[walk] * len(choices_of(chain, state))):
-            left = random_unit(generator)
-            for entry in entries_of(chain, chain.choice_starts[state]):
-                state, left = target_of(chain, entry), left - chain.probabilities[entry]
-                if left < 0:
-                    break
-            visits[state] += 1
+            here, leaving = state, 0.0
+            for entry in entries_of(chain, chain.choice_starts[here]):
+                leaving += chain.probabilities[entry] * (target_of(chain, entry) != here)
+            left = random_unit(generator) * leaving
+            for entry in entries_of(chain, chain.choice_starts[here]):
+                if left >= 0 and target_of(chain, entry) != here:
+                    state, left = target_of(chain, entry), left - chain.probabilities[entry]
+            visits[here] += 1 / leaving
 
 
 def _time_to(anchors: np.ndarray, chain: SparseMdp, classes: np.ndarray, progress: Progress) -> np.ndarray:

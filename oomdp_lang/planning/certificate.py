@@ -12,7 +12,7 @@ from oomdp_lang.native.coded import mapped
 from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.native.threads import in_parts
-from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, looseness, size_of_terms, total_excess
+from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, size_of_terms, total_excess
 from oomdp_lang.planning.iteration import Progress, first_solve
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of
 from oomdp_lang.planning.structure import attract
@@ -32,6 +32,8 @@ class Effort(NamedTuple):
     """Whether sweeps found the values. If they crawled there, they would here too."""
     progress: Progress
     may_correct: bool = True
+    looseness: float = 1.0
+    """A factor on the tolerance and the margins of a large graph."""
 
 
 def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
@@ -45,13 +47,12 @@ def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: E
 def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     """A bound near some estimated values. It is infinite where none was found."""
     with np.errstate(all="ignore"):
-        is_large = mdp.is_large and effort.may_correct
-        upper = _guessed(mdp, values, discount, is_large)
+        upper = _guessed(mdp, values, discount, effort)
         fails = _failures(mdp, upper, discount)
-        if fails.any() and is_large and effort.sweeps_suffice:
-            holds = _raise(mdp, upper, discount, _FIRST_SWEEPS)
-            if not holds and not settle(mdp, upper, discount, effort.progress, _OVERSHOOT):
-                upper, effort = _guessed(mdp, values, discount, is_large), effort._replace(sweeps_suffice=False)
+        if fails.any() and mdp.is_large and effort.may_correct and effort.sweeps_suffice:
+            holds, share = _raise(mdp, upper, discount, _FIRST_SWEEPS), min(1.0, effort.looseness)
+            if not holds and not settle(mdp, upper, discount, effort.progress, share * _OVERSHOOT, share * TOLERANCE):
+                upper, effort = _guessed(mdp, values, discount, effort), effort._replace(sweeps_suffice=False)
             fails = _failures(mdp, upper, discount)
         if fails.any():
             _raise_by_sweeps(mdp, upper, discount, effort)
@@ -63,11 +64,11 @@ def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Eff
     return upper
 
 
-def _guessed(mdp: SparseMdp, values: np.ndarray, discount: float, is_large: bool) -> np.ndarray:
+def _guessed(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
     upper = np.abs(values)
-    if is_large and discount < 1:  # A constant gives room to the steps that cost nothing.
+    if mdp.is_large and discount < 1:  # A constant gives room to the steps that cost nothing.
         np.add(upper, upper.min(initial=np.inf, where=(acts := ~mdp.is_terminal())), out=upper, where=acts)
-    upper *= _GUESS * (looseness(mdp) if is_large else 1)
+    upper *= _GUESS * effort.looseness
     return np.add(upper, values, out=upper)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses, looseness, size_of_terms, total_excess
+from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses, size_of_terms, total_excess
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, marks_of
 from oomdp_lang.planning.structure import attract, links
 from oomdp_lang.planning.topological import settle
@@ -42,7 +42,7 @@ def estimate_from_the_end(mdp: SparseMdp, discount: float) -> np.ndarray:
 
 
 def converge(
-    mdp: SparseMdp, guess: Guess, discount: float, progress: Progress, may_correct: bool = True
+    mdp: SparseMdp, guess: Guess, discount: float, progress: Progress, may_correct: bool = True, looseness: float = 1.0
 ) -> tuple[np.ndarray, bool]:
     """Values that have moved from a guess towards the optimal ones, until they settled or doubles could do no better.
 
@@ -57,7 +57,7 @@ def converge(
 
     if mdp.is_large and may_correct:
         values = first_values()
-        if settle(mdp, values, discount, progress, tolerance=TOLERANCE * looseness(mdp)):
+        if settle(mdp, values, discount, progress, tolerance=TOLERANCE * looseness):
             return values, True
     values = first_values()  # Sweeps would take long to undo a correction that overshot.
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)

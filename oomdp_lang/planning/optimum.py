@@ -15,9 +15,9 @@ from oomdp_lang.native.coded import items_of
 from oomdp_lang.native.intrinsics import as_word
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import in_parts
-from oomdp_lang.planning.bellman import excess, looseness
+from oomdp_lang.planning.bellman import excess
 from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
-from oomdp_lang.planning.figures import Start, is_tight, trace_of
+from oomdp_lang.planning.figures import PRECISION, Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
 from oomdp_lang.planning.iteration import (
     TOLERANCE,
@@ -33,6 +33,7 @@ from oomdp_lang.planning.predecessors import components, predecessors_of
 from oomdp_lang.planning.quotient import Quotient, quotient_of
 from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.sparse_mdp import (
+    LARGE,
     NO_CHOICE,
     ROUNDOFF,
     SparseMdp,
@@ -46,6 +47,9 @@ from oomdp_lang.planning.structure import attract, surely_reaching
 
 NO_LOSS, SURE_LOSS = np.int8(-128), np.int8(1)
 """The least and the greatest shortfall."""
+_LOOSE, _FINE = 10.0, 0.02
+"""The looseness among so many states that each sweep is dear, and where episodes take millions of steps."""
+_NEARLY = PRECISION / _FINE
 _SIDE_OPERATIONS = 5_000_000
 """The work in decimals that states get on which the start does not depend."""
 
@@ -110,15 +114,22 @@ def _total(mdp: SparseMdp, start: Start, progress: Progress, guess: Guess | None
 
 
 def certified(
-    mdp: SparseMdp, discount: float, start: Start, progress: Progress, guess: Guess | None, may_correct: bool = True
+    mdp: SparseMdp,
+    discount: float,
+    start: Start,
+    progress: Progress,
+    guess: Guess | None,
+    may_correct: bool = True,
+    looseness: float | None = None,
 ) -> Optimum:
     """For an MDP that is discounted, or a shortest path problem."""
     guess = guess or partial(estimate_from_the_end, mdp, discount)
+    looseness = looseness or (_LOOSE if may_correct and mdp.state_count >= LARGE else 1.0)
     with np.errstate(all="ignore"):
-        values, sweeps_suffice = converge(mdp, guess, discount, progress, may_correct)
-        effort = Effort(sweeps_suffice, progress, may_correct)
+        values, sweeps_suffice = converge(mdp, guess, discount, progress, may_correct, looseness)
+        effort = Effort(sweeps_suffice, progress, may_correct, looseness)
         greedy, advantages = greedy_policy(mdp, values, discount), np.zeros(0)
-        for policy in (*_quick_among_ties(mdp, values, discount, greedy, progress), greedy):
+        for policy in (*_quick_among_ties(mdp, values, discount, greedy, effort), greedy):
             below = lower_bound(mdp.chain(policy), values, discount, effort)
             np.subtract(values, below, out=below)
             if policy is greedy or _suffices(mdp, start, values, below):
@@ -126,7 +137,9 @@ def certified(
         errors = np.maximum(below, upper_bound(mdp, values, discount, effort) - values, out=below)
         errors *= 1 + ROUNDOFF
         errors[np.isnan(errors)] = np.inf
-        if mdp.is_large and may_correct and not start.figure(values, errors).is_tight:
+        if mdp.is_large and may_correct and not (figure := start.figure(values, errors)).is_tight:
+            if looseness != _FINE and figure.error < _NEARLY * abs(figure.value):
+                return certified(mdp, discount, start, progress, values.copy, True, _FINE)
             return certified(mdp, discount, start, progress, guess, False)  # Corrections leave noise on level values.
         if not _suffices(mdp, start, values, errors):
             limit = _SIDE_OPERATIONS if start.figure(values, errors).is_tight else limits.DECIMAL_OPERATIONS
@@ -143,7 +156,7 @@ def certified(
 
 
 def _quick_among_ties(
-    mdp: SparseMdp, values: np.ndarray, discount: float, greedy: np.ndarray, progress: Progress
+    mdp: SparseMdp, values: np.ndarray, discount: float, greedy: np.ndarray, effort: Effort
 ) -> Iterator[np.ndarray]:
     """Where free steps leave values level, a greedy policy may wander for so long that no bound on it can be proved."""
     if discount < 1 or mdp.is_chain or items_of(mdp.rewards).all():
@@ -151,9 +164,9 @@ def _quick_among_ties(
     is_near = marks_of(mdp, greedy)
     if components(predecessors_of(mdp, is_near)).max() + 1 == mdp.state_count:
         return
-    in_parts(partial(_mark_near, mdp, values, 10 * TOLERANCE * looseness(mdp), greedy, is_near), len(values))
+    in_parts(partial(_mark_near, mdp, values, 10 * TOLERANCE * effort.looseness, greedy, is_near), len(values))
     if not (part := mdp.only(is_near)).is_chain:
-        policy = fewest_steps(part, attract(part, part.is_terminal()).order, progress)[0]
+        policy = fewest_steps(part, attract(part, part.is_terminal()).order, effort.progress)[0]
         del part
         yield carried_back(policy, places_of(is_near))
 

@@ -94,7 +94,7 @@ def _candidates(
 
 
 def quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
-    """A policy with the fewest steps, and minus those. It has no choice where no goal is in reach and no end is sure."""
+    """A policy with the fewest steps, and minus those. It has no choice where no goal is in reach and no end sure."""
     ending, is_safe = surely_reaching(mdp, mdp.is_terminal())
     is_kept = is_safe | ~mdp.by_choice(is_hopeless)
     if not is_safe.all():
