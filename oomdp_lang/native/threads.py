@@ -26,8 +26,21 @@ def _pool(process: int, cores: int) -> ThreadPoolExecutor:
 
 
 def each(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
-    """The result of the work for each item."""
-    return list((pool().map if len(items) > 1 and core_count() > 1 else map)(work, items))
+    """The result of the work for each item. The caller works too, as waking a thread can take as long as an item."""
+    results, places = dict[int, T](), iter(range(len(items)))
+
+    def take_turns() -> None:
+        for place in places:
+            results[place] = work(items[place])
+
+    others = [pool().submit(take_turns) for _ in range(min(len(items), core_count()) - 1)]
+    try:
+        take_turns()
+    finally:
+        for other in others:
+            if not other.cancel():
+                other.result()
+    return [results[place] for place in range(len(items))]
 
 
 def in_parts(work: Callable[[int, int], T], count: int) -> list[T]:

@@ -151,7 +151,7 @@ class Expansion:
             end = NO_ROW if self._horizon is None else len(self.keys)
             while (row := int(worker.cursor["row"])) < min(end, len(self.keys)):
                 is_worth_threads = core_count() > 1 and time.thread_time() - started >= _SECONDS_BEFORE_THREADS
-                wide = 4 * self._rows_a_block if is_worth_threads and not self._is_factoring else NO_ROW
+                wide = self._rows_a_block if is_worth_threads and not self._is_factoring else NO_ROW
                 if min(end, len(self.keys)) - row >= wide and not worker.cursor["action"]:
                     yield from self._in_parallel(row, end, budget)
                     worker = self._workers[0]
@@ -172,8 +172,8 @@ class Expansion:
         idle, running = self._workers[1:], deque[tuple[_Worker, int, Future[int]]]()
         try:
             while True:
-                while idle and row + (rows := self._rows_a_block) <= min(end, len(self.keys)):
-                    worker = idle.pop()
+                while idle and 3 * (waiting := min(end, len(self.keys)) - row) >= self._rows_a_block:
+                    worker, rows = idle.pop(), min(self._rows_a_block, max(self._rows_a_block, waiting) // 3 or 1)
                     worker.cursor["row"], worker.cursor["end"], row = row, row + rows, row + rows
                     running.append((worker, rows, pool().submit(worker.run, self._arrays, _FILLS, NO_ROW)))
                 if not running:
