@@ -23,6 +23,8 @@ from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 from oomdp_lang.values.weights import ILLEGAL
 
 _MOST_NUMBERS = 2**23
+_BLOCK_ROWS = 512
+"""BLAS would share a larger product among threads, which then spin for longer than a refit takes."""
 _ROUNDING = 1e-6
 """Values that differ by less than this share are equal."""
 
@@ -100,7 +102,8 @@ def fit(prior: Prior, z_values: np.ndarray, q: np.ndarray, reward_size: float, s
         of_actions = _within_states(of_actions[is_compared], is_tried)
         if losses.any():
             own = of_actions[:, regressor.ACTION_REGRESSORS :]
-            prior.agreement[:] = losses @ own / np.linalg.norm(losses) / (np.linalg.norm(own, axis=0) + _ROUNDING)
+            sizes = np.linalg.norm(own, axis=0) + _ROUNDING
+            prior.agreement[:] = _inner(losses, own) / np.sqrt(_inner(losses, losses)) / sizes
         trust_order(prior, unit, settings)
         of_actions = of_actions[:, : len(prior.action_weights)]
         loss_errors = _ridge(of_actions, losses, prior.action_weights, settings.action_ridge, comparisons)
@@ -122,14 +125,27 @@ def _within_states(numbers: np.ndarray, is_tried: np.ndarray) -> np.ndarray:
 
 def _ridge(regressors: np.ndarray, targets: np.ndarray, weights: np.ndarray, ridge: float, freedom: int) -> np.ndarray:
     """Moves the weights from their prior mean towards the fit, and gives the residuals."""
-    products, errors = regressors.T @ regressors, targets - regressors @ weights
+    products, errors = _inner(regressors, regressors), targets - _predicted(regressors, weights)
     inverse = np.linalg.inv(products + max(ridge, _ROUNDING) * np.eye(len(weights)))
-    change = inverse @ (errors @ regressors)
-    fitted, used = regressors @ change, np.trace(inverse @ products)
-    noise, signal = np.sum((errors - fitted) ** 2) / max(1.0, freedom - used), fitted @ fitted
+    change = inverse @ _inner(errors, regressors)
+    fitted, used = _predicted(regressors, change), np.trace(inverse @ products)
+    noise, signal = np.sum((errors - fitted) ** 2) / max(1.0, freedom - used), _inner(fitted, fitted)
     if signal > used * noise:
         weights += change * (1 - used * noise / signal)
-    return targets - regressors @ weights
+    return targets - _predicted(regressors, weights)
+
+
+def _blocks(samples: np.ndarray) -> list[np.ndarray]:
+    return [samples[start : start + _BLOCK_ROWS] for start in range(0, max(1, len(samples)), _BLOCK_ROWS)]
+
+
+def _inner(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """firstᵀ second, with a row for each sample."""
+    return np.sum([ours.T @ theirs for ours, theirs in zip(_blocks(first), _blocks(second), strict=True)], axis=0)
+
+
+def _predicted(regressors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.concatenate([block @ weights for block in _blocks(regressors)])
 
 
 def _deviation(errors: np.ndarray, targets: np.ndarray, freedom: int, settings: AutoSettings) -> float:
@@ -137,7 +153,7 @@ def _deviation(errors: np.ndarray, targets: np.ndarray, freedom: int, settings: 
     if not freedom:
         return 0.0
     unexplained = settings.unexplained_samples / (freedom + settings.unexplained_samples)
-    return math.sqrt(((1 - unexplained) * (errors @ errors) + unexplained * (targets @ targets)) / freedom)
+    return math.sqrt(((1 - unexplained) * _inner(errors, errors) + unexplained * _inner(targets, targets)) / freedom)
 
 
 def needs_shortlist(prior: Prior, episodes: int, settings: AutoSettings) -> bool:
