@@ -28,7 +28,7 @@ from oomdp_lang.codegen.functions import emit_step
 from oomdp_lang.learning.objectives import Proxy
 from oomdp_lang.native import abi
 from oomdp_lang.native.intrinsics import mix
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.kernel import kernel
 from oomdp_lang.runtime.compiled import Compiled
 from oomdp_lang.search import budget
 from oomdp_lang.search.guides import favourite, new_guide
@@ -63,9 +63,7 @@ JAXPLAN = {
     "UAV": (-9_132.1, -4_003.0, 0.0, "slp"),
 }
 """On instance 1, as `--peers` measured them: the base, and the mean, margin and kind of JaxPlan's better policy."""
-PLAIN_RULE = "policy plain { reboot(c) for c in PC if not c.up best (if c.prev.up then 1 else 0); wait }"
-"""For the ring: reboot a computer that is down, best one fed by a running one."""
-PAIRED_ROLLOUTS = 150
+PAIRED_ROLLOUTS = 600
 
 
 def chosen(names, asked):
@@ -161,7 +159,7 @@ def large(asked):
         domain = oomdp.load(rows[name][0])
         task = domain.task("large", **rows[name][1])
         general = oomdp.generalize(task, seed=SEED)
-        policies = domain.policy("by_hand"), general, oomdp.planner(task, [general], seconds=0.1, seed=SEED)
+        policies = domain.policy("by_hand"), general, oomdp.planner(task, [general], seconds=0.02, seed=SEED)
         rule, guide, ours = (
             np.array([played(policy, task, SEED + episode)[0] for episode in range(asked.episodes)])
             for policy in policies
@@ -193,29 +191,29 @@ def played(policy, task, seed):
 
 def ring(asked):
     """Luck swamps a difference of returns here, so gains are also estimated from advantages."""
-    domain = oomdp.compile(bundled_domains()["ring"].read_text() + PLAIN_RULE)
-    task, rules = domain.task("large"), {name: domain.policy(name) for name in ("plain", "by_hand")}
+    domain = oomdp.load("ring")
+    task, rule = domain.task("large"), domain.policy("by_hand")
     general = oomdp.generalize(task, seed=SEED)
     planner = oomdp.planner(task, [general], seconds=0.1, seed=SEED)
     seeds, model = range(SEED, SEED + asked.episodes), Model(task, SEED).paying(Proxy())
     ours, episodes = zip(*(played(planner, task, seed) for seed in seeds), strict=True)
-    print(f"the planner earns {estimate(np.array(ours))}, guided by {planner.guidance}")
-    for name, policy in (rules | {"generalized": general}).items():
+    print(f"the planner earns {estimate(np.array(ours))}, guided by {planner.guidance}", flush=True)
+    for name, policy in (("rule", rule), ("guide", general)):
         theirs, generator = np.array([played(policy, task, seed)[0] for seed in seeds]), np.random.default_rng(SEED)
-        gains = [sum_of_advantages(model, policy.for_task(task), steps, generator) for steps in episodes]
+        rollouts = PAIRED_ROLLOUTS if policy is rule else PAIRED_ROLLOUTS // 20  # The guide is slow.
+        gains = [sum_of_advantages(model, policy.for_task(task), steps, rollouts, generator) for steps in episodes]
         show(name, estimate(theirs), estimate(np.array(ours) - theirs), estimate(np.array(gains)))
     for size in (5, 8, 11):
         small = domain.task("large", n=size, objective="finite", discount=1)
-        best = oomdp.solve(small)
-        show(size, f"{best.value:.2f}", *(f"{oomdp.evaluate(rule, small).value:.2f}" for rule in rules.values()))
+        show(size, f"{oomdp.solve(small).value:.2f}", f"{oomdp.evaluate(rule, small).value:.2f}")
 
 
-def sum_of_advantages(model, policy, steps, generator):
+def sum_of_advantages(model, policy, steps, rollouts, generator):
     """Its mean is the gain over that policy, by the performance difference lemma (Kakade and Langford, 2002)."""
     (guide, _held), simulator, task = new_guide(policy, model), model.simulator(), model.task
-    scratch, total = np.zeros((2, task.layout.size), np.int64), 0.0
+    scratch, total = np.zeros((4, task.layout.size), np.int64), 0.0
     for number, (state, action) in enumerate(steps):
-        seeds = generator.integers(2**62, size=PAIRED_ROLLOUTS)
+        seeds = generator.integers(2**62, size=rollouts)
         total += advantage(guide, simulator, state.array.copy(), action.index, task.horizon - number, seeds, scratch)
     return total
 
@@ -225,22 +223,19 @@ def advantage(guide, simulator, state, action, left, seeds, scratch):
     """The mean gain of one action over the guide's, if the guide acts from then on. No episode may end early."""
     total = 0.0
     for seed in seeds:
-        own = favourite(guide, simulator, state, hash_of(state), left, seed)
-        if own != action:
-            total += rollout(guide, simulator, state, action, left, seed, scratch)
-            total -= rollout(guide, simulator, state, own, left, seed, scratch)
+        ours, theirs = state, state
+        for step in range(left):
+            code, other, luck = hash_of(ours), hash_of(theirs), mix(seed + step)
+            if step and code == other:  # From here on the two earn the same.
+                break
+            first = favourite(guide, simulator, ours, code, left - step, luck) if step else action
+            status = advance(simulator, ours, first, luck, scratch[step % 2])
+            total += paid(simulator.payoff, simulator.context, status, left - step)
+            second = favourite(guide, simulator, theirs, other, left - step, luck)
+            status = advance(simulator, theirs, second, luck, scratch[2 + step % 2])
+            total -= paid(simulator.payoff, simulator.context, status, left - step)
+            ours, theirs = scratch[step % 2], scratch[2 + step % 2]
     return total / len(seeds)
-
-
-@helper
-def rollout(guide, simulator, state, action, left, seed, scratch):
-    total = 0.0
-    for step in range(left):
-        if step:
-            action = favourite(guide, simulator, state, hash_of(state), left - step, seed + step)
-        status = advance(simulator, state, action, mix(seed + step), scratch[step % 2])
-        state, total = scratch[step % 2], total + paid(simulator.payoff, simulator.context, status, left - step)
-    return total
 
 
 def jaxplan(asked):
@@ -267,6 +262,12 @@ def run_jaxplan(peers, name, seconds):
     return base, theirs.mean, theirs.margin, kind
 
 
+def warm_up():
+    """Compiles the kernels, which a first preparation would else have to pay for."""
+    for name, task in (("ring", "small"), ("ring", "large"), ("pendulum", None)):
+        oomdp.planner(oomdp.load(name).task(task), simulations=100, preparation=0.1)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("table", choices=["prost", "others", "exact", "large", "ring", "jaxplan", "ppddl"])
@@ -275,5 +276,6 @@ if __name__ == "__main__":
     parser.add_argument("--peers", type=Path)
     parser.add_argument("--instance", type=int, default=5)
     budget.CLOCK = time.process_time
+    warm_up()
     arguments = parser.parse_intermixed_args()
     globals()[arguments.table](arguments)

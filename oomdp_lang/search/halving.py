@@ -21,7 +21,7 @@ from oomdp_lang.search.remainder import Remainder
 from oomdp_lang.search.simulation import Model
 from oomdp_lang.search.tree import Root, Tree, new_tree, rank_actions, run_trials, start_options
 
-_ROLLOUT = 24
+_ROLLOUT = 12
 """The depth at which a network's value takes over."""
 _MOST_MOVES, _MOST_RANKED, _TRIALS_A_MOVE = 256, 12, 4
 _RANKED_A_MOVE = 4

@@ -21,15 +21,15 @@ from oomdp_lang.search.encoding import encoding_of
 from oomdp_lang.search.goal_count import NO_COUNTER, GoalCount
 from oomdp_lang.search.guides import Guidance, Networks
 from oomdp_lang.search.halving import TreeSearch, winner
-from oomdp_lang.search.pruning import useful_actions
+from oomdp_lang.search.pruning import MANY_ACTIONS, useful_actions
 from oomdp_lang.search.simulation import Model
 from oomdp_lang.search.training import train
 from oomdp_lang.task_mapping.goals import has_goal
 from oomdp_lang.values.policy import GreedyPolicy, TaskPolicy
 
 _MOST_STATES, _MOST_TRANSITIONS = 1_000_000, 20_000_000
-_SOLVING, _PRUNING, _GENERALIZING, _TRAINING = 0.6, 0.6, 0.8, 0.95
-"""The share of the time by which each must be done."""
+_SOLVING, _SOLVING_MANY, _PRUNING, _GENERALIZING, _TRAINING = 0.6, 0.25, 0.6, 0.8, 0.95
+"""The share of the time by which each must be done. With many actions, solving must leave time for pruning them."""
 _EFFORT, _RACED_EPISODES, _EPISODES_A_SECOND = 0.2, 30, 100
 _OPERATIONS, _COST_OF_NETWORKS = 6e8, 700
 """Simple operations in a second, and in a step of training besides the task's own."""
@@ -73,7 +73,8 @@ class Preparation:
         # Where there is a goal, networks seldom match a source, and without chance the search itself betters one.
         is_hopeless = sources and (has_goal(self._task.model) or self._model.is_deterministic)
         if self._seconds and not is_hopeless and self._gone() < _TRAINING and (networks := self._trained()):
-            guides.append(networks)
+            # Where they play as well as another guide, their values make the trials shorter and less noisy.
+            guides.insert(0 if networks.scales.any() else len(guides), networks)
         best = self._best(guides) if guides else None
         advisors = [guide.advisor for guide in guides if isinstance(guide, GeneralizedPolicy) and guide.advisor]
         return Prepared(None, best, None if isinstance(best, Networks) else next(iter(advisors), None))
@@ -96,8 +97,9 @@ class Preparation:
         model, scale = self._model, min(1.0, self._seconds / 10)
         most = int(scale * min(_MOST_STATES, _MOST_TRANSITIONS / (model.legal_count * model.outcome_count)))
         if most > max(model.outcome_count, model.least_states):
+            share = _SOLVING_MANY if model.legal_count > MANY_ACTIONS else _SOLVING
             with suppress(OomdpError, _OutOfTime):
-                return solve(self._task, max_states=most, progress=self._until(_SOLVING)).policy
+                return solve(self._task, max_states=most, progress=self._until(share)).policy
         return None
 
     def _generalized(self) -> GeneralizedPolicy | None:

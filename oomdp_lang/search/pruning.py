@@ -14,7 +14,7 @@ from oomdp_lang.native.kernel import kernel
 from oomdp_lang.search.encoding import Encoding, encode
 from oomdp_lang.search.simulation import Model, Simulator, advance, copy, hash_of, list_legal, paid
 
-_MANY_ACTIONS, _PROBES, _DRAWS, _MOST_CELLS = 256, 12, 4, 20_000_000
+MANY_ACTIONS, _PROBES, _DRAWS, _MOST_CELLS = 256, 12, 4, 20_000_000
 
 
 class Candidates(NamedTuple):
@@ -40,7 +40,7 @@ def useful_actions(model: Model, encoding: Encoding, seed: int, spent: Callable[
     """All actions, unless they are many and the search ends within the budget, as `train` is told of that."""
     task, simulator, bias = model.task, model.simulator(), encoding.size - 1
     every = Candidates(np.arange(task.action_count), np.full(task.action_count, bias))
-    if model.legal_count <= _MANY_ACTIONS or task.action_count * encoding.size > _MOST_CELLS:
+    if model.legal_count <= MANY_ACTIONS or task.action_count * encoding.size > _MOST_CELLS:
         return every
     queue = np.zeros((2 + _PROBES * encoding.size, task.layout.size), np.int64)
     by_input, by_action = np.zeros((3, encoding.size), np.int64), np.zeros((2, task.action_count), np.int64)
