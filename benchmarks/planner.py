@@ -200,7 +200,7 @@ def ring(asked):
     print(f"the planner earns {estimate(np.array(ours))}, guided by {planner.guidance}", flush=True)
     for name, policy in (("rule", rule), ("guide", general)):
         theirs, generator = np.array([played(policy, task, seed)[0] for seed in seeds]), np.random.default_rng(SEED)
-        rollouts = PAIRED_ROLLOUTS if policy is rule else PAIRED_ROLLOUTS // 20  # The guide is slow.
+        rollouts = PAIRED_ROLLOUTS if policy is rule else PAIRED_ROLLOUTS // 6  # The guide is slow.
         gains = [sum_of_advantages(model, policy.for_task(task), steps, rollouts, generator) for steps in episodes]
         show(name, estimate(theirs), estimate(np.array(ours) - theirs), estimate(np.array(gains)))
     for size in (5, 8, 11):

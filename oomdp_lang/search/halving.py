@@ -1,6 +1,6 @@
 """Chooses the root's action by sequential halving (Karnin, Koren and Somekh, 2013), on paired trials.
 
-A guide's own action stays in to the end, and gives way only to a move that beats it by more than a standard error.
+A guide's own action stays in to the end, and gives way only to a move that beats it beyond the noise.
 Without chance, the best trial that ended its episode is followed until a better one is found (Bertsekas's fortified
 rollout, 2020). Estimates that differ from step to step could otherwise lead in a circle.
 """
@@ -8,6 +8,7 @@ rollout, 2020). Estimates that differ from step to step could otherwise lead in 
 import math
 from dataclasses import replace
 from itertools import count, islice
+from statistics import NormalDist
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from oomdp_lang.search.options import ENDED, option_policy
 from oomdp_lang.search.remainder import Remainder
 from oomdp_lang.search.simulation import Model
 from oomdp_lang.search.tree import Root, Tree, new_tree, rank_actions, run_trials, start_options
+from oomdp_lang.values.policy import TaskPolicy
 
 _ROLLOUT = 12
 """The depth at which a network's value takes over."""
@@ -29,7 +31,8 @@ _DETOURS = 0.7
 """The share of the budget by which the local search on the best trial ends."""
 _PATIENCE = 200
 """Under chance, a few returns of a node say less than a guide does."""
-_CAUTION = 1.0
+_FALSE_GAINS = 0.15
+"""About the chance that noise alone lets one of the other moves beat the action of a policy that guides."""
 _BLOCK, _MOST_TRIALS = 2**16, 2**22
 """In one call of a kernel, and in one round."""
 
@@ -45,6 +48,7 @@ class TreeSearch:
         self._most = _MOST_RANKED if isinstance(guidance, Networks) else _MOST_MOVES
         rollout = _ROLLOUT if isinstance(guidance, Networks) and guidance.scales.any() else model.depth
         self._is_guided = guidance is not None
+        self._has_far_rivals = isinstance(guidance, TaskPolicy) and not model.is_deterministic
         options: tuple[Closure | None, np.ndarray] = (
             option_policy(advisor, model.task) if advisor else (None, np.zeros(0, np.int64))
         )
@@ -103,6 +107,8 @@ class TreeSearch:
         trials = max(1, self._run(self._tree, root, moves, 0, returns))
         moves, returns, values = moves[:trials], returns[:, :trials], dict[int, float]()
         rounds = math.ceil(math.log2(len(moves)))
+        # Networks put forward only moves that are nearly as good. Other rivals get Bonferroni's correction.
+        caution = NormalDist().inv_cdf(1 - _FALSE_GAINS / max(1, len(moves) - 1)) if self._has_far_rivals else 1.0
         for number in range(1, rounds + 1):
             self._timer.deadline = budget.deadline(started, number / rounds)
             allowed = budget.simulations * number // rounds - trials if budget.simulations else _MOST_TRIALS
@@ -114,7 +120,7 @@ class TreeSearch:
             kept = [first, *islice(others, len(moves) // 2)]
             moves, returns = moves[kept], returns[:, kept]
         self.trials = trials
-        return int(moves[winner(returns, is_certain) if rounds else 0, 0]), values
+        return int(moves[winner(returns, is_certain, caution) if rounds else 0, 0]), values
 
     def guide_return(self, state: np.ndarray, seed: int) -> float:
         """That of one episode of the guide alone."""
@@ -155,11 +161,11 @@ class TreeSearch:
         return np.concatenate(parts), trials
 
 
-def winner(returns: np.ndarray, is_certain: bool) -> int:
-    """Of columns of paired returns: the first, unless another beats it by more than a standard error."""
+def winner(returns: np.ndarray, is_certain: bool, caution: float = 1.0) -> int:
+    """Of columns of paired returns: the first, unless another beats it by more than so many standard errors."""
     gains, rows = returns - returns[:, :1], len(returns)
     if rows < 4 and not is_certain:
         return 0
     errors = gains.std(axis=0, ddof=1) / math.sqrt(rows) * (1 + 4 / rows) if rows > 1 else 0.0
-    bounds = gains.mean(axis=0) - _CAUTION * errors
+    bounds = gains.mean(axis=0) - caution * errors
     return int(np.argmax(bounds * (bounds > 1e-9 * np.abs(returns[:, 0]).mean())))
