@@ -302,7 +302,7 @@ def growth():
     }
     for name, (program, *sizes) in programs.items():
         lines = [f"import oomdp_lang as o; N = {size}; {program}" for size in sizes]
-        empty, small, large = np.min(
+        empty, small, large = np.median(
             [[process(sys.executable, "-c", line)[1:] for line in lines] for _ in range(3)], axis=0
         )
         for position, (what, unit) in enumerate((("time", "s"), ("memory", "MiB"))):
@@ -312,7 +312,7 @@ def growth():
                 f"{ours:,.{2 - position}f} {unit}",
                 f"a tenth: {before:,.{2 - position}f} {unit}",
                 10 * before / ours,
-                10 / 11,
+                None if unit == "MiB" and before < 1 else 10 / 11,  # Peaks vary by that much.
             )
 
 
