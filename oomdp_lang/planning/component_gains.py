@@ -26,9 +26,9 @@ from oomdp_lang.planning.topological import settle
 _STEP = 0.75
 """The share of a backup that a sweep takes. Whole steps would never settle on a periodic model."""
 _FEW_SWEEPS, _MOST_SOLVES = 200, 200
-_FIRST_ENDING, _LEAST_ENDING = 1e-5, 1e-10
+_FIRST_ENDING, _LEAST_ENDING = 3e-3, 1e-10
 """One less the discount that proposes a large graph's relative values."""
-_LEAST_SHRINKING, _ROUGH = 30, 1e-4
+_LEAST_SHRINKING, _ROUGH = 100, 1e-4
 _NARROW = PRECISION / 1000
 """Bounds this near leave room for the rounding of what is worked out from them."""
 _SIDE_OPERATIONS = 5_000_000

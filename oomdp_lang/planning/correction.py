@@ -5,6 +5,7 @@ incomplete factors.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,13 @@ from oomdp_lang.planning.sparse_mdp import SparseMdp
 
 _ROUGHEST, _FINEST = 0.02, 1e-5
 """The shares of its residuals that a correction leaves. It is rough while changes of policy undo its gain."""
+_SETBACK = 5
+"""Residuals that grow by this factor show that errors mislead the policy, so later corrections are finer."""
 _USELESS = 0.5
 _FEW_CHANGES = 1e-3
 """While the policy has changed in no more than this share of the states, their order and the factors are kept."""
+_FAR, _NEAR = 1e-3, 1e-10
+"""Where signs may change, all rows have the unit of the largest value while the residuals fall from this to that."""
 _PATIENCE = 30
 """The corrections within which the residuals must fall to a tenth."""
 
@@ -27,6 +32,7 @@ class Aim(NamedTuple):
     discount: float
     bonus: float
     tolerance: float
+    signs_may_change: bool
 
 
 class _Stage(NamedTuple):
@@ -52,6 +58,7 @@ class Correction:
 
     def __init__(self, mdp: SparseMdp, bounds: list[int], needs_factors: bool) -> None:
         self._mdp, self._bounds, self._largest = mdp, bounds, 0.0
+        self._has_one_unit, self._roughest = False, _ROUGHEST
         self._enter(int(needs_factors))
 
     @property
@@ -66,6 +73,19 @@ class Correction:
         self._solver = Bicgstab(self._system)
         self._iteration = IncompleteLu(self._system, threshold, room, lumped) if stage else GaussSeidel(self._system)
 
+    def _fill(self, policy: np.ndarray, values: np.ndarray, aim: Aim) -> float:
+        fill = partial(self._system.fill, policy, values, aim.discount, aim.bonus)
+        if not self._has_one_unit:
+            largest = fill(0.0)
+            if self._largest or largest < _FAR or not aim.signs_may_change:
+                return largest
+        largest = fill(float(np.abs(values[self._bounds[0] : self._bounds[-1]]).max()))
+        self._has_one_unit = largest > _NEAR
+        if self._has_one_unit:
+            return largest
+        self._least = math.inf
+        return fill(0.0)
+
     def apply(self, values: np.ndarray, aim: Aim, policy: np.ndarray, changes: int) -> bool:
         """The changes are those of the policy since the last time. It gives False once it gets nowhere."""
         self._changes += changes
@@ -74,11 +94,13 @@ class Correction:
             is_last = self._stage == len(_STAGES) - 1
             if is_stale:
                 self._system.order(policy)
-            largest = self._system.fill(policy, values, aim.discount, aim.bonus)
+            largest = self._fill(policy, values, aim)
             if is_stale and isinstance(self._iteration, IncompleteLu):
                 self._iteration.factorise()
             gain = largest / (self._largest or largest or 1)
-            reduction = min(_ROUGHEST, max(_FINEST, gain**2, aim.tolerance / 30 / (largest or 1)))
+            if gain > _SETBACK:
+                self._roughest = max(self._roughest * _ROUGHEST, _FINEST * (_FINEST if is_last else 1))
+            reduction = min(self._roughest, max(_FINEST, gain**2, aim.tolerance / 30 / (largest or 1)))
             most = 4 - round(self._steps_a_digit * math.log10(reduction))
             with np.errstate(all="ignore"):
                 left = self._solver.solve(self._iteration, most, reduction)

@@ -12,7 +12,7 @@ from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.planning.krylov import Products, with_row
 from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
 
-_LEAST_PIVOT, _MOST_SHRINKING = 1e-14, 0.02
+_LEAST_PIVOT, _MOST_SHRINKING, _MOST_THRESHOLD = 1e-14, 0.02, 0.3
 _PRESENT = 1e-300
 """Added to each weight of the row in work, so that 0 marks the columns that it does not have."""
 
@@ -37,10 +37,12 @@ class IncompleteLu:
         self._factors = _Factors(lower, upper, np.empty(count, precision))
 
     def factorise(self) -> None:
-        count = len(self._system.residuals)
+        count, threshold = len(self._system.residuals), self._threshold
         work = np.zeros(count), np.empty(count, np.int32), np.empty(count, np.int32)
-        while not _factorise(self._system.parts[0], self._factors, self._threshold, self._lumped, *work):
-            self._threshold *= 3
+        while not _factorise(self._system.parts[0], self._factors, threshold, self._lumped, *work):
+            # Under a policy that does not end, weights can overflow. Then all are dropped, but only this once.
+            threshold = 3 * threshold if threshold < _MOST_THRESHOLD else np.inf
+        self._threshold = threshold if threshold < np.inf else self._threshold
 
     def constant(self, pair: np.ndarray) -> None:
         _constant(self._factors, self._system.residuals, pair[len(pair) // 2 :])
@@ -71,7 +73,7 @@ def _factorise(
                 first = place if earlier[np.uint32(place)] < earlier[np.uint32(first)] else first
             column, waiting = np.uint32(earlier[np.uint32(first)]), waiting - 1
             weight, weights[column], earlier[np.uint32(first)] = weights[column], 0.0, earlier[np.uint32(waiting)]
-            if weight < threshold or lower_size == len(lower.columns):
+            if not weight > threshold or lower_size == len(lower.columns):
                 dropped += weight
                 continue
             lower.columns[np.uint32(lower_size)], lower.weights[np.uint32(lower_size)] = column, weight
@@ -81,7 +83,7 @@ def _factorise(
         for place in range(found):
             column = np.uint32(later[place])
             weight, weights[column] = weights[column], 0.0
-            if weight < threshold * pivot or upper_size == len(upper.columns):
+            if not weight > threshold * pivot or upper_size == len(upper.columns):
                 dropped += weight
             else:
                 upper.columns[np.uint32(upper_size)], upper.weights[np.uint32(upper_size)] = column, weight

@@ -1,6 +1,7 @@
 """The linear system d = residual + γ P d, whose solution d corrects some states' values to those of a policy.
 
-Each row is in units of the size of its own terms, so that the errors of large values do not swamp tiny ones.
+Each row is in units of the size of its own terms, so that the errors of large values do not swamp tiny ones. That
+fails where values pass through 0 on their way, so rows can also have a least unit.
 """
 
 from collections.abc import Callable
@@ -41,6 +42,7 @@ class _Whole(NamedTuple):
     units: np.ndarray
     lead: int
     """What is added to the column of an earlier row of the same part."""
+    least_unit: float = 0.0
 
 
 class PolicySystem:
@@ -69,8 +71,9 @@ class PolicySystem:
         if self._whole.lead:
             self.by_part(partial(_order_rows, self._mdp, policy, self._whole))
 
-    def fill(self, policy: np.ndarray, values: np.ndarray, discount: float, bonus: float) -> float:
+    def fill(self, policy: np.ndarray, values: np.ndarray, discount: float, bonus: float, least_unit: float) -> float:
         """Gives the largest residual."""
+        self._whole = self._whole._replace(least_unit=least_unit)
         largest = max(self.by_part(partial(_fill_rows, self._mdp, policy, values, discount, bonus, self._whole)))
         self.by_part(partial(_to_units, self._whole.units))
         return largest
@@ -133,7 +136,7 @@ def _fill_rows(
         rank = np.uint32(rows.first + place)
         _fetch_ahead(mdp, policy, values[first:], whole, rows.first + place, len(rows.starts) - 1 - place)
         row = np.uint32(whole.order[rank])
-        choice, begin, unit, residual = policy[row], size, UNDERFLOW, 0.0
+        choice, begin, unit, residual = policy[row], size, max(UNDERFLOW, whole.least_unit), 0.0
         rows.starts[place] = size
         if choice != NO_CHOICE:
             own, total, leaving, reached = values[np.uint32(first + row)], 0.0, 0.0, 0.0
@@ -154,7 +157,7 @@ def _fill_rows(
                 rows.weights[position] *= discount * stays
             found = (mdp.rewards[choice] + discount * total) * stays + bonus * terms - own
             if abs(found) < np.inf:
-                unit = max(terms + abs(own), reached * discount * stays, UNDERFLOW)
+                unit = max(terms + abs(own), reached * discount * stays, unit)
                 residual = found / unit
         whole.residuals[rank], whole.units[rank], largest = residual, unit, max(largest, abs(residual))
     rows.starts[-1] = size
@@ -192,7 +195,8 @@ def _add(values: np.ndarray, change: np.ndarray, whole: _Whole, rows: Rows) -> N
     for row in range(np.uint32(rows.first), np.uint32(rows.first + len(rows.starts) - 1)):
         rank, value = np.uint32(whole.ranks[row]), values[row]
         step = change[rank] * whole.units[rank]
-        # A rough correction cannot tell how near to 0 a value comes, so only a sweep changes a sign.
-        least = (_LEAST_SHARE - 1) * value
-        step = max(step, least) if value > 0 else min(step, least) if value < 0 else step
+        if not whole.least_unit:
+            # A rough correction cannot tell how near to 0 a value comes, so only a sweep changes a sign.
+            least = (_LEAST_SHARE - 1) * value
+            step = max(step, least) if value > 0 else min(step, least) if value < 0 else step
         values[row] = value + step if abs(step) < np.inf else value

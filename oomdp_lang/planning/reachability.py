@@ -74,7 +74,7 @@ def _chances(mdp: SparseMdp, known: Guess, is_guessed: bool, start: Start, progr
         values -= potential
         shaped = _shaped(mdp, potential)
         # Risks that span hundreds of digits may not settle. Without shaping, such risks are simply 0.
-        if not (has_settled := settle(shaped, values, 1.0, progress)):
+        if not (has_settled := settle(shaped, values, 1.0, progress, keeps_signs=True)):
             potential, shaped = is_won, _shaped(mdp, is_won)
     best = certified(shaped, 1.0, start, progress, (lambda: values) if has_settled else guess, has_settled)
     best.errors[potential & (best.values != 0)] += ROUNDOFF

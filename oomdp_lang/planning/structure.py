@@ -131,39 +131,46 @@ def _confine(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: n
         if not _confine_all(mdp, labels, is_kept, allowed):
             return done > 0
     # A long chain loses only a few states a sweep.
-    stack = np.empty(mdp.state_count, np.int32)
-    _confine_back(mdp, predecessors_of(mdp, allowed), labels, is_kept, allowed, stack)
+    stack, ways = np.empty(mdp.state_count, np.int32), mdp.choice_starts[:-1].copy()
+    _lose_back(mdp, predecessors_of(mdp, allowed), labels, is_kept, allowed, stack, ways)
+    _confine_all(mdp, labels, is_kept, allowed)
     return True
 
 
 @helper
-def _confine_state(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray, state: int) -> bool:
-    has_changed, stays = False, is_kept[state]
-    for choice in choices_of(mdp, state):
-        if allowed[choice]:
-            moves = leaves = False
-            for entry in entries_of(mdp, choice):
-                moves |= target_of(mdp, entry) != state
-                leaves |= labels[target_of(mdp, entry)] != labels[state]
-            leaves |= moves & (labels[state] == _LOST)
-            allowed[choice], has_changed, stays = not leaves, has_changed | leaves, stays | (moves & (not leaves))
-    if not stays:
-        labels[state] = _LOST
-    return has_changed
+def _moves_and_leaves(mdp: SparseMdp, labels: np.ndarray, state: int, choice: int) -> tuple[bool, bool]:
+    moves = leaves = False
+    for entry in entries_of(mdp, choice):
+        moves |= target_of(mdp, entry) != state
+        leaves |= labels[target_of(mdp, entry)] != labels[state]
+    return moves, leaves | (moves & (labels[state] == _LOST))
 
 
 @scalar_kernel
 def _confine_all(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray) -> bool:
     has_changed = False
     for state in range(len(labels)):
-        has_changed |= _confine_state(mdp, labels, is_kept, allowed, state)
+        stays = is_kept[state]
+        for choice in choices_of(mdp, state):
+            if allowed[choice]:
+                moves, leaves = _moves_and_leaves(mdp, labels, state, choice)
+                allowed[choice], has_changed, stays = not leaves, has_changed | leaves, stays | (moves & (not leaves))
+        if not stays:
+            labels[state] = _LOST
     return has_changed
 
 
 @scalar_kernel
-def _confine_back(
-    mdp: SparseMdp, graph: Predecessors, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray, stack: np.ndarray
+def _lose_back(
+    mdp: SparseMdp,
+    graph: Predecessors,
+    labels: np.ndarray,
+    is_kept: np.ndarray,
+    allowed: np.ndarray,
+    stack: np.ndarray,
+    ways: np.ndarray,
 ) -> None:
+    """Each state's way is its first choice that may still move within its label. It never goes back."""
     count = 0
     for state in range(len(labels)):
         if labels[state] == _LOST:
@@ -171,12 +178,12 @@ def _confine_back(
     while count:
         lost, count = stack[count - 1], count - 1
         for state in graph.sources[graph.starts[lost] : graph.starts[lost + 1]]:
-            if (
-                labels[state] != _LOST
-                and _confine_state(mdp, labels, is_kept, allowed, state)
-                and labels[state] == _LOST
-            ):
-                stack[count], count = state, count + 1
+            while labels[state] != _LOST and not is_kept[state]:
+                if ways[state] == mdp.choice_starts[state + 1]:
+                    labels[state], stack[count], count = _LOST, state, count + 1
+                elif allowed[ways[state]] and _moves_and_leaves(mdp, labels, state, ways[state]) == (True, False):
+                    break
+                ways[state] += 1
 
 
 def links(mdp: SparseMdp, weights: np.ndarray | None = None) -> Any:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.cores import core_count
+from oomdp_lang.native.coded import items_of
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import each
 from oomdp_lang.planning.bellman import TOLERANCE, backup, choice_backup, size_of_terms
@@ -48,15 +49,17 @@ def settle(
     progress: Callable[[str], None],
     bonus: float = 0.0,
     tolerance: float = TOLERANCE,
+    keeps_signs: bool = False,
 ) -> bool:
     """Moves values towards the optimal ones, and says whether they settled before the sweeps began to crawl.
 
-    With a bonus, each backup also gains that share of its size.
+    With a bonus, each backup also gains that share of its size. The caller may know that no value will change its sign.
     """
     found, stop = np.empty((_MOST_SEGMENTS + 1, 4), np.int64), Event()
     least = max(_LEAST_STATES, mdp.state_count // _MOST_SEGMENTS)
     segments = [_Segment(*row) for row in found[: _find_segments(mdp, least, found)].tolist()]
-    aim, firsts = Aim(discount, bonus, tolerance), [segment.first for segment in segments]
+    rewards, firsts = items_of(mdp.rewards), [segment.first for segment in segments]
+    aim = Aim(discount, bonus, tolerance, not keeps_signs and bool(rewards.min(initial=0) < 0 < rewards.max(initial=0)))
     futures: list[Future[_Settled]] = []
 
     def wait_for(count: int) -> None:
@@ -124,7 +127,7 @@ def _improve(
     mdp: SparseMdp, values: np.ndarray, aim: Aim, first: int, policy: np.ndarray, is_backward: bool
 ) -> tuple[bool, int]:
     """One sweep, which leaves its choices in the policy. It says whether any value moved, and how many choices did."""
-    (discount, bonus, tolerance), moves, changes = aim, False, 0
+    (discount, bonus, tolerance, _), moves, changes = aim, False, 0
     for turn in range(len(policy)):
         state = first + (len(policy) - 1 - turn if is_backward else turn)
         value, choice = backup(mdp, values, discount, state, False)
