@@ -24,8 +24,8 @@ _FEW_CHANGES = 1e-3
 """While the policy has changed in no more than this share of the states, their order and the factors are kept."""
 _FAR, _NEAR = 1e-3, 1e-10
 """Where signs may change, all rows have the unit of the largest value while the residuals fall from this to that."""
-_PATIENCE = 30
-"""The corrections within which the residuals must fall to a tenth."""
+_PATIENCE, _FAILURE = 30, 8
+"""The corrections within which the residuals must fall to a tenth, and what one counts that fell short of its aim."""
 
 
 class Aim(NamedTuple):
@@ -112,7 +112,7 @@ class Correction:
             self._changes = math.inf
         # One step of the stationary iteration does no harm, even where the policy does not end.
         self._system.add(self._solver.x if left < _USELESS else self._solver.c, values)
-        self._largest, self._since_progress = largest, self._since_progress + 1
+        self._largest, self._since_progress = largest, self._since_progress + (1 if left <= reduction else _FAILURE)
         if largest < self._least / 10:
             self._least, self._since_progress = largest, 0
         if self._since_progress > _PATIENCE:

@@ -52,6 +52,7 @@ _LOOSE, _FINE = 10.0, 0.02
 _NEARLY = PRECISION / _FINE
 _SIDE_OPERATIONS = 5_000_000
 """The work in decimals that states get on which the start does not depend."""
+_OPERATIONS_A_STATE = 400
 
 
 class Optimum(NamedTuple):
@@ -140,9 +141,10 @@ def certified(
         if mdp.is_large and may_correct and not (figure := start.figure(values, errors)).is_tight:
             if looseness != _FINE and figure.error < _NEARLY * abs(figure.value):
                 return certified(mdp, discount, start, progress, values.copy, True, _FINE)
-            return certified(mdp, discount, start, progress, guess, False)  # Corrections leave noise on level values.
+            if sweeps_suffice:  # Corrections leave noise on level values.
+                return certified(mdp, discount, start, progress, guess, False)
         if not _suffices(mdp, start, values, errors):
-            limit = _SIDE_OPERATIONS if start.figure(values, errors).is_tight else limits.DECIMAL_OPERATIONS
+            limit = _SIDE_OPERATIONS if start.figure(values, errors).is_tight else _most_operations(mdp)
             for found in refinements(mdp, policy, discount, Work(limit, progress)):
                 if start.figure(*found[:2]).is_tight or not start.figure(values, errors).is_tight:
                     values, errors, policy, advantages = found
@@ -153,6 +155,14 @@ def certified(
         most = 2 * errors.max() + items_of(mdp.reward_errors).max(initial=0.0)
         in_parts(partial(_shortfalls, mdp, values, discount, advantages, errors, most, shortfalls), len(values))
     return Optimum(values, errors, policy, shortfalls)
+
+
+def _most_operations(mdp: SparseMdp) -> int:
+    """With many states, decimals end in time only if elimination fills in little, as on a long chain."""
+    is_wide = mdp.state_count >= LARGE // 8 > 0
+    return (
+        min(limits.DECIMAL_OPERATIONS, _OPERATIONS_A_STATE * mdp.state_count) if is_wide else limits.DECIMAL_OPERATIONS
+    )
 
 
 def _quick_among_ties(

@@ -81,6 +81,9 @@ def _candidates(
     """
     part, origins = mdp.only(is_tied), places_of(is_tied)
     likeliest = best_chance(part, at_goal, start, progress)
+    if not start.figure(likeliest.values, likeliest.errors).is_tight:
+        yield plain, None  # The chances cannot be told apart.
+        return
     is_kept = marks_of(part, likeliest.policy) | likeliest.ties()
     quick, steps = quickest(part.only(is_kept), likeliest.policy == NO_CHOICE, progress)
     quick = np.where(quick == NO_CHOICE, plain, carried_back(quick, origins[is_kept]))

@@ -15,6 +15,8 @@ import oomdp_lang as oomdp
 from oomdp_lang import limits
 from oomdp_lang.native.coded import Coded
 from oomdp_lang.planning import expansion
+from oomdp_lang.planning.correction import Correction
+from oomdp_lang.planning.iteration import estimate_from_the_end
 from oomdp_lang.planning.predecessors import components, predecessors_of
 from oomdp_lang.planning.sizing import Sampler
 from oomdp_lang.planning.structure import links
@@ -71,6 +73,22 @@ def test_a_long_queue_gets_the_gain_and_the_bias_of_the_formulas(is_large, monke
     solution = oomdp.solve(task_of(text + serve))
     # The length is geometric with ratio 2/3, so its mean is 2. Relative values are −n (n + 1) / 0.4, with the mean −30.
     assert (solution.value, solution.bias) == pytest.approx((-2, 30), 1e-6)
+
+
+def test_values_that_change_their_sign_settle_in_few_corrections(monkeypatch):
+    text = """class S { a, b: int[0..40] = 0 } object s: S discount 0.99999
+    action order(i: int[0..2], j: int[0..2]) {
+      s.a, s.b = min(40, s.a + 8 * i), min(40, s.b + 6 * j)
+      let d, e = min(s.a, binomial(4, 0.6)), min(s.b, binomial(3, 0.5))
+      s.a, s.b = s.a - d, s.b - e
+      reward 5 * d + 6 * e - (if i + j > 0 then 20 else 0) - 8 * i - 6 * j - 0.3 * (s.a + s.b)
+    }"""
+    solution, apply, calls = oomdp.solve(task_of(text)), Correction.apply, []
+    monkeypatch.setattr(Correction, "apply", lambda *arguments: calls.append(1) or apply(*arguments))
+    values = estimate_from_the_end(solution.graph.mdp, 0.99999)
+    assert settle(solution.graph.mdp, values, 0.99999, print)
+    assert values == pytest.approx(solution.V, 1e-6)
+    assert len(calls) <= 25
 
 
 def test_a_long_chain_gets_the_chance_of_the_gamblers_ruin():
