@@ -62,11 +62,10 @@ def with_room(arrays: Arrays, result: int, plan: KeyPlan) -> Arrays | None:
     growth = 1 if result == _NEEDS_STATES else 32 if 2**18 < wanted < 2**21 else 4
     size = min(most, 1 << (growth * wanted).bit_length())
     if result == _NEEDS_STATES:
-        return arrays._replace(
-            states=index_of(arrays.keys, size, plan.bits),
-            status=grown(arrays.status, size),
-            choice_counts=grown(arrays.choice_counts, size),
-        )
+        keys, is_direct = arrays.keys, not arrays.states.shift  # Keys that are their own slot numbers keep those.
+        states = arrays.states._replace(keys=grown(keys, size)) if is_direct else index_of(keys, size, plan.bits)
+        status, counts = grown(arrays.status, size), grown(arrays.choice_counts, size)
+        return arrays._replace(states=states, status=status, choice_counts=counts)
     if result == _NEEDS_CHOICES:
         return arrays._replace(
             actions=grown(arrays.actions[:choices], size),

@@ -85,7 +85,8 @@ def _candidates(
         yield plain, None  # The chances cannot be told apart.
         return
     is_kept = marks_of(part, likeliest.policy) | likeliest.ties()
-    quick, steps = quickest(part.only(is_kept), likeliest.policy == NO_CHOICE, progress)
+    part = part.only(is_kept)
+    quick, steps = quickest(part, likeliest.policy == NO_CHOICE, progress)
     quick = np.where(quick == NO_CHOICE, plain, carried_back(quick, origins[is_kept]))
     del part
     if (
