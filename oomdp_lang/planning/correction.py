@@ -46,7 +46,7 @@ class _Stage(NamedTuple):
 
 
 _STAGES = (
-    _Stage(np.float32, 14),
+    _Stage(np.float32, 25),
     _Stage(np.float32, 10, 0.02, 8, 0.9),
     _Stage(np.float32, 20, 0.003, 12, 0.95),
     _Stage(np.float64, 100, 0.001, 24, 0.99),

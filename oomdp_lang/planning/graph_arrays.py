@@ -59,7 +59,7 @@ def with_room(arrays: Arrays, result: int, plan: KeyPlan) -> Arrays | None:
     if wanted > most:
         return None
     # Pages that are never written cost nothing, so one leap spares most large graphs all further copies.
-    growth = 1 if result == _NEEDS_STATES else 32 if 2**18 < wanted < 2**21 else 4
+    growth = (2 if wanted < 2**20 else 1) if result == _NEEDS_STATES else 32 if 2**18 < wanted < 2**21 else 4
     size = min(most, 1 << (growth * wanted).bit_length())
     if result == _NEEDS_STATES:
         keys, is_direct = arrays.keys, not arrays.states.shift  # Keys that are their own slot numbers keep those.

@@ -4,6 +4,7 @@ A segment leads only to itself and to earlier ones, so it is settled once and fo
 sweep over all its choices, and then a correction towards the values of the policy that this sweep chose.
 """
 
+import math
 from bisect import bisect
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -23,7 +24,7 @@ from oomdp_lang.planning.correction import Aim, Correction
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, target_of
 
 _LEAST_STATES, _MOST_SEGMENTS = 2**13, 256
-_STATES_A_PAIR_OF_PARTS = 2**19
+_LEAST_FOR_PARTS = 2**19
 _SECONDS_A_REPORT = 0.1
 
 
@@ -84,7 +85,8 @@ def _settle(
 ) -> _Settled:
     first, end, _, width = segment
     policy, correction = np.full(end - first, NO_CHOICE, np.int32), None
-    parts = max(1, (end - first) // _STATES_A_PAIR_OF_PARTS * 2)
+    # Each part that is added costs sweeps, so their number grows slowly.
+    parts = max(1, 2 * math.isqrt((end - first) // _LEAST_FOR_PARTS * 2))
     # Stretches that are longer than any step read only their neighbours, so every other one can be swept at once.
     stretches = list(pairwise(_bounds(segment, 2 * parts if 1 < parts < (end - first) / (2 * width + 2) else 1)))
 

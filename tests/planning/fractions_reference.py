@@ -224,7 +224,7 @@ def treat_as_large(assign):
         (expansion, "LARGE", 1),
         (threads, "PART", 256),
         (topological, "_LEAST_STATES", 2),
-        (topological, "_STATES_A_PAIR_OF_PARTS", 1500),
+        (topological, "_LEAST_FOR_PARTS", 1500),
     ):
         assign(module, name, value)
 
