@@ -307,13 +307,9 @@ def growth():
         )
         for position, (what, unit) in enumerate((("time", "s"), ("memory", "MiB"))):
             ours, before = (large - empty)[position], (small - empty)[position]
-            row(
-                f"ten times the {name}, {what}",
-                f"{ours:,.{2 - position}f} {unit}",
-                f"a tenth: {before:,.{2 - position}f} {unit}",
-                10 * before / ours,
-                None if unit == "MiB" and before < 1 else 10 / 11,  # Peaks vary by that much.
-            )
+            if unit == "s" or before >= 1:  # Peaks vary by a MiB.
+                shown = f"{ours:,.{2 - position}f} {unit}", f"a tenth: {before:,.{2 - position}f} {unit}"
+                row(f"ten times the {name}, {what}", *shown, 10 * before / ours, 10 / 11)
 
 
 GROUPS = {
