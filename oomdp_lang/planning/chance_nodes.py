@@ -15,11 +15,11 @@ from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, enter, find, index_of
 from oomdp_lang.native.intrinsics import as_real, as_word, call, load, mix
 from oomdp_lang.native.kernel import Closure, Context, helper
-from oomdp_lang.planning.ragged import grown
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 from oomdp_lang.runtime.keys import Keyer
 from oomdp_lang.runtime.outcomes import Lister, new_lister
 from oomdp_lang.runtime.task import Task
+from oomdp_lang.values.tabular.rows import lengthened
 
 _NOTHING, _NEEDS_NODES, _NEEDS_ENTRIES, _HAS_LEAVES, _HOPELESS = range(5)
 _CURSOR = np.dtype([(name, "i8") for name in ("need", "leaves", "roundings")] + [("ways", "f8"), ("most_ways", "f8")])
@@ -140,10 +140,12 @@ class ChanceNodes:
         if size * (_NODE_BYTES if need == _NEEDS_NODES else 12) > limits.TABLE_BYTES:
             return False
         if need == _NEEDS_NODES:
-            index, means = index_of(nodes.hashes.keys[:count], size), grown(nodes.means, size)
-            nodes = nodes._replace(hashes=index, means=means, entry_starts=grown(nodes.entry_starts, size + 1))
+            index, means = index_of(nodes.hashes.keys[:count], size), lengthened(nodes.means, size)
+            nodes = nodes._replace(hashes=index, means=means, entry_starts=lengthened(nodes.entry_starts, size + 1))
         else:
-            nodes = nodes._replace(targets=grown(nodes.targets, size), probabilities=grown(nodes.probabilities, size))
+            nodes = nodes._replace(
+                targets=lengthened(nodes.targets, size), probabilities=lengthened(nodes.probabilities, size)
+            )
         self._use(self._resolver._replace(nodes=nodes))
         return True
 

@@ -8,7 +8,7 @@ from oomdp_lang.native.coded import MOST_CODES, NO_CODES, Coded
 from oomdp_lang.native.index import Index, enter_word, new_index
 from oomdp_lang.native.intrinsics import as_word
 from oomdp_lang.native.kernel import helper
-from oomdp_lang.planning.ragged import grown
+from oomdp_lang.values.tabular.rows import lengthened
 
 
 class Column(NamedTuple):
@@ -19,11 +19,11 @@ class Column(NamedTuple):
 
     def grown(self, used: int, size: int) -> "Column":
         if len(self.plain):
-            return self._replace(plain=grown(self.plain[:used], size))
-        return self._replace(codes=grown(self.codes[:used], size))
+            return self._replace(plain=lengthened(self.plain[:used], size))
+        return self._replace(codes=lengthened(self.codes[:used], size))
 
     def decoded(self, used: int) -> "Column":
-        return Column(NO_CODES, self.table, grown(self.array(0, used, False), len(self.codes)))
+        return Column(NO_CODES, self.table, lengthened(self.array(0, used, False), len(self.codes)))
 
     def array(self, first: int, end: int, may_be_coded: bool) -> Any:
         if len(self.plain):

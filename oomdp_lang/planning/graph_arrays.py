@@ -10,7 +10,7 @@ from oomdp_lang.native.index import AHEAD, Index, clear, enter, index_of, prefet
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.planning.blocks import GO_ON, START, Block
 from oomdp_lang.planning.column import Column, new_column, put
-from oomdp_lang.planning.ragged import grown
+from oomdp_lang.values.tabular.rows import lengthened
 
 _NEEDS_STATES, _NEEDS_CHOICES, _NEEDS_ENTRIES, _NEEDS_PLAIN_REWARDS, _NEEDS_PLAIN_PROBABILITIES = range(3, 8)
 """They follow the results of filling a block."""
@@ -63,19 +63,19 @@ def with_room(arrays: Arrays, result: int, plan: KeyPlan) -> Arrays | None:
     size = min(most, 1 << (growth * wanted).bit_length())
     if result == _NEEDS_STATES:
         keys, is_direct = arrays.keys, not arrays.states.shift  # Keys that are their own slot numbers keep those.
-        states = arrays.states._replace(keys=grown(keys, size)) if is_direct else index_of(keys, size, plan.bits)
-        status, counts = grown(arrays.status, size), grown(arrays.choice_counts, size)
+        states = arrays.states._replace(keys=lengthened(keys, size)) if is_direct else index_of(keys, size, plan.bits)
+        status, counts = lengthened(arrays.status, size), lengthened(arrays.choice_counts, size)
         return arrays._replace(states=states, status=status, choice_counts=counts)
     if result == _NEEDS_CHOICES:
         return arrays._replace(
-            actions=grown(arrays.actions[:choices], size),
-            entry_starts=grown(arrays.entry_starts[: choices + 1], size + 1),
+            actions=lengthened(arrays.actions[:choices], size),
+            entry_starts=lengthened(arrays.entry_starts[: choices + 1], size + 1),
             rewards=arrays.rewards.grown(choices, size),
-            reward_errors=grown(arrays.reward_errors[: choices * has_errors], size),
+            reward_errors=lengthened(arrays.reward_errors[: choices * has_errors], size),
         )
     if result == _NEEDS_ENTRIES:
         return arrays._replace(
-            targets=grown(arrays.targets[:entries], size), probabilities=arrays.probabilities.grown(entries, size)
+            targets=lengthened(arrays.targets[:entries], size), probabilities=arrays.probabilities.grown(entries, size)
         )
     if result == _NEEDS_PLAIN_REWARDS:
         return arrays._replace(rewards=arrays.rewards.decoded(choices))

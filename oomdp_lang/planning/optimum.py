@@ -34,6 +34,7 @@ from oomdp_lang.planning.quotient import Quotient, quotient_of
 from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.sparse_mdp import (
     LARGE,
+    MANY_STATES,
     NO_CHOICE,
     ROUNDOFF,
     SparseMdp,
@@ -159,10 +160,9 @@ def certified(
 
 def _most_operations(mdp: SparseMdp) -> int:
     """With many states, decimals end in time only if elimination fills in little, as on a long chain."""
-    is_wide = mdp.state_count >= LARGE // 8 > 0
-    return (
-        min(limits.DECIMAL_OPERATIONS, _OPERATIONS_A_STATE * mdp.state_count) if is_wide else limits.DECIMAL_OPERATIONS
-    )
+    if mdp.state_count < MANY_STATES:
+        return limits.DECIMAL_OPERATIONS
+    return min(limits.DECIMAL_OPERATIONS, _OPERATIONS_A_STATE * mdp.state_count)
 
 
 def _quick_among_ties(

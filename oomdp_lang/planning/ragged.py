@@ -32,13 +32,6 @@ def _find_places(marks: np.ndarray, places: np.ndarray) -> None:
         places[np.uint32(count)], count = place, count + marks[place]
 
 
-def grown(array: np.ndarray, size: int) -> np.ndarray:
-    """A copy with zeros up to that length."""
-    larger = np.zeros((size, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
-
-
 def picked_starts(starts: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """Where some parts of an array start, once they are gathered."""
     result = np.zeros(len(parts) + 1, np.int32)

@@ -22,7 +22,8 @@ _PLAIN = 2**31 - 1
 _MAY_BE_CODED = ("probabilities", "rewards", "reward_errors")
 _TYPES: dict[object, Any] = {}
 LARGE = 2**18
-"""From so many entries on, or an eighth as many states, it pays to compile kernels that save memory and passes."""
+MANY_STATES = 2**15
+"""From so many entries on, or so many states, it pays to compile kernels that save memory and passes."""
 
 
 class SparseMdp(NamedTuple):
@@ -53,7 +54,7 @@ class SparseMdp(NamedTuple):
 
     @property
     def is_large(self) -> bool:
-        return len(self.targets) >= LARGE or self.state_count >= LARGE // 8
+        return len(self.targets) >= LARGE or self.state_count >= MANY_STATES
 
     def owners(self) -> np.ndarray:
         """The state of each choice."""

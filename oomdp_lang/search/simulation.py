@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from copy import copy as shallow_copy
 from functools import partial
 from typing import NamedTuple
 
@@ -110,8 +111,8 @@ class Model:
 
     def paying(self, payoff: Proxy) -> "Model":
         """The same task, with other rewards."""
-        other = object.__new__(Model)
-        vars(other).update(vars(self), payoff=payoff, depth=depth_of(payoff.discount, self.task.horizon))
+        other = shallow_copy(self)
+        other.payoff, other.depth = payoff, depth_of(payoff.discount, self.task.horizon)
         return other
 
     def simulator(self) -> Simulator:

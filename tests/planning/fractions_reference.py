@@ -221,6 +221,7 @@ def treat_as_large(assign):
     """Gives every graph the storage and the methods of a large one, in segments and parts of a few states."""
     for module, name, value in (
         (sparse_mdp, "LARGE", 1),
+        (sparse_mdp, "MANY_STATES", 0),
         (expansion, "LARGE", 1),
         (threads, "PART", 256),
         (topological, "_LEAST_STATES", 2),
