@@ -4,8 +4,6 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from oomdp_lang import limits
 from oomdp_lang.cli.console import (
     AsJson,
@@ -20,6 +18,7 @@ from oomdp_lang.cli.console import (
     show_json,
     status,
 )
+from oomdp_lang.cli.parameters import Argument, Option
 from oomdp_lang.errors import counted
 from oomdp_lang.files import refuse_early
 from oomdp_lang.methods.registry import AUTO, METHODS, RPI, SCRATCH
@@ -39,13 +38,13 @@ _LISTED_EIGENVALUES = 8
 
 def compare(
     file: File,
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The task to transfer from.")],
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="The task to transfer to.")],
-    target_file: Annotated[str | None, typer.Option(metavar="FILE", help="The target's file, if another.")] = None,
+    source: Annotated[str, Argument(metavar="SOURCE", help="The task to transfer from.")],
+    target: Annotated[str, Argument(metavar="TARGET", help="The task to transfer to.")],
+    target_file: Annotated[str | None, Option(metavar="FILE", help="The target's file, if another.")] = None,
     overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Replace a constant of the target.")
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Replace a constant of the target.")
     ] = None,
-    max_states: Annotated[int, typer.Option(min=1, metavar="N", help="List no more states of a task.")] = 1_000_000,
+    max_states: Annotated[int, Option(min=1, metavar="N", help="List no more states of a task.")] = 1_000_000,
     as_json: AsJson = False,
 ) -> None:
     """Tell how two tasks differ, and what can be transferred."""
@@ -97,12 +96,12 @@ def basis(
     file: File,
     task: TaskName = None,
     overrides: Overrides = None,
-    size: Annotated[int | None, typer.Option(min=1, metavar="K", help="The number of functions.")] = None,
-    walks: Annotated[int, typer.Option(min=0, metavar="N", help="Random walks; 0 for the exact graph.")] = 0,
-    walk_length: Annotated[int, typer.Option(min=1, metavar="N", help="The most steps of a walk.")] = 150,
-    seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+    size: Annotated[int | None, Option(min=1, metavar="K", help="The number of functions.")] = None,
+    walks: Annotated[int, Option(min=0, metavar="N", help="Random walks; 0 for the exact graph.")] = 0,
+    walk_length: Annotated[int, Option(min=1, metavar="N", help="The most steps of a walk.")] = 150,
+    seed: Annotated[int, Option(min=0, metavar="N")] = 0,
     max_states: MaxStates = limits.STATES,
-    save: Annotated[Path | None, typer.Option(metavar="BASIS", help="Save it; name the file *.basis.")] = None,
+    save: Annotated[Path | None, Option(metavar="BASIS", help="Save it; name the file *.basis.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -128,10 +127,10 @@ def basis(
 
 
 def translate(
-    saved: Annotated[Path, typer.Argument(metavar="SAVED", help="A saved policy, or a *.basis file.")],
-    mapping: Annotated[Path, typer.Argument(metavar="MAPPING", help="A TOML file of classes, attributes and actions.")],
+    saved: Annotated[Path, Argument(metavar="SAVED", help="A saved policy, or a *.basis file.")],
+    mapping: Annotated[Path, Argument(metavar="MAPPING", help="A TOML file of classes, attributes and actions.")],
     file: File,
-    save: Annotated[Path, typer.Option(metavar="OUT", help="Where the target's policy or basis goes.")],
+    save: Annotated[Path, Option(metavar="OUT", help="Where the target's policy or basis goes.")],
     task: TaskName = None,
     overrides: Overrides = None,
     max_states: MaxStates = limits.STATES,

@@ -11,21 +11,20 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+import click
 
+from oomdp_lang.cli.parameters import Argument, Option
 from oomdp_lang.errors import printable
 
 if TYPE_CHECKING:
     from oomdp_lang.runtime.task import Task
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A .oomdp file, or the name of a bundled domain.")]
-TaskName = Annotated[str | None, typer.Option("--task", metavar="T", help="The task. [default: the file's first]")]
-Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Replace a constant or a setting.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-MaxStates = Annotated[int, typer.Option(min=1, metavar="N", help="Refuse a task with more reachable states.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
+File = Annotated[str, Argument(metavar="FILE", help="A .oomdp file, or the name of a bundled domain.")]
+TaskName = Annotated[str | None, Option("--task", metavar="T", help="The task. [default: the file's first]")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Replace a constant or a setting.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+MaxStates = Annotated[int, Option(min=1, metavar="N", help="Refuse a task with more reachable states.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]
 
 ON_INTERRUPT: list[Callable[[], None]] = []
 """What the main thread calls at Ctrl-C. The process then ends without unwinding the command's thread."""
@@ -37,7 +36,7 @@ def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
     for text in texts or ():
         name, equals, value = text.partition("=")
         if not (equals and name.strip() and value.strip()):
-            raise typer.BadParameter(f"expected NAME=VALUE, but got `{printable(text)}`", param_hint=option)
+            raise click.BadParameter(f"expected NAME=VALUE, but got `{printable(text)}`", param_hint=option)
         found[name.strip()] = value
     return found
 

@@ -5,9 +5,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from oomdp_lang.cli.console import show
+from oomdp_lang.cli.parameters import Argument, Option
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.files import write_text
 from oomdp_lang.syntax.diagnostics import LocatedError
@@ -15,8 +14,8 @@ from oomdp_lang.syntax.program import SUFFIX, read_source
 
 
 def fmt(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders to search for them.")],
-    check: Annotated[bool, typer.Option("--check", help="Change nothing; fail if a file would change.")] = False,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files, or folders to search for them.")],
+    check: Annotated[bool, Option("--check", help="Change nothing; fail if a file would change.")] = False,
 ) -> None:
     """Format files in place."""
     is_sound = True
@@ -29,7 +28,7 @@ def fmt(
         except OomdpError as error:
             show(error if isinstance(error, LocatedError) else f"error: {error}", is_result=False)
             is_sound = False
-    raise typer.Exit(0 if is_sound else 1)
+    raise SystemExit(0 if is_sound else 1)
 
 
 def _domain_files(folder: Path) -> list[Path]:
@@ -47,7 +46,7 @@ def _reformat(path: Path, only_asks: bool) -> bool:
     return text != source.text
 
 
-def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> None:
+def lsp(stdio: Annotated[bool, Option("--stdio", hidden=True)] = True) -> None:
     """Run the language server on standard input and output."""
     if not find_spec("pygls"):
         raise OomdpError("the language server needs the extra `editor`: pip install 'oomdp-lang[editor]'")

@@ -8,8 +8,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from oomdp_lang import limits
 from oomdp_lang.cli.console import (
     AsJson,
@@ -25,6 +23,7 @@ from oomdp_lang.cli.console import (
     show_json,
     status,
 )
+from oomdp_lang.cli.parameters import Argument, Option
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.files import refuse_early
 from oomdp_lang.model.objectives import DISCOUNTING
@@ -38,7 +37,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LAST_DIGIT = 1e-9
 """The share of a figure that its ten printed digits may not show."""
 
-Horizon = Annotated[int | None, typer.Option(min=1, metavar="N", help="Count and search only the first N steps.")]
+Horizon = Annotated[int | None, Option(min=1, metavar="N", help="Count and search only the first N steps.")]
 
 
 def _give_back_freed_arrays() -> None:
@@ -56,7 +55,7 @@ def solve(
     overrides: Overrides = None,
     horizon: Horizon = None,
     max_states: MaxStates = limits.STATES,
-    save: Annotated[Path | None, typer.Option(metavar="POLICY", help="Save the optimal policy.")] = None,
+    save: Annotated[Path | None, Option(metavar="POLICY", help="Save the optimal policy.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -76,13 +75,13 @@ def solve(
 
 
 def evaluate(
-    policy_file: Annotated[str, typer.Argument(metavar="POLICY", help="A saved policy, or the name of one in FILE.")],
-    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="Score it on this domain, not its own.")] = None,
-    task: Annotated[str | None, typer.Option("--task", metavar="T", help="The task. [default: the policy's]")] = None,
+    policy_file: Annotated[str, Argument(metavar="POLICY", help="A saved policy, or the name of one in FILE.")],
+    file: Annotated[str | None, Argument(metavar="[FILE]", help="Score it on this domain, not its own.")] = None,
+    task: Annotated[str | None, Option("--task", metavar="T", help="The task. [default: the policy's]")] = None,
     overrides: Overrides = None,
     horizon: Horizon = None,
-    episodes: Annotated[int | None, typer.Option(min=1, metavar="N", help="Sample N episodes.")] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+    episodes: Annotated[int | None, Option(min=1, metavar="N", help="Sample N episodes.")] = None,
+    seed: Annotated[int, Option(min=0, metavar="N")] = 0,
     max_states: MaxStates = limits.STATES,
     as_json: AsJson = False,
 ) -> None:
@@ -215,7 +214,7 @@ def _written(name: str, facts: dict[str, Any]) -> str:
 
 def export(
     file: File,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .drn file for Storm, .graphml, or .npz for SciPy.")],
+    out: Annotated[Path, Argument(metavar="OUT", help="A .drn file for Storm, .graphml, or .npz for SciPy.")],
     task: TaskName = None,
     overrides: Overrides = None,
     max_states: MaxStates = limits.STATES,

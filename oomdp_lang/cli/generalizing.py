@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from oomdp_lang.cli.console import AsJson, File, Overrides, Overwrite, load_task, show, show_json, status
+from oomdp_lang.cli.parameters import Option
 from oomdp_lang.files import refuse_early
 
 if TYPE_CHECKING:
@@ -16,15 +15,15 @@ def generalize(
     file: File,
     task: Annotated[
         str | None,
-        typer.Option("--task", metavar="T", help="The target. [default: the first, or the largest if none is smaller]"),
+        Option("--task", metavar="T", help="The target. [default: the first, or the largest if none is smaller]"),
     ] = None,
     sources: Annotated[
         list[str] | None,
-        typer.Option("--from", metavar="SOURCE", help="A task or a policy to learn from. [default: the smaller tasks]"),
+        Option("--from", metavar="SOURCE", help="A task or a policy to learn from. [default: the smaller tasks]"),
     ] = None,
     overrides: Overrides = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
-    save: Annotated[Path | None, typer.Option(metavar="POLICY", help="Save the policy.")] = None,
+    seed: Annotated[int, Option(min=0, metavar="N")] = 0,
+    save: Annotated[Path | None, Option(metavar="POLICY", help="Save the policy.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 
 from oomdp_lang.cli.console import Overwrite, show
+from oomdp_lang.cli.parameters import Argument, Option
 from oomdp_lang.errors import counted
 from oomdp_lang.files import refuse_early, write_text
 from oomdp_lang.syntax.program import is_foreign
 
 
 def import_(
-    domain: Annotated[Path, typer.Argument(metavar="DOMAIN", help="A .rddl or .pddl file.")],
+    domain: Annotated[Path, Argument(metavar="DOMAIN", help="A .rddl or .pddl file.")],
     instances: Annotated[
-        list[Path] | None, typer.Argument(metavar="[INSTANCE]...", help="[default: those in or beside DOMAIN]")
+        list[Path] | None, Argument(metavar="[INSTANCE]...", help="[default: those in or beside DOMAIN]")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="The .oomdp file. [default: print it]")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The .oomdp file. [default: print it]")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Translate an RDDL or PPDDL model, one task an instance."""
@@ -26,7 +27,7 @@ def import_(
 
     if out:
         if is_foreign(out):
-            raise typer.BadParameter("the result is .oomdp text, so its name should end in .oomdp", param_hint="--out")
+            raise click.BadParameter("the result is .oomdp text, so its name should end in .oomdp", param_hint="--out")
         refuse_early(out, overwrite)
     model = checked(translated([domain, *(instances or ())]))
     if out is None:

@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-import typer
-
 from oomdp_lang import limits
 from oomdp_lang.check import check_program, check_task
 from oomdp_lang.cli.console import (
@@ -18,6 +16,7 @@ from oomdp_lang.cli.console import (
     show_json,
     status,
 )
+from oomdp_lang.cli.parameters import Argument, Option
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.syntax.diagnostics import LocatedError
@@ -27,9 +26,9 @@ _LISTED_ACTIONS = 40
 
 
 def check(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, or names of bundled domains.")],
-    explore: Annotated[bool, typer.Option("--explore", help="Also search all reachable states for faults.")] = False,
-    task: Annotated[str | None, typer.Option("--task", metavar="T", help="Explore only this task.")] = None,
+    files: Annotated[list[str], Argument(metavar="FILE...", help="Files, or names of bundled domains.")],
+    explore: Annotated[bool, Option("--explore", help="Also search all reachable states for faults.")] = False,
+    task: Annotated[str | None, Option("--task", metavar="T", help="Explore only this task.")] = None,
     overrides: Overrides = None,
     max_states: MaxStates = limits.STATES,
 ) -> None:
@@ -48,7 +47,7 @@ def check(
         except OomdpError as error:
             show(error if isinstance(error, LocatedError) else f"error: {error}", is_result=False)
             is_sound = False
-    raise typer.Exit(0 if is_sound else 1)
+    raise SystemExit(0 if is_sound else 1)
 
 
 def _explore(file: str, model: TaskModel, max_states: int) -> bool:

@@ -1,9 +1,8 @@
 """The commands, grouped by job as `oomdp --help` lists them."""
 
 from collections.abc import Callable
-from typing import Any
 
-from typer.core import TyperGroup
+import click
 
 from oomdp_lang.cli import comparing, editing, exact, generalizing, importing, inspecting, learning, planning, viewing
 
@@ -22,10 +21,10 @@ JOBS: dict[str, tuple[Callable[..., None], ...]] = {
 }
 
 
-class GroupedByJob(TyperGroup):
-    """Its help has a section for each job. Typer's own panels need Rich's output, which is slow to import."""
+class GroupedByJob(click.Group):
+    """Its help has a section for each job."""
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Lists each command with the first line of its docstring."""
         width = max(map(len, self.commands))
         for job, commands in JOBS.items():

@@ -6,10 +6,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+import click
 
 from oomdp_lang import limits
 from oomdp_lang.cli.console import AsJson, Overrides, Overwrite, TaskName, pairs, show, show_json, status
+from oomdp_lang.cli.parameters import Argument, Option
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.methods.registry import LEARNERS, NAMES, PARAMETERS
 
@@ -21,25 +22,25 @@ _LISTED_MAPPINGS = 6
 
 
 def _count(help_: str, most: int | None = None) -> Any:
-    return typer.Option(min=1, max=most, metavar="N", help=help_)
+    return Option(min=1, max=most, metavar="N", help=help_)
 
 
 def _many(flag: str, metavar: str, help_: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help_)
+    return Option(flag, metavar=metavar, help=help_)
 
 
 def run(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A .oomdp file, a bundled domain, or a manifest.json.")],
-    experiment: Annotated[str, typer.Option(metavar="E", help="The experiment. [default: the file's first]")] = "",
+    file: Annotated[str, Argument(metavar="FILE", help="A .oomdp file, a bundled domain, or a manifest.json.")],
+    experiment: Annotated[str, Option(metavar="E", help="The experiment. [default: the file's first]")] = "",
     task: TaskName = None,
     sources: Annotated[
         list[str] | None, _many("--from", "SOURCE", "A task, a chain A:B, an option, a policy or a basis.")
     ] = None,
-    library: Annotated[Path | None, typer.Option(metavar="DIR", help="Pick the sources from this folder.")] = None,
+    library: Annotated[Path | None, Option(metavar="DIR", help="Pick the sources from this folder.")] = None,
     methods: Annotated[
         list[str] | None, _many("--method", "M", f"One of {', '.join(NAMES)}, a policy of FILE, or MODULE:FUNCTION.")
     ] = None,
-    learner: Annotated[str | None, typer.Option(metavar="L", help=f"One of {', '.join(LEARNERS)}.")] = None,
+    learner: Annotated[str | None, Option(metavar="L", help=f"One of {', '.join(LEARNERS)}.")] = None,
     episodes: Annotated[int | None, _count("Episodes of the target. [default: 1000]", limits.EPISODES)] = None,
     steps: Annotated[int | None, _count("Steps of the target, in place of episodes.", limits.STEPS)] = None,
     source_episodes: Annotated[
@@ -47,24 +48,22 @@ def run(
     ] = None,
     source_method: Annotated[
         str | None,
-        typer.Option(metavar="M", help="How sources are got: scratch, auto or solve. [default: auto, unless tuned]"),
+        Option(metavar="M", help="How sources are got: scratch, auto or solve. [default: auto, unless tuned]"),
     ] = None,
     checkpoints: Annotated[
         int | None, _count("Score the greedy policy so many times in a run. [default: 1]", limits.CHECKPOINTS)
     ] = None,
     trials: Annotated[int | None, _count("Independent trials. [default: 10]", limits.TRIALS)] = None,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: 0]")] = None,
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="[default: 0]")] = None,
     overrides: Overrides = None,
     parameters: Annotated[list[str] | None, _many("--param", "NAME=VALUE", f"Set {', '.join(PARAMETERS)}.")] = None,
     sweeps: Annotated[
         list[str] | None, _many("--sweep", "NAME=A,B", "Run at each value of a parameter or constant.")
     ] = None,
     jobs: Annotated[int | None, _count("Trials at a time. [default: all cores]", 1024)] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run trials on this Dask cluster.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep data, figures and a report; resume there.")
-    ] = None,
-    save: Annotated[Path | None, typer.Option(metavar="POLICY", help="Save the last method's first policy.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run trials on this Dask cluster.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Keep data, figures and a report; resume there.")] = None,
+    save: Annotated[Path | None, Option(metavar="POLICY", help="Save the last method's first policy.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -135,7 +134,7 @@ def _split(values: str) -> tuple[str, ...]:
 
     listed = parse_formula(Source.of("<sweep>", f"[{values}]"), reads_tables=False)
     if not isinstance(listed, tree.ListOf) or not listed.items:
-        raise typer.BadParameter("expected values with commas between them", param_hint="--sweep")
+        raise click.BadParameter("expected values with commas between them", param_hint="--sweep")
     return tuple(item.span.text for item in listed.items)
 
 

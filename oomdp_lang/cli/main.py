@@ -4,65 +4,37 @@ import gc
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import Annotated, Any, NoReturn
+from collections.abc import Sequence
+from typing import NoReturn
 
-import typer
+import click
 
-from oomdp_lang.cli import importing, learning
+from oomdp_lang.cli import importing
 from oomdp_lang.cli.console import ON_INTERRUPT, show
 from oomdp_lang.cli.jobs import JOBS, GroupedByJob
+from oomdp_lang.cli.parameters import Command
 from oomdp_lang.errors import OomdpError
-from oomdp_lang.model.types import INT_MAX
 from oomdp_lang.syntax.diagnostics import LocatedError
 from oomdp_lang.version import __version__
 
 INPUT_AT_FAULT, INTERRUPTED = 1, 130
 _STACK_BYTES = 64 * 2**20
-_SETTINGS: dict[str, Any] = {
-    "add_completion": False,
-    "rich_markup_mode": None,
-    "pretty_exceptions_enable": False,
-    "context_settings": {"help_option_names": ["-h", "--help"]},
-}
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        show(f"oomdp-lang {__version__}")
-        raise typer.Exit
-
-
-def _tool(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
+@click.group(cls=GroupedByJob, commands=[Command(command) for commands in JOBS.values() for command in commands])
+@click.version_option(__version__, message="oomdp-lang %(version)s", help="Print the version.")
+def _tool() -> None:
     """Write, import, solve and learn object-oriented MDPs.
 
     To start, try `oomdp new mine` or `oomdp run puddles`. Each command has its own --help.
     """
 
 
-def _within_64_bits(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, refusing any count that compiled code could not hold. A seed may have any size."""
-
-    @wraps(command)
-    def checked(**options: object) -> None:
-        for name, value in options.items():
-            if isinstance(value, int) and name != "seed" and abs(value) > INT_MAX:
-                raise typer.BadParameter(f"it must be at most {INT_MAX:,}", param_hint=f"--{name.replace('_', '-')}")
-        command(**options)
-
-    return checked
-
-
 def execute(arguments: Sequence[str], only_run: bool = False) -> int:
     """Runs a command line, and gives its exit status."""
-    app = typer.Typer(cls=GroupedByJob, no_args_is_help=True, callback=None if only_run else _tool, **_SETTINGS)
-    for command in (learning.run,) if only_run else (command for commands in JOBS.values() for command in commands):
-        app.command(context_settings=_SETTINGS["context_settings"])(_within_64_bits(command))
+    command, name = (_tool.commands["run"], "oomdp-run") if only_run else (_tool, "oomdp")
     try:
-        app(importing.joining_foreign_files(arguments), prog_name="oomdp-run" if only_run else "oomdp")
+        command(importing.joining_foreign_files(arguments), name, help_option_names=["-h", "--help"])
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except OomdpError as error:
@@ -99,7 +71,7 @@ def main(only_run: bool = False) -> NoReturn:
             action()
         os.write(sys.stderr.fileno(), b"\ninterrupted\n")
         os._exit(INTERRUPTED)
-    gc.freeze()  # Or Python would search all that Numba has made for garbage, several times, before it ends.
+    gc.freeze()  # Or Python would search all that the libraries have made for garbage, several times, before it ends.
     sys.exit(statuses[-1])
 
 

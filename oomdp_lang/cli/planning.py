@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-import typer
-
 from oomdp_lang.cli.console import AsJson, File, Overrides, TaskName, load_task, status
 from oomdp_lang.cli.exact import facts_of_sample, show_facts
+from oomdp_lang.cli.parameters import Option
 
 
 def plan(
@@ -14,23 +13,21 @@ def plan(
     overrides: Overrides = None,
     sources: Annotated[
         list[str] | None,
-        typer.Option(
-            "--from", metavar="SOURCE", help="A policy or a smaller task, as a guide. [default: it makes one]"
-        ),
+        Option("--from", metavar="SOURCE", help="A policy or a smaller task, as a guide. [default: it makes one]"),
     ] = None,
-    seconds: Annotated[float | None, typer.Option(metavar="S", help="The time for a step. [default: 0.1]")] = None,
+    seconds: Annotated[float | None, Option(metavar="S", help="The time for a step. [default: 0.1]")] = None,
     simulations: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The simulations for a step. A seed then gives one result.")
+        int | None, Option(min=1, metavar="N", help="The simulations for a step. A seed then gives one result.")
     ] = None,
     preparation: Annotated[
-        float | None, typer.Option(metavar="S", help="The most time to prepare in. [default: 2,000 steps', up to 20]")
+        float | None, Option(metavar="S", help="The most time to prepare in. [default: 2,000 steps', up to 20]")
     ] = None,
-    episodes: Annotated[int, typer.Option(min=1, metavar="N")] = 10,
+    episodes: Annotated[int, Option(min=1, metavar="N")] = 10,
     jobs: Annotated[
-        int | None, typer.Option(min=1, max=1024, metavar="N", help="Episodes at a time. [default: all cores]")
+        int | None, Option(min=1, max=1024, metavar="N", help="Episodes at a time. [default: all cores]")
     ] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run episodes on this Dask cluster.")] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run episodes on this Dask cluster.")] = None,
+    seed: Annotated[int, Option(min=0, metavar="N")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Play episodes with a planner that searches at each step."""

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+import click
 
 from oomdp_lang import limits
 from oomdp_lang.cli.console import (
@@ -25,6 +25,7 @@ from oomdp_lang.cli.console import (
     show_json,
     status,
 )
+from oomdp_lang.cli.parameters import Argument, Option
 from oomdp_lang.cli.starter import STARTER
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.files import refuse_early, write_text
@@ -37,16 +38,14 @@ if TYPE_CHECKING:
 
 _EPISODES = 1000
 
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the start state and all other chance.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Seeds the start state and all other chance.")]
 PolicyFile = Annotated[
     str | None,
-    typer.Option(
-        "--policy", metavar="POLICY", help="A saved policy, one of FILE's, or `plan`. [default: the optimal one]"
-    ),
+    Option("--policy", metavar="POLICY", help="A saved policy, one of FILE's, or `plan`. [default: the optimal one]"),
 ]
 Episodes = Annotated[
     int | None,
-    typer.Option(
+    Option(
         min=1, max=limits.EPISODES, metavar="N", help=f"Learn the policy. [default with reals or features: {_EPISODES}]"
     ),
 ]
@@ -84,8 +83,8 @@ def list_domains(as_json: AsJson = False) -> None:
 
 
 def new(
-    name: Annotated[Path, typer.Argument(metavar="NAME", help=f"The file to write; {SUFFIX} is added.")],
-    model: Annotated[str | None, typer.Option("--from", metavar="DOMAIN", help="Copy this bundled domain.")] = None,
+    name: Annotated[Path, Argument(metavar="NAME", help=f"The file to write; {SUFFIX} is added.")],
+    model: Annotated[str | None, Option("--from", metavar="DOMAIN", help="Copy this bundled domain.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a small working domain to start from."""
@@ -105,9 +104,9 @@ def play(
     file: File,
     task: TaskName = None,
     overrides: Overrides = None,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: a new game each time]")] = None,
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="[default: a new game each time]")] = None,
     policy: Annotated[
-        str | None, typer.Option("--policy", metavar="POLICY", help="Enter takes its action. `plan` gives hints.")
+        str | None, Option("--policy", metavar="POLICY", help="Enter takes its action. `plan` gives hints.")
     ] = None,
 ) -> None:
     """Step through a task by hand."""
@@ -122,7 +121,7 @@ def play(
 
 def draw(
     file: File,
-    out: Annotated[Path | None, typer.Argument(metavar="[OUT]", help="A .png file. [default: print text]")] = None,
+    out: Annotated[Path | None, Argument(metavar="[OUT]", help="A .png file. [default: print text]")] = None,
     task: TaskName = None,
     overrides: Overrides = None,
     seed: Seed = 0,
@@ -141,13 +140,13 @@ def draw(
 
 def animate(
     file: File,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .gif file.")],
+    out: Annotated[Path, Argument(metavar="OUT", help="A .gif file.")],
     task: TaskName = None,
     overrides: Overrides = None,
     policy_file: PolicyFile = None,
     episodes: Episodes = None,
-    steps: Annotated[int, typer.Option(min=1, metavar="N", help="Stop after N steps.")] = 500,
-    fps: Annotated[float | None, typer.Option(min=0.1, max=50, metavar="N", help="Steps a second.")] = None,
+    steps: Annotated[int, Option(min=1, metavar="N", help="Stop after N steps.")] = 500,
+    fps: Annotated[float | None, Option(min=0.1, max=50, metavar="N", help="Steps a second.")] = None,
     seed: Seed = 0,
     max_states: MaxStates = limits.STATES,
     overwrite: Overwrite = False,
@@ -165,14 +164,14 @@ def animate(
 @_named("map")
 def map_policy(
     file: File,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A .png, .pdf or .svg file.")],
+    out: Annotated[Path, Argument(metavar="OUT", help="A .png, .pdf or .svg file.")],
     task: TaskName = None,
     overrides: Overrides = None,
     policy_file: PolicyFile = None,
     episodes: Episodes = None,
-    x: Annotated[str | None, typer.Option("--x", metavar="AXIS", help="As in 'car.x' or 'car.x in 0..5'.")] = None,
-    y: Annotated[str | None, typer.Option("--y", metavar="AXIS", help="[default: the mover's position]")] = None,
-    panels: Annotated[str, typer.Option("--show", metavar="MAP", help="value, policy or both.")] = "both",
+    x: Annotated[str | None, Option("--x", metavar="AXIS", help="As in 'car.x' or 'car.x in 0..5'.")] = None,
+    y: Annotated[str | None, Option("--y", metavar="AXIS", help="[default: the mover's position]")] = None,
+    panels: Annotated[str, Option("--show", metavar="MAP", help="value, policy or both.")] = "both",
     seed: Seed = 0,
     max_states: MaxStates = limits.STATES,
     overwrite: Overwrite = False,
@@ -182,7 +181,7 @@ def map_policy(
     from oomdp_lang.view.policy_maps import FORMS, PANELS, maps
 
     if panels not in PANELS:
-        raise typer.BadParameter(unknown("map", panels, PANELS), param_hint="--show")
+        raise click.BadParameter(unknown("map", panels, PANELS), param_hint="--show")
     _check_out(out, FORMS, overwrite)
     policy = _policy(chosen, policy_file, episodes, seed, max_states)
     maps(policy, x=x, y=y, show=panels, seed=seed).save(out, overwrite)
@@ -202,7 +201,7 @@ def _policy(task: "Task", saved: str | None, episodes: int | None, seed: int, ma
     from oomdp_lang.values.storage import find_policy
 
     if saved and episodes:
-        raise typer.BadParameter("a saved policy learns no more; leave one out", param_hint="--policy and --episodes")
+        raise click.BadParameter("a saved policy learns no more; leave one out", param_hint="--policy and --episodes")
     with status() as progress:
         if saved:
             return oomdp.adapted(find_policy(saved, task), task)
