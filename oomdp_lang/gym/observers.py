@@ -167,7 +167,7 @@ class Index(Observer):
     observation: StateNumber
 
     def __init__(self, task: Task) -> None:
-        from oomdp_lang.planning.graph import explore  # Only this kind needs Numba.
+        from oomdp_lang.planning.graph import explore  # Only this kind needs the solver.
 
         task.model.expect_finite_actions("the states cannot be numbered")
         horizon = task.horizon if task.model.objective == "finite" else None

@@ -1,1 +1,1 @@
-"""The calling convention, the machine-code engine and the Numba kernel decorator."""
+"""The calling convention, the machine-code engine and kernels."""

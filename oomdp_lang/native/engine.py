@@ -1,4 +1,4 @@
-"""Loads the machine code of LLVM IR, and keeps that code alive."""
+"""Loads an object file, and keeps its code alive."""
 
 import ctypes
 import sys
@@ -9,7 +9,7 @@ from threading import Lock
 
 from llvmlite import binding
 
-from oomdp_lang.native.machine_code import host_machine, machine_code
+from oomdp_lang.native.machine_code import host_machine
 
 MATHS_PREFIX = "oomdp_"
 """Under a private name LLVM cannot rewrite a call, say `sin` and `cos` into a `sincos` that may not link."""
@@ -19,14 +19,14 @@ _MATHS = (
     *("asin", "acos", "atan", "sinh", "cosh", "tanh", "lgamma"),
 )
 SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 _LOCK = Lock()
 
 
 class Engine:
     """One compiled module. Its functions' addresses are valid as long as this object lives."""
 
-    def __init__(self, text: str, vectorises: bool = False) -> None:
-        code = machine_code(text, vectorises)
+    def __init__(self, object_file: bytes) -> None:
         with _LOCK:
             _initialise()
             self._context = binding.create_context()
@@ -34,7 +34,7 @@ class Engine:
             machine, empty = host_machine(), binding.parse_assembly("", self._context)
             empty.triple = machine.triple
             self._engine = binding.create_mcjit_compiler(empty, machine)
-            self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
+            self._engine.add_object_file(binding.ObjectFileRef.from_data(object_file))
             self._engine.finalize_object()
         # At exit the code may still be running in a thread, and LLVM's lock may be gone.
         weakref.finalize(self, _free, self._engine, self._context).atexit = False
@@ -53,6 +53,5 @@ def _free(engine: binding.ExecutionEngine, context: object) -> None:
 
 @cache
 def _initialise() -> None:
-    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
     for name in _MATHS:
-        binding.add_symbol(MATHS_PREFIX + name, ctypes.cast(library[name], ctypes.c_void_p).value)
+        binding.add_symbol(MATHS_PREFIX + name, ctypes.cast(C_LIBRARY[name], ctypes.c_void_p).value)

@@ -3,33 +3,34 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from oomdp_lang.native import random
+from oomdp_lang.native.declarations import intrinsic
 
 _WORD = ir.IntType(64)
 
 
-def _address(context: Any, builder: ir.IRBuilder, type_: Any, value: ir.Value) -> ir.Value:
+def _address(types: Any, context: Any, builder: ir.IRBuilder, type_: Any, value: ir.Value) -> ir.Value:
     if isinstance(type_, types.Array):
         return builder.ptrtoint(context.make_array(type_)(context, builder, value).data, _WORD)
     return context.cast(builder, value, type_, types.int64)
 
 
 @intrinsic
-def call(_: Any, function: Any, context: Any, input_: Any, number: Any, output: Any) -> Any:
+def call(types: Any, function: Any, context: Any, input_: Any, number: Any, output: Any) -> Any:
     """Calls the compiled function at an address. Arrays are passed as their addresses."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        address, *arguments = (_address(target, builder, *pair) for pair in zip(signature.args, values, strict=True))
+        address, *arguments = (
+            _address(types, target, builder, *pair) for pair in zip(signature.args, values, strict=True)
+        )
         return builder.call(builder.inttoptr(address, ir.FunctionType(_WORD, [_WORD] * 4).as_pointer()), arguments)
 
     return types.int64(function, context, input_, number, output), emit
 
 
 @intrinsic
-def array_at(_: Any, address: Any, like: Any) -> Any:
+def array_at(types: Any, address: Any, like: Any) -> Any:
     """The array at an address that has the type and shape of another."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
@@ -41,11 +42,13 @@ def array_at(_: Any, address: Any, like: Any) -> Any:
 
 
 @intrinsic
-def store_into(_: Any, words: Any, value: Any) -> Any:
+def store_into(types: Any, words: Any, value: Any) -> Any:
     """Copies a value, such as a tuple of arrays, into an array as native code lays it out."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        space = builder.inttoptr(_address(target, builder, words, values[0]), target.get_data_type(value).as_pointer())
+        space = builder.inttoptr(
+            _address(types, target, builder, words, values[0]), target.get_data_type(value).as_pointer()
+        )
         target.pack_value(builder, value, values[1], space)
         return target.get_dummy_value()
 
@@ -53,7 +56,7 @@ def store_into(_: Any, words: Any, value: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, pointer: Any) -> Any:
+def load(types: Any, pointer: Any) -> Any:
     """The value that `store_into` left at a pointer."""
     return pointer.dtype(pointer), lambda target, builder, s, values: target.unpack_value(
         builder, pointer.dtype, values[0]
@@ -61,24 +64,24 @@ def load(_: Any, pointer: Any) -> Any:
 
 
 @intrinsic
-def as_real(_: Any, word: Any) -> Any:
+def as_real(types: Any, word: Any) -> Any:
     return types.float64(types.int64), lambda t, builder, s, values: builder.bitcast(values[0], ir.DoubleType())
 
 
 @intrinsic
-def as_word(_: Any, real: Any) -> Any:
+def as_word(types: Any, real: Any) -> Any:
     return types.int64(types.float64), lambda t, builder, s, values: builder.bitcast(values[0], _WORD)
 
 
 @intrinsic
-def unordered_sum(_: Any, total: Any, term: Any) -> Any:
+def unordered_sum(types: Any, total: Any, term: Any) -> Any:
     """A sum of doubles whose terms a loop may add in vector lanes."""
     signature = types.float64(types.float64, types.float64)
     return signature, lambda t, builder, s, values: builder.fadd(*values, flags=["reassoc"])
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, position: Any) -> Any:
+def prefetch(types: Any, array: Any, position: Any) -> Any:
     """Starts to fetch an item into the cache."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
@@ -95,7 +98,7 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
-def rarely(_: Any, condition: Any) -> Any:
+def rarely(types: Any, condition: Any) -> Any:
     """The condition, with a hint that registers should go to the code for when it is false."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
@@ -107,12 +110,17 @@ def rarely(_: Any, condition: Any) -> Any:
 
 
 @intrinsic
-def mix(_: Any, word: Any) -> Any:
+def leading_zeros(types: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda t, builder, s, values: builder.ctlz(values[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def mix(types: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda t, builder, s, values: random.mix(builder, values[0])
 
 
 @intrinsic
-def random_unit(_: Any, generator: Any) -> Any:
+def random_unit(types: Any, generator: Any) -> Any:
     """Draws from the generator in the first word of an array."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
@@ -122,7 +130,7 @@ def random_unit(_: Any, generator: Any) -> Any:
 
 
 @intrinsic
-def random_below(_: Any, generator: Any, count: Any) -> Any:
+def random_below(types: Any, generator: Any, count: Any) -> Any:
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         return random.random_below(builder, target.make_array(generator)(target, builder, values[0]).data, values[1])
 
@@ -130,7 +138,7 @@ def random_below(_: Any, generator: Any, count: Any) -> Any:
 
 
 @intrinsic
-def skip_draws(_: Any, generator: Any, count: Any) -> Any:
+def skip_draws(types: Any, generator: Any, count: Any) -> Any:
     """Moves a generator on by so many draws, in constant time."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:

@@ -1,112 +1,75 @@
-"""How kernels are compiled: once per install, without reference counts, free of the interpreter lock."""
+"""Kernels: Python functions that are compiled once per install, and run free of the interpreter lock.
+
+Their machine code needs nothing of Numba, which takes longer to import than most commands take to run.
+"""
 
 import ctypes
+import pickle
+import struct
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from typing import Any, NewType, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.core.ccallback import CFunc
-from numba.core.dispatcher import _FunctionCompiler
-from numba.core.registry import CPUDispatcher, cpu_target
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
-from numba.extending import infer_getattr, lower_builtin
 
+from oomdp_lang.native.arguments import Description, flatten
+from oomdp_lang.native.declarations import helper as helper
+from oomdp_lang.native.declarations import method as method
 from oomdp_lang.native.engine import SIGNATURE
 from oomdp_lang.native.intrinsics import store_into
-from oomdp_lang.native.kernel_cache import KernelCache
-from oomdp_lang.native.kernel_compiler import (
-    CallbackCompiler,
-    HelperCompiler,
-    KernelCompiler,
-    ScalarCompiler,
-    call_helper,
-)
+from oomdp_lang.native.kernel_cache import loaded
 
 F = TypeVar("F", bound=Callable[..., Any])
 Context = NewType("Context", int)
 """The address of a closure's tuple, which `load` reads."""
 
-_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy"}
 _PINNED_WORDS = 2048
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
 
 
-def helper(function: F) -> F:
-    """A function that is inlined into the kernels that call it."""
+class _Raised(ctypes.Structure):
+    """Where a kernel's code holds the pickle of an exception."""
 
-    @cache
-    def compiler() -> Any:
-        return _FunctionCompiler(function, cpu_target, {**_OPTIONS, "forceinline": True}, {}, HelperCompiler)
-
-    @cache
-    def compiled(types: tuple[Any, ...]) -> Any:
-        return compiler().compile(types, None)
-
-    class Call(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            parameters, types = compiler().fold_argument_types(arguments, keywords)
-            # Arithmetic widens them anyway, and each new signature would compile the helper again.
-            types = [numba.types.int64 if type_ == numba.types.int32 else type_ for type_ in types]
-            return compiled(tuple(types)).signature.replace(pysig=parameters)
-
-    @lower_builtin(function, numba.types.VarArg(numba.types.Any))
-    def emit(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return call_helper(target, builder, compiled(signature.args), values)
-
-    infer_global(function, numba.types.Function(Call))
-    return function
+    _fields_ = (("address", ctypes.c_void_p), ("size", ctypes.c_int32))
 
 
-def method(function: F) -> F:
-    """A helper that is a method of a named tuple, so that kernels can be generic over several kinds of tuple."""
+def kernel(function: F, kind: str = "kernel") -> F:
+    """A function that Python calls. It takes scalars, arrays, None and tuples of these, and gives scalars or None."""
+    callers: dict[Description, Callable[[list[Any]], Any]] = {}
 
-    def resolve(context: Any, arguments: Any, keywords: Any) -> tuple[Any, Any]:
-        function_type = context.resolve_value_type(function)
-        return function_type, function_type.get_call_type(context, arguments, keywords)
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        words: list[Any] = []
+        held: list[Any] = []
+        description = flatten(arguments, words, held)
+        if (caller := callers.get(description)) is None:
+            caller = callers[description] = _caller(function, kind, description)
+        return caller(words)
 
-    class Call(AbstractTemplate):
-        key = (method, function)
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            return resolve(self.context, (self.this, *arguments), keywords)[1].as_method()
-
-    @lower_builtin(Call.key, numba.types.VarArg(numba.types.Any))
-    def emit(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return target.get_function(*resolve(target.typing_context, signature.args, {}))(builder, values)
-
-    vars(function)["oomdp_call"] = Call
-    return helper(function)
-
-
-@infer_getattr
-class _Methods(AttributeTemplate):
-    """Finds what `method` has marked. Numba's `overload_method` would claim the name on everyone's named tuples."""
-
-    key = numba.types.BaseNamedTuple
-
-    def generic_resolve(self, tuple_type: Any, name: str) -> Any:
-        call = getattr(getattr(tuple_type.instance_class, name, None), "oomdp_call", None)
-        return call and numba.types.BoundFunction(call, tuple_type)
-
-
-def kernel(function: F, pipeline: type[KernelCompiler] = KernelCompiler) -> F:
-    """A function that Python calls."""
-
-    @cache
-    def dispatcher() -> Any:
-        compiled = CPUDispatcher(function, {}, {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}, pipeline)
-        compiled._cache = KernelCache(function)
-        return compiled
-
-    return cast(F, wraps(function)(lambda *arguments: dispatcher()(*arguments)))
+    return cast(F, call)
 
 
 def scalar_kernel(function: F) -> F:
     """A kernel whose inner loops are so short that vectorising or unrolling them would slow it."""
-    return kernel(function, ScalarCompiler)
+    return kernel(function, "scalar")
+
+
+def _caller(function: Callable[..., Any], kind: str, description: Description) -> Callable[[list[Any]], Any]:
+    address, code = loaded(function, kind, description)
+    run, arguments, results = _KERNEL(address), struct.Struct(code.argument_format), struct.Struct(code.result_format)
+    new_buffer = ctypes.c_int64 * (max(arguments.size, results.size) // 8)
+
+    def call(words: list[Any]) -> Any:
+        buffer = new_buffer()
+        arguments.pack_into(buffer, 0, *words)
+        if raised := run(buffer):
+            place = _Raised.from_address(raised)
+            error, reasons, _ = pickle.loads(ctypes.string_at(place.address, place.size))
+            raise error(*reasons or ())
+        found = results.unpack_from(buffer)
+        return found if code.gives_tuple else found[0] if found else None
+
+    return call
 
 
 class Closure:
@@ -124,8 +87,7 @@ class Closure:
         self._pinned = np.zeros(_PINNED_WORDS, np.int64)
         _pin(self._pinned, data)
         self.context: int = self._pinned.ctypes.data
-        self._compiled = _callback(function, numba.typeof(data))
-        self.function: int = self._compiled.address
+        self.function: int = loaded(function, "closure", flatten(data, [], []))[0]
 
     def __call__(self, input_: int, number: int, output: int) -> int:
         return SIGNATURE(self.function)(self.context, input_, number, output)
@@ -142,13 +104,3 @@ class Callback(Closure):
 @kernel
 def _pin(words: np.ndarray, data: Any) -> None:
     store_into(words, data)
-
-
-@cache
-def _callback(function: Callable[..., int], data_type: Any) -> Any:
-    word = numba.types.int64
-    signature = (numba.types.CPointer(data_type), word, word, word), word
-    compiled = CFunc(function, signature, {}, dict(_OPTIONS), CallbackCompiler)
-    compiled._cache = KernelCache(function)
-    compiled.compile()
-    return compiled

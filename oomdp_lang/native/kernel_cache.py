@@ -1,37 +1,39 @@
 """Keeps compiled kernels between runs, under a hash of all the source that they can depend on.
 
-Numba's own cache notices changes only to a kernel's own file, runs damaged code, and mixes up two writers.
+Numba's own cache needs Numba imported, notices changes only to a kernel's own file, and runs damaged code.
 """
 
 import hashlib
-import logging
+import marshal
 import os
-import pickle
 import re
 import sys
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
-import llvmlite
-import numba
 import numpy as np
-from numba.core import serialize
-from numba.core.caching import Cache
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
 
 from oomdp_lang.cache import cache_folder, keep, recall
-from oomdp_lang.errors import OomdpError
+from oomdp_lang.native.arguments import Code, Description
+from oomdp_lang.native.engine import Engine
+from oomdp_lang.native.machine_code import host
 
+ENTRY = "oomdp_entry"
+"""The name of the one function in an object file that others may call."""
+_SETTINGS = "OPT", "BOUNDSCHECK", "DEBUGINFO", "CPU_NAME", "CPU_FEATURES"
+_LOCK = Lock()
 # Kernels see only a module's globals, so indented imports do not count. `ast` would add 0.3 s to every start.
 _IMPORT = re.compile(rb"\n(?:from (oomdp_lang[\w.]*) import (\([^)]*\)|.*)|import (oomdp_lang[\w.]*))")
 _KERNEL_MODULE = "oomdp_lang.native.kernel"
+_COMPILER_MODULE = "oomdp_lang.native.compiler.compiling"
 
 
 def kernel_sources(package: Path) -> dict[str, bytes]:
-    """The text of each module that declares kernels, and of all that these import, by the module's name."""
+    """The text of each module that declares or compiles kernels, and of all that these import, by the module's name."""
     texts = {}
     for folder, folders, files in os.walk(package):
         folders[:] = [name for name in folders if name != "__pycache__"]
@@ -42,6 +44,7 @@ def kernel_sources(package: Path) -> dict[str, bytes]:
                 texts[f"{prefix}.{file[:-3]}".removesuffix(".__init__")] = Path(folder, file).read_bytes()
     imports = cache(lambda name: _imports(texts[name]) & texts.keys())
     reached = [name for name, text in texts.items() if b"kernel" in text and _KERNEL_MODULE in imports(name)]
+    reached += texts.keys() & {_COMPILER_MODULE}
     for name in reached:
         reached.extend(imports(name).difference(reached))
     return {name: texts[name] for name in sorted(reached)}
@@ -55,7 +58,9 @@ def _imports(text: bytes) -> set[str]:
 
 
 def _source_hash() -> str:
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {llvmlite.__version__} {np.__version__}".encode())
+    numba = find_spec("numba")
+    numba_version = Path(numba.origin).with_name("_version.py").read_text() if numba and numba.origin else ""
+    digest = hashlib.sha256(f"{sys.version} {numba_version} {np.__version__}".encode())
     for name, text in kernel_sources(Path(__file__).parents[1]).items():
         digest.update(name.encode() + hashlib.sha256(text).digest())
     return digest.hexdigest()[:16]
@@ -65,41 +70,34 @@ def _source_hash() -> str:
 _FOLDER_NAME = f"kernels-{_source_hash()}"
 
 
-class KernelCache(Cache):
-    """The cache of one function, as a Numba dispatcher or callback uses it."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._py_func, self._folder = function, cache_folder(_FOLDER_NAME)
-        self._name = f"{function.__module__}.{function.__qualname__}:{function.__code__.co_firstlineno}"
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """The code for a signature, or None, upon which Numba compiles it."""
-        stored = recall(self._folder, self._key(signature, context.codegen()))
-        # Enough to link. Refreshing the context would import all that Numba can compile, SciPy included.
-        if not stored or b"NRT_" in stored:
-            rtsys.initialize(context)
-        # Two classes of tuple may have one name, and so one key.
-        stored_signature, code = pickle.loads(stored) if stored else (None, ())
-        if stored_signature == signature:
-            return CompileResult._rebuild(context, *code)
-        if numba.config.DISABLE_JIT:
-            raise OomdpError(
-                "NUMBA_DISABLE_JIT is set, but learning and solving need compiled code: "
-                "run this once without it, and later runs load that code from the cache"
-            )
-        _announce()
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        """Keeps compiled code, unless it holds addresses of this process."""
-        if not result.library.has_dynamic_globals:
-            keep(self._folder, self._key(signature, result.codegen), serialize.dumps((signature, result._reduce())))
-
-    def _key(self, signature: Any, codegen: Any) -> str:
-        settings = numba.config.OPT, numba.config.BOUNDSCHECK, numba.config.DEBUGINFO_DEFAULT
-        return f"{self._name} {self._index_key(signature, codegen)} {settings}"
+def loaded(function: Callable[..., Any], kind: str, description: Description) -> tuple[int, Code]:
+    """The address of a function's machine code for such arguments, which stays valid, and what is known of it."""
+    with _LOCK:
+        return _linked(function, kind, description)[:2]
 
 
 @cache
-def _announce() -> None:
-    logging.getLogger("oomdp_lang").info("Compiling the learners, once: later runs load them from the cache.")
+def _linked(function: Callable[..., Any], kind: str, description: Description) -> tuple[int, Code, Engine]:
+    own, settings = function.__code__, [os.environ.get(f"NUMBA_{name}") for name in _SETTINGS]
+    name = function.__module__, own.co_qualname, own.co_firstlineno, own.co_code, own.co_names
+    folder, key = cache_folder(_FOLDER_NAME), f"{name} {kind} {_spelled(description)} {host()} {settings}"
+    if stored := recall(folder, key):
+        code = Code(*marshal.loads(stored))
+    else:
+        from oomdp_lang.native.compiler.compiling import compiled
+
+        code = compiled(function, kind, description)
+        keep(folder, key, marshal.dumps(tuple(code)))
+    if code.needs_numba:
+        from oomdp_lang.native.compiler.compiling import offer_symbols
+
+        offer_symbols()
+    engine = Engine(code.object_file)
+    return engine.address(ENTRY), code, engine
+
+
+def _spelled(description: Description) -> object:
+    """With the fields of its named tuples, as two may have one name."""
+    if isinstance(description, tuple):
+        return list(map(_spelled, description))
+    return description, getattr(description, "_fields", ())

@@ -41,7 +41,7 @@ def machine_code(text: str, vectorises: bool) -> bytes:
 
 
 def _stored_or_compiled(text: str, text_hash: bytes, vectorises: bool) -> bytes:
-    key = hashlib.sha256(f"{_target()} {vectorises}".encode() + text_hash).digest()
+    key = hashlib.sha256(f"{host()} {vectorises}".encode() + text_hash).digest()
     folder, file = cache_folder("tasks"), str(int.from_bytes(key) % _FILES)
     stored = recall(folder, file) or b""
     if stored.startswith(key):
@@ -53,10 +53,10 @@ def _stored_or_compiled(text: str, text_hash: bytes, vectorises: bool) -> bytes:
 
 
 @cache
-def _target() -> str:
+def host() -> str:
     """All that decides the machine code, apart from the IR."""
-    host = binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    return f"{__version__} {llvmlite.__version__} {binding.llvm_version_info} {host}"
+    processor = binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    return f"{__version__} {llvmlite.__version__} {binding.llvm_version_info} {processor}"
 
 
 def _compile(text: str, vectorises: bool) -> bytes:

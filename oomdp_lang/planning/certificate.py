@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.native.coded import mapped
+from oomdp_lang.native.intrinsics import as_real, as_word
 from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.native.threads import in_parts
@@ -98,11 +99,17 @@ def _raise(mdp: SparseMdp, upper: np.ndarray, discount: float, sweeps: int) -> b
             for choice in choices_of(mdp, state):
                 gain = excess(mdp, upper, discount, 1.0, state, choice)
                 if gain > 0:
-                    least = max(upper[state] + gain, np.nextafter(upper[state], np.inf))
+                    least = max(upper[state] + gain, _next_up(upper[state]))
                     upper[state], holds = _overshot(mdp, upper, choice, least), False
         if holds:
             return True
     return False
+
+
+@helper
+def _next_up(value: float) -> float:
+    """NumPy's `nextafter` would call into Numba's library."""
+    return as_real(as_word(value + 0.0) + (1 if value >= 0 else -1))
 
 
 @helper

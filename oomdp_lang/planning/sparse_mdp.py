@@ -4,10 +4,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import typeof_impl
 
-from oomdp_lang.native.coded import DOUBLES, Coded, recoded
+from oomdp_lang.native.coded import Coded, parts_of, recoded
 from oomdp_lang.native.kernel import helper, kernel
 from oomdp_lang.native.threads import in_parts
 from oomdp_lang.planning.ragged import gathered, picked_starts, places_of, starts_of
@@ -19,8 +17,6 @@ CANCELLED = 1e-14
 """A mean reward below this share of its terms is 0. At discount 1 it matters whether a cycle earns exactly nothing."""
 _PLAIN = 2**31 - 1
 """Masked with this, an index is known not to count from the end, which saves a kernel a test."""
-_MAY_BE_CODED = ("probabilities", "rewards", "reward_errors")
-_TYPES: dict[object, Any] = {}
 LARGE = 2**18
 MANY_STATES = 2**15
 """From so many entries on, or so many states, it pays to compile kernels that save memory and passes."""
@@ -132,16 +128,9 @@ class SparseMdp(NamedTuple):
         acts = policy != NO_CHOICE
         return self if acts.sum() == len(self.rewards) else self.of_choices(policy[acts], acts)
 
-
-@typeof_impl.register(SparseMdp)
-def _type_in_kernels(mdp: SparseMdp, context: Any) -> Any:
-    """Numba asks at every call, and takes longer to make a type than a small kernel takes to run."""
-    key = tuple((part.dtype, part.flags.num) for part in (mdp.choice_starts, mdp.entry_starts, mdp.targets))
-    if key not in _TYPES:
-        parts = zip(mdp._fields, mdp, strict=True)
-        fields = [DOUBLES if name in _MAY_BE_CODED else typeof_impl(part, context) for name, part in parts]
-        _TYPES[key] = types.NamedTuple(fields, SparseMdp)
-    return _TYPES[key]
+    def as_argument(self) -> tuple[Any, ...]:
+        doubles: Any = map(parts_of, (self.probabilities, self.rewards, self.reward_errors))
+        return SparseMdp._make((self.choice_starts, self.entry_starts, self.targets, *doubles, self.rounding))
 
 
 @helper

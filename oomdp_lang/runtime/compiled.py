@@ -17,6 +17,7 @@ from oomdp_lang.model import ir
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
 from oomdp_lang.native.engine import Engine
+from oomdp_lang.native.machine_code import machine_code
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class Compiled:
         prepare: Callable[[np.ndarray], None] | None = None,
     ) -> None:
         self._prepare = prepare  # It fills in each new context.
-        self._engine = Engine(str(unit.module), vectorises)
+        self._engine = Engine(machine_code(str(unit.module), vectorises))
         self._functions: dict[str, Callable[..., int]] = {}
         self._own = local()
         self._model = model

@@ -39,7 +39,7 @@ class Keys:
         self._own = local()
         self._search = None
         if plan.linked_cells:
-            from oomdp_lang.runtime.canonical import Search  # Only these tasks need Numba for their keys.
+            from oomdp_lang.runtime.canonical import Search  # Only these tasks need kernels for their keys.
 
             self._search = Search(plan)
 

@@ -271,7 +271,7 @@ class Task:
 
     def outcomes(self, state: State | None, action: int | np.ndarray) -> "Outcomes":
         """Those of a legal action's number or record, faults included; without a state, those of the start."""
-        from oomdp_lang.runtime.outcomes import Outcomes  # Sampling must start without Numba.
+        from oomdp_lang.runtime.outcomes import Outcomes  # Sampling must start without kernels.
 
         if state is None:
             tape = self.tape if self.model.has_plain_actions else self.record_tape

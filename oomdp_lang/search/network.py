@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
+from oomdp_lang.native.declarations import intrinsic
 from oomdp_lang.native.kernel import helper
 
 WIDTH = 64
@@ -28,7 +27,7 @@ class Network(NamedTuple):
 
 
 @intrinsic
-def _sum_rows(_: Any, weights: Any, column: Any, rows: Any, factors: Any, count: Any, floor: Any, out: Any) -> Any:
+def _sum_rows(types: Any, weights: Any, column: Any, rows: Any, factors: Any, count: Any, floor: Any, out: Any) -> Any:
     """out[:WIDTH] = max(floor, Σ factors[i] weights[rows[i], column:][:WIDTH]), in registers."""
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:

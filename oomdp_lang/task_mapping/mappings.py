@@ -37,7 +37,7 @@ class Mapping:
 
     def state(self, state: State) -> State | None:
         """The source's state for one of the target's, or None where the mapping does not apply."""
-        from oomdp_lang.task_mapping.projection import new_projection, project_all  # Counting needs no Numba.
+        from oomdp_lang.task_mapping.projection import new_projection, project_all  # Counting needs no kernels.
 
         projection = new_projection(self.source, self.target)
         states, applies = project_all(

@@ -47,7 +47,7 @@ class Moment(NamedTuple):
 
     def choice_of(self, policy: AnyPolicy, generator: np.random.Generator) -> Any:
         """The action that a policy takes next."""
-        from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must not load Numba.
+        from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must not load the learners.
 
         if isinstance(policy, TaskPolicy):
             horizon = policy.horizon or self.state.task.horizon

@@ -53,7 +53,7 @@ def maps(
     seed: int = 0,
 ) -> Maps:
     """The value and the best action as one or two numbers vary. All else stays as in the state, or in a start."""
-    from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must load neither Numba nor Matplotlib.
+    from oomdp_lang.values.policy import TaskPolicy  # Drawing a state must load neither the learners nor Matplotlib.
     from oomdp_lang.view.map_figures import draw_maps
 
     expect(policy, TaskPolicy, A_POLICY)

@@ -15,6 +15,7 @@ from numba.core import event
 from numba.experimental import jitclass
 
 import oomdp_lang as oomdp
+from oomdp_lang.native.compiler.registration import register_waiting
 from oomdp_lang.native.kernel import helper, kernel, method
 from oomdp_lang.native.kernel_cache import kernel_sources
 
@@ -63,6 +64,7 @@ def test_helpers_take_defaults_and_keywords_and_may_raise_or_give_none():
         return -1.0 if found is None else found + _share(values, 0)
 
     values = np.array([1.0, 10.0])
+    register_waiting()
     for compiled in (kernel(both), numba.njit(both)):
         assert (compiled(values, 1), compiled(values, -1)) == (32, -1)
         with pytest.raises(IndexError, match="past the end"):

@@ -13,7 +13,6 @@ resource = pytest.importorskip("resource")
 
 USES_BOTH_CACHES = """
 import sys
-from numba.core import event
 import oomdp_lang as oomdp
 from oomdp_lang.native.kernel import kernel
 
@@ -21,9 +20,8 @@ from oomdp_lang.native.kernel import kernel
 def double(number):
     return number + number
 
-with event.install_recorder("numba:compile") as compiles:
-    results = {text: double(float(text) if "." in text else int(text)) for text in sys.argv[1:]}
-print(oomdp.compile("domain D horizon 7").task().horizon, results["2"], results["0.25"], bool(compiles.buffer))
+results = {text: double(float(text) if "." in text else int(text)) for text in sys.argv[1:]}
+print(oomdp.compile("domain D horizon 7").task().horizon, results["2"], results["0.25"], "numba" in sys.modules)
 """
 COMPILES, LOADS = ("7 4 0.5 True\n", ""), ("7 4 0.5 False\n", "")
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
+from oomdp_lang.native.intrinsics import leading_zeros
 from oomdp_lang.native.kernel import helper
 
 BUCKET = 32

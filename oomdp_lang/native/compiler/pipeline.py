@@ -26,8 +26,14 @@ from numba.core import (
 from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs, must_use_alloca
 from numba.core.callconv import CPUCallConv
 from numba.core.compiler_machinery import register_pass
+from numba.core.dispatcher import _FunctionCompiler
+from numba.core.registry import cpu_target
 
-from oomdp_lang.native.kernel_wrapper import KernelWrapper
+from oomdp_lang.native.compiler.wrappers import wrap_closure, wrap_kernel
+from oomdp_lang.native.engine import C_LIBRARY
+from oomdp_lang.native.kernel_cache import ENTRY
+
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "forceinline": True}
 
 
 class _WholeArguments(CPUCallConv):
@@ -66,7 +72,7 @@ def call_helper(target: Any, builder: Any, compiled: Any, values: Any) -> Any:
     return imputils.fix_returning_optional(target, builder, signature, status, result)
 
 
-class _CallbackLower(lowering.Lower):
+class _HelperLower(lowering.Lower):
     def _find_singly_assigned_variable(self) -> None:
         """Numba gives a stack slot to any variable that outlives its block, and LLVM is slow to remove large slots."""
         blocks = self.func_ir.blocks
@@ -87,8 +93,6 @@ class _CallbackLower(lowering.Lower):
         """Without the variable's size for a debugger, which Numba finds by building a module."""
         return cgutils.alloca_once(self.builder, lltype, name=name)
 
-
-class _HelperLower(_CallbackLower):
     @property
     def call_conv(self) -> _WholeArguments:
         return _WholeArguments(self.context)
@@ -103,10 +107,19 @@ class _HelperLower(_CallbackLower):
 
 
 class _KernelLower(_HelperLower):
-    def create_cpython_wrapper(self, release_gil: bool = True) -> None:
-        module = self.context.create_module("wrapper")
-        KernelWrapper(self, module, lambda builder, values: self.call_conv.call(builder, self.fndesc, values)).build()
+    wrap = staticmethod(wrap_kernel)
+
+    def lower(self) -> None:
+        super().lower()
+        module, description = self.context.create_module("wrapper"), self.fndesc
+        self.wrap(
+            self.context, module, description, lambda builder, values: self.call_conv.call(builder, description, values)
+        )
         self.library.add_ir_module(module)
+
+
+class _ClosureLower(_KernelLower):
+    wrap = staticmethod(wrap_closure)
 
 
 class _HelperLibrary(codegen.CodeLibrary):
@@ -141,11 +154,17 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage in (binding.Linkage.weak_odr, binding.Linkage.linkonce_odr):
-                function.linkage = "internal"
+        for symbol in (*self._final_module.functions, *self._final_module.global_variables):
+            if not symbol.is_declaration and symbol.name != ENTRY:
+                symbol.linkage = "internal"
         passes = self._passes()
         passes.getModulePassManager().run(self._final_module, passes)
+
+    def _finalize_final_module(self) -> None:
+        module = self._final_module
+        needed = [symbol.name for symbol in (*module.functions, *module.global_variables) if symbol.is_declaration]
+        self.needs_numba = not all(name.startswith("llvm.") or hasattr(C_LIBRARY, name) for name in needed)
+        self.object_file = self._codegen._tm.emit_object(module)
 
 
 class _ScalarLibrary(_KernelLibrary):
@@ -166,8 +185,8 @@ class _LowerHelper(typed_passes.BaseNativeLowering):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _LowerCallback(typed_passes.BaseNativeLowering):
-    _name, lowering_class = "oomdp_lower_callback", _CallbackLower
+class _LowerClosure(typed_passes.BaseNativeLowering):
+    _name, lowering_class = "oomdp_lower_closure", _ClosureLower
 
 
 def _symbol(name: str, argument_types: Any, *, abi_tags: Any = (), uid: int | None = None) -> str:
@@ -186,7 +205,7 @@ class KernelCompiler(compiler.CompilerBase):
         state = self.state
         state.targetctx.mangler = _symbol  # The context is this compilation's own copy.
         state.library = self.library_class(state.targetctx.codegen(), state.func_id.func_qualname)
-        state.library.enable_object_caching()
+        state.flags.no_compile = state.flags.no_cpython_wrapper = state.flags.no_cfunc_wrapper = True
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
         # Legalisation marks where variables die, for reference counts. The rewrites fuse expressions that allocate.
         needless = [typed_passes.IRLegalization, typed_passes.AnnotateTypes, typed_passes.NopythonRewrites]
@@ -219,10 +238,10 @@ class ScalarCompiler(KernelCompiler):
     library_class = _ScalarLibrary
 
 
-class CallbackCompiler(KernelCompiler):
+class ClosureCompiler(KernelCompiler):
     """The pipeline of a function that native code calls by its address."""
 
-    lowering_pass = _LowerCallback
+    lowering_pass = _LowerClosure
 
 
 class HelperCompiler(KernelCompiler):
@@ -230,7 +249,7 @@ class HelperCompiler(KernelCompiler):
 
     library_class, lowering_pass = _HelperLibrary, _LowerHelper
 
-    def define_pipelines(self) -> list[Any]:
-        flags = self.state.flags
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        return super().define_pipelines()
+
+def function_compiler(function: Callable[..., Any], pipeline: type[KernelCompiler]) -> Any:
+    """Its `compile` takes the types of the arguments, and that of the result or None."""
+    return _FunctionCompiler(function, cpu_target, _OPTIONS, {}, pipeline)
