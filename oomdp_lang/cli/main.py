@@ -51,7 +51,7 @@ def execute(arguments: Sequence[str], only_run: bool = False) -> int:
 
 def collect_garbage_rarely() -> None:
     """For a process of our own. Imports, trees and IR are many small objects, which Python would scan over and over."""
-    gc.set_threshold(20_000)
+    gc.set_threshold(300_000)
 
 
 def main(only_run: bool = False) -> NoReturn:

@@ -16,6 +16,7 @@ from oomdp_lang.gym.actions import Actions, Discrete
 from oomdp_lang.gym.observers import OBSERVERS, Observer
 from oomdp_lang.gym.structured_actions import Structured
 from oomdp_lang.native import abi
+from oomdp_lang.native.machine_code import Optimisation
 from oomdp_lang.runtime.action_values import why_illegal
 from oomdp_lang.runtime.compiled import Compiled, address
 from oomdp_lang.runtime.state import State
@@ -56,7 +57,7 @@ def _compile(
     assert most_steps
     layout, raises = observer.observation.layout, settings.illegal == "raise"
     plan = BatchPlan(layout, observer.observation, actions.input, autoresets, raises, most_steps, is_vector)
-    return observer, actions, plan, Compiled(environments.environments_unit(plan), task.model, vectorises=True)
+    return observer, actions, plan, Compiled(environments.environments_unit(plan), task.model, Optimisation.VECTOR)
 
 
 def _checked(settings: Settings, task: Task) -> Settings:

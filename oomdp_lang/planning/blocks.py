@@ -59,14 +59,14 @@ class Block(NamedTuple):
     probabilities: np.ndarray
 
 
-def new_functions(task: Task) -> Functions:
+def new_functions(task: Task, optimises: bool) -> Functions:
     """With buffers for one caller at a time."""
     tape = task.tape
     return Functions(
-        tape.address("reset"),
-        tape.address("step"),
-        tape.address("legal"),
-        task.keys.compiled.address("unpack"),
+        tape.address("reset", optimises),
+        tape.address("step", optimises),
+        tape.address("legal", optimises),
+        task.keys.compiled.address("unpack", optimises),
         tape.new_context(),
         task.declared_words.copy(),
         np.zeros(task.action_count, np.bool_),

@@ -78,9 +78,10 @@ class _Resolver(NamedTuple):
 
 
 class ChanceNodes:
-    def __init__(self, task: Task) -> None:
-        self.compiled = task.factors
-        self.lister: Lister = new_lister(self.compiled, task.keys)
+    def __init__(self, task: Task, optimises: bool) -> None:
+        compiled, self._task = task.factors, task
+        self.step, arrive = compiled.address("step", optimises), compiled.address("arrive", optimises)
+        self.lister: Lister = new_lister(compiled, task.keys, keyer=task.keys.new_keyer(optimises))
         words = task.keys.plan.words
         room = max(1, _LEAF_WORDS // words)
         leaves = np.empty(room, np.int64), np.empty((room, words), np.int64), np.empty(room, np.int8)
@@ -94,7 +95,7 @@ class ChanceNodes:
                     np.zeros(0, np.int32),
                     np.zeros(0),
                 ),
-                _Leaves(*leaves, self.compiled.address("arrive"), self.compiled.new_context(), task.keys.new_keyer()),
+                _Leaves(*leaves, arrive, compiled.new_context(), self.lister.keyer),
                 _hashes_of(task),
                 self.lister.state,
                 self.lister.context,
@@ -107,6 +108,13 @@ class ChanceNodes:
 
     def __len__(self) -> int:
         return int(self._resolver.nodes.hashes.size[0])
+
+    def optimise(self) -> None:
+        """Goes on with optimised code."""
+        compiled, keyer = self._task.factors, self._task.keys.new_keyer()
+        self.step, self.lister = compiled.address("step"), self.lister._replace(keyer=keyer)
+        leaves = self._resolver.leaves._replace(arrive=compiled.address("arrive"), keyer=keyer)
+        self._use(self._resolver._replace(leaves=leaves))
 
     def _use(self, resolver: _Resolver) -> None:
         self._resolver, self._closure = resolver, Closure(_resolve, resolver)

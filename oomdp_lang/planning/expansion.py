@@ -44,6 +44,8 @@ from oomdp_lang.syntax.diagnostics import Diagnostic
 _FILLS, _JOINS = 1, 2
 _SECONDS_A_BLOCK = _SECONDS_BEFORE_THREADS = 0.02
 _SECONDS_BEFORE_SAMPLES, _SECONDS_OF_SAMPLES, _PATHS_BEFORE_SAMPLES = 2.5, 2.0, 2**14
+_SHARE_UNOPTIMISED = 0.5
+"""The search runs unoptimised code for this share of the time that optimising would take. Small tasks end by then."""
 _FREE_FAILURES = 8
 """Steps are tried as factors until so many more have failed than not."""
 
@@ -51,17 +53,19 @@ _FREE_FAILURES = 8
 class _Worker:
     """The buffers with which one thread fills a block."""
 
-    def __init__(self, task: Task, is_in_pool: bool = False) -> None:
-        self.functions, self.lister = new_functions(task), new_lister(task.tape, task.keys)
+    def __init__(self, task: Task, is_in_pool: bool) -> None:
+        self.functions = new_functions(task, optimises=is_in_pool)
+        self.lister = new_lister(task.tape, task.keys, keyer=task.keys.new_keyer(optimises=is_in_pool))
         self.block, self._is_in_pool = new_block(self.lister, is_in_pool), is_in_pool
-        self.cursor, self.seconds = self.block.cursor[0], 0.0
+        self.cursor, self.seconds, self.all_seconds = self.block.cursor[0], 0.0, 0.0
 
     def run(self, arrays: Arrays, steps: int, budget: int, most_rows: int = 0, nodes: ChanceNodes | None = None) -> int:
         functions, lister, started = self.functions, self.lister, time.thread_time()
         if nodes is not None:
-            functions, lister = functions._replace(step=nodes.compiled.address("step")), nodes.lister
+            functions, lister = functions._replace(step=nodes.step), nodes.lister
         result = _search(arrays, self.block, functions, lister, steps, budget, most_rows)
         self.seconds = time.thread_time() - started
+        self.all_seconds += self.seconds
         return result
 
     def use(self, lister: Lister) -> None:
@@ -76,7 +80,8 @@ class Expansion:
     def __init__(self, task: Task, horizon: int | None) -> None:
         """With a horizon, a state that takes all its steps to reach gets no choices."""
         self._task, self._horizon, self._arrays = task, horizon, new_arrays(task.keys.plan, task.action_count)
-        self._workers, self._fault_rows, self._rows_a_block = [_Worker(task)], np.array(NO_ROW), 1
+        self._workers, self._fault_rows, self._rows_a_block = [_Worker(task, False)], np.array(NO_ROW), 1
+        self._is_optimised = False
         self._nodes: ChanceNodes | None = None
         self._may_factor, self._failures, self._rounding = True, 0, 0.0
         self._sampled, self._report = (NO_ROW, 0), lambda: None
@@ -145,13 +150,13 @@ class Expansion:
         worker, budget = self._workers[0], budgets()
         worker.cursor["row"], steps = START, 0
         yield from self._finish(worker, budget)
-        worker.use(new_lister(self._task.tape, self._task.keys))
+        worker.use(new_lister(self._task.tape, self._task.keys, keyer=worker.lister.keyer))
         started = time.thread_time()
         while worker.cursor["row"] < len(self.keys) and steps != self._horizon:
             end = NO_ROW if self._horizon is None else len(self.keys)
             while (row := int(worker.cursor["row"])) < min(end, len(self.keys)):
-                is_worth_threads = core_count() > 1 and time.thread_time() - started >= _SECONDS_BEFORE_THREADS
-                wide = self._rows_a_block if is_worth_threads and not self._is_factoring else NO_ROW
+                is_long = self._is_optimised and time.thread_time() - started >= _SECONDS_BEFORE_THREADS
+                wide = self._rows_a_block if is_long and core_count() > 1 and not self._is_factoring else NO_ROW
                 if min(end, len(self.keys)) - row >= wide and not worker.cursor["action"]:
                     yield from self._in_parallel(row, end, budget)
                     worker = self._workers[0]
@@ -195,6 +200,8 @@ class Expansion:
 
     def _advance(self, worker: _Worker, steps: int, budget: int, most_rows: int = NO_ROW) -> None:
         """Adds the worker's blocks to the graph, and deals with what stopped it."""
+        if not self._is_optimised:
+            self._optimise_when_due(worker)
         task, nodes = self._task, self._nodes if self._is_factoring else None
         before = self._arrays.cursor[0]["choices"]
         result = self._joined(worker, steps, budget, most_rows, nodes)
@@ -211,10 +218,20 @@ class Expansion:
         elif result == NEEDS_PATHS and self._may_factor and worker.cursor["row"] != START:
             self._may_factor = has_factors(task.model)
             if self._may_factor:
-                self._nodes = ChanceNodes(task)
+                self._nodes = ChanceNodes(task, self._is_optimised)
                 return
         if result == NEEDS_PATHS:
             self._enlarge(worker)
+
+    def _optimise_when_due(self, worker: _Worker) -> None:
+        """Until then there is no other worker."""
+        task = self._task
+        units = task.tape, task.keys.compiled, *([] if self._nodes is None else [task.factors])
+        if worker.all_seconds >= _SHARE_UNOPTIMISED * sum(unit.seconds_to_optimise for unit in units):
+            self._is_optimised, worker.functions = True, new_functions(task, optimises=True)
+            worker.lister = worker.lister._replace(keyer=task.keys.new_keyer())
+            if self._nodes is not None:
+                self._nodes.optimise()
 
     def _enlarge(self, worker: _Worker) -> None:
         task, row, lister = self._task, int(worker.cursor["row"]), worker.lister

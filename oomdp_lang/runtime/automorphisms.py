@@ -72,7 +72,7 @@ class _Graph:
         if self._refinements < 0:
             raise TooSymmetric
         colours, count = _mix(_mix(colours) + (np.arange(len(colours)) == singled_out)), 0
-        while count < (count := len(np.unique(colours))) < len(colours):
+        while count < (count := len(set(colours.tolist()))) < len(colours):
             hashes = colours.copy()
             for relation in self.relations:
                 relation.add_neighbours(colours, hashes)

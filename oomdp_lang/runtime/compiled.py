@@ -17,12 +17,14 @@ from oomdp_lang.model import ir
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native import abi
 from oomdp_lang.native.engine import Engine
-from oomdp_lang.native.machine_code import machine_code
+from oomdp_lang.native.machine_code import Optimisation, machine_code
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 
 T = TypeVar("T")
 Owner = TypeVar("Owner")
 Seed = int | np.random.SeedSequence | np.random.Generator | None
+
+_SECONDS_TO_OPTIMISE_A_CHARACTER = 8e-7
 
 
 class Fault(LocatedError):
@@ -72,17 +74,17 @@ def compiled_once(make: Callable[[Owner], T]) -> "cached_property[T]":
 
 
 class Compiled:
-    """The machine code of a unit. It lives as long as this object."""
+    """The machine code of a unit, which is made when it is first needed. It lives as long as this object."""
 
     def __init__(
         self,
         unit: Unit,
         model: TaskModel,
-        vectorises: bool = False,
+        optimisation: Optimisation = Optimisation.SCALAR,
         prepare: Callable[[np.ndarray], None] | None = None,
     ) -> None:
         self._prepare = prepare  # It fills in each new context.
-        self._engine = Engine(machine_code(str(unit.module), vectorises))
+        self._text, self._optimisation = str(unit.module), optimisation
         self._functions: dict[str, Callable[..., int]] = {}
         self._own = local()
         self._model = model
@@ -90,9 +92,26 @@ class Compiled:
         self._context_words = unit.context_words
         self.sites = unit.sites
 
-    def address(self, name: str) -> int:
-        """The address of a function, for a kernel to call."""
-        return self._engine.address(name)
+    @compiled_once
+    def _engine(self) -> Engine:
+        return Engine(machine_code(self._text, self._optimisation))
+
+    @compiled_once
+    def _unoptimised(self) -> Engine:
+        return Engine(machine_code(self._text, Optimisation.NONE))
+
+    @cached_property
+    def _is_cached(self) -> bool:
+        return bool(machine_code(self._text, self._optimisation, may_compile=False))
+
+    @property
+    def seconds_to_optimise(self) -> float:
+        """About how long its code would take to make. It is 0 if that is at hand."""
+        return 0.0 if "_engine" in vars(self) or self._is_cached else _SECONDS_TO_OPTIMISE_A_CHARACTER * len(self._text)
+
+    def address(self, name: str, optimises: bool = True) -> int:
+        """The address of a function, for a kernel to call. Contexts serve the optimised and the unoptimised alike."""
+        return (self._engine if optimises or not self.seconds_to_optimise else self._unoptimised).address(name)
 
     def function(self, name: str) -> Callable[..., int]:
         """A function, for Python to call."""

@@ -47,7 +47,7 @@ class Keys:
         """The functions, and the plan by which callers use `key`."""
         return key_unit(plain), plain
 
-    def new_keyer(self) -> Keyer:
+    def new_keyer(self, optimises: bool = True) -> Keyer:
         """Buffers for one caller at a time."""
         plan, count = self.plan, len(self.plan.model.population.names)
         context = self.compiled.new_context()
@@ -59,7 +59,7 @@ class Keys:
             search = self._search.closure()
             context[abi.SEARCH], context[abi.SEARCH_CONTEXT] = search.function, search.context
             finalize(context, lambda held: None, search)  # The search must live as long as the context.
-        return Keyer(self.compiled.address("key"), context, np.zeros(plan.words, np.int64), *views)
+        return Keyer(self.compiled.address("key", optimises), context, np.zeros(plan.words, np.int64), *views)
 
     def find(self, words: bytes) -> Keyer:
         """The calling thread's keyer, with the key, order and twins of a state."""

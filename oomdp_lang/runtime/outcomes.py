@@ -39,13 +39,13 @@ class Lister(NamedTuple):
     keys: np.ndarray
 
 
-def new_lister(compiled: Compiled, keys: Keys, capacity: int = 256) -> Lister:
+def new_lister(compiled: Compiled, keys: Keys, capacity: int = 256, keyer: Keyer | None = None) -> Lister:
     """Buffers for one caller at a time, with room for that many paths."""
     context, tape = compiled.new_context(), np.empty(capacity, np.int64)
     context[abi.TAPE] = address(tape)
     return Lister(
         context,
-        keys.new_keyer(),
+        keyer or keys.new_keyer(),
         tape,
         np.zeros(keys.plan.layout.size, np.int64),
         np.empty(capacity, _PATH),
@@ -63,7 +63,7 @@ def larger_lister(lister: Lister, compiled: Compiled, keys: Keys, notes: Callabl
     if len(lister.paths) >= most or lister.context[abi.OPTION_COUNT] > most:
         hint = "draw in separate statements and keep only totals, so that equal partial states can merge"
         raise too_many_paths(lister, compiled, most, [*notes(), hint])
-    return new_lister(compiled, keys, min(8 * len(lister.paths), most))
+    return new_lister(compiled, keys, min(8 * len(lister.paths), most), lister.keyer)
 
 
 def too_many_paths(lister: Lister, compiled: Compiled, most: int, notes: list[str]) -> Fault:

@@ -29,6 +29,7 @@ from oomdp_lang.model import ir, types
 from oomdp_lang.model.fixed import Slices, lesser_data, shared_data
 from oomdp_lang.model.task import TaskModel
 from oomdp_lang.native.engine import SIGNATURE
+from oomdp_lang.native.machine_code import Optimisation
 from oomdp_lang.runtime.automorphisms import Symmetry, TooSymmetric
 from oomdp_lang.runtime.compiled import Compiled, Fault, address, compiled_once
 from oomdp_lang.runtime.keys import Keys
@@ -168,5 +169,5 @@ def _run_start(model: TaskModel, slices: Slices) -> np.ndarray:
     layout = Layout(replace(model, object_lines=(), init=slices.data, unset=unset, goal=never, terminal=never))
     code, words = Emitter(Unit(), "reset", layout, Generator), np.empty(layout.size, np.int64)
     emit_reset(code)
-    Compiled(code.unit, model).run("reset", 0, 0, words, list)
+    Compiled(code.unit, model, Optimisation.NONE).run("reset", 0, 0, words, list)
     return words
