@@ -84,6 +84,7 @@ def _compressed(guard: Guard, roles: tuple[bool | None, ...], values: range, cod
     is_kept = (values.start <= member) & (member < values.stop)
     for n in own[1:]:
         is_kept &= coordinates[n] == member
-    row, member = np.divmod(np.unique(row[is_kept] * len(values) + member[is_kept] - values.start), len(values))
+    pairs = np.sort(row[is_kept] * len(values) + member[is_kept] - values.start)
+    row, member = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(values))  # `unique` is slow to start.
     starts = np.append(np.searchsorted(row, np.arange(count + 1)), len(member) + len(values))
     return _Rows(starts, np.append(member, np.arange(len(values))) + values.start, [ranges[n] for n in known])

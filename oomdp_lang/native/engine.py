@@ -30,8 +30,8 @@ class Engine:
         with _LOCK:
             _initialise()
             self._context = binding.create_context()
-            # An engine takes its machine with it when it is freed, so none can be shared.
-            machine, empty = host_machine(), binding.parse_assembly("", self._context)
+            # An engine takes its machine with it when it is freed, so none can be shared. It compiles nothing.
+            machine, empty = host_machine(0), binding.parse_assembly("", self._context)
             empty.triple = machine.triple
             self._engine = binding.create_mcjit_compiler(empty, machine)
             self._engine.add_object_file(binding.ObjectFileRef.from_data(object_file))

@@ -8,7 +8,7 @@ import marshal
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,20 +34,22 @@ _COMPILER_MODULE = "oomdp_lang.native.compiler.compiling"
 
 def kernel_sources(package: Path) -> dict[str, bytes]:
     """The text of each module that declares or compiles kernels, and of all that these import, by the module's name."""
-    texts = {}
-    for folder, folders, files in os.walk(package):
-        folders[:] = [name for name in folders if name != "__pycache__"]
-        prefix = os.path.relpath(folder, package.parent).replace(os.sep, ".")
-        for file in files:
-            # Editors leave locks such as `.#td.py`, which cannot be read.
-            if file.endswith(".py") and file[:-3].isidentifier():
-                texts[f"{prefix}.{file[:-3]}".removesuffix(".__init__")] = Path(folder, file).read_bytes()
+    texts = {name: Path(file).read_bytes() for name, file in _modules(package, package.name)}
     imports = cache(lambda name: _imports(texts[name]) & texts.keys())
     reached = [name for name, text in texts.items() if b"kernel" in text and _KERNEL_MODULE in imports(name)]
     reached += texts.keys() & {_COMPILER_MODULE}
     for name in reached:
         reached.extend(imports(name).difference(reached))
     return {name: texts[name] for name in sorted(reached)}
+
+
+def _modules(folder: os.PathLike[str], name: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for entry in list(os.scandir(folder)):
+        # Editors leave locks such as `.#td.py`, which cannot be read.
+        if entry.name.endswith(".py") and entry.name[:-3].isidentifier():
+            yield f"{name}.{entry.name[:-3]}".removesuffix(".__init__"), entry
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _modules(entry, f"{name}.{entry.name}")
 
 
 def _imports(text: bytes) -> set[str]:
@@ -57,17 +59,27 @@ def _imports(text: bytes) -> set[str]:
     return {name.decode() for name in found}
 
 
-def _source_hash() -> str:
+def source_hash(package: Path) -> str:
+    """Reading all sources would slow each start, so their hash is kept for as long as no file's status changes."""
+    statuses = ((name, file.stat()) for name, file in _modules(package, package.name))
+    changes = [(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in statuses]
+    folder, stamp = cache_folder("sources"), hashlib.sha256(str(changes).encode()).digest()
+    kept = recall(folder, str(package)) or b""
+    if not kept.startswith(stamp):
+        digests = (name.encode() + hashlib.sha256(text).digest() for name, text in kernel_sources(package).items())
+        keep(folder, str(package), kept := stamp + hashlib.sha256(b"".join(digests)).digest())
+    return kept.removeprefix(stamp).hex()
+
+
+def _folder_name() -> str:
     numba = find_spec("numba")
     numba_version = Path(numba.origin).with_name("_version.py").read_text() if numba and numba.origin else ""
-    digest = hashlib.sha256(f"{sys.version} {numba_version} {np.__version__}".encode())
-    for name, text in kernel_sources(Path(__file__).parents[1]).items():
-        digest.update(name.encode() + hashlib.sha256(text).digest())
-    return digest.hexdigest()[:16]
+    causes = f"{sys.version} {numba_version} {np.__version__} {source_hash(Path(__file__).parents[1])}"
+    return f"kernels-{hashlib.sha256(causes.encode()).hexdigest()[:16]}"
 
 
 # Taken on import: by the first call an upgrade may have replaced the files of the code that is running.
-_FOLDER_NAME = f"kernels-{_source_hash()}"
+_FOLDER_NAME = _folder_name()
 
 
 def loaded(function: Callable[..., Any], kind: str, description: Description) -> tuple[int, Code]:

@@ -27,13 +27,17 @@ _kept = OrderedDict[tuple[bytes, Optimisation], bytes]()
 _LOCK = Lock()
 
 
-def host_machine(level: int = 2) -> binding.TargetMachine:
-    """A new target machine for this processor."""
+@cache
+def _processor() -> tuple[str, str]:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    return binding.Target.from_default_triple().create_target_machine(
-        cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=level, jit=True
-    )
+    return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+
+
+def host_machine(level: int) -> binding.TargetMachine:
+    """A new target machine for this processor, at a level of optimisation."""
+    name, features = _processor()
+    return binding.Target.from_default_triple().create_target_machine(name, features, opt=level, jit=True)
 
 
 _shared_machine = cache(host_machine)
@@ -67,7 +71,7 @@ def _stored_or_compiled(text: str, text_hash: bytes, optimisation: Optimisation,
 @cache
 def host() -> str:
     """All that decides the machine code, apart from the IR."""
-    processor = binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    processor = binding.get_process_triple(), *_processor()
     return f"{__version__} {llvmlite.__version__} {binding.llvm_version_info} {processor}"
 
 

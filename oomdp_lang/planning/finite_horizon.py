@@ -19,7 +19,7 @@ from oomdp_lang.planning.bellman import UNDERFLOW
 from oomdp_lang.planning.figures import Decision, Figure, Start
 from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.precise import DIGITS, TooMuchWork, Work, as_decimals, precision
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, entries_of, target_of
 
 _VALUE, _GOAL, _STEPS, _COLUMNS = 0, 2, 4, 6
 """Each figure's column in a table by state. Its error follows it."""
@@ -162,16 +162,15 @@ class FiniteHorizon:
 @helper
 def _expected(mdp: SparseMdp, arithmetic: _Arithmetic, table: np.ndarray, column: int, choice: int) -> tuple[Any, ...]:
     """A figure's mean after a choice, the error of that, and the size of its terms."""
-    first, end = mdp.entry_starts[choice], mdp.entry_starts[choice + 1]
-    total = size = error = 0 * arithmetic.roundoff
-    is_zero = True
-    for entry in range(np.uint32(first), np.uint32(end)):
-        chance, target = mdp.probabilities[entry], np.uint32(mdp.targets[entry])
+    entries = entries_of(mdp, choice)
+    total = size = error = unweighted = 0 * arithmetic.roundoff
+    for entry in entries:
+        chance, target = mdp.probabilities[entry], target_of(mdp, entry)
         value, its_error = table[target, column], table[target, column + 1]
         total, size, error = total + chance * value, size + chance * abs(value), error + chance * its_error
-        is_zero &= (value == 0) & (its_error == 0)
-    if end - first > 1 and not is_zero:
-        error += (arithmetic.roundoff * (end - first + 2) + 2 * mdp.rounding) * (size + error) + arithmetic.underflow
+        unweighted += abs(value) + its_error
+    if len(entries) > 1 and unweighted != 0:
+        error += (arithmetic.roundoff * (len(entries) + 2) + 2 * mdp.rounding) * (size + error) + arithmetic.underflow
     return total, error, size
 
 
@@ -187,10 +186,11 @@ def _step(
 ) -> bool:
     """Fills the following table, in doubles or in decimals. Says whether a further step could change anything."""
     discount, roundoff, moves = arithmetic.discount, arithmetic.roundoff, False
-    for node in range(len(table) - len(reach)):
-        for column in range(0, table.shape[1], 2):
-            total, error, _ = _expected(mdp, arithmetic, table, column, len(mdp.rewards) + node)
-            table[len(reach) + node, column], table[len(reach) + node, column + 1] = total, error
+    nodes, first_node = table[len(reach) :], len(mdp.rewards)
+    for column in range(0, table.shape[1], 2):
+        for node in range(len(nodes)):
+            total, error, _ = _expected(mdp, arithmetic, table, column, first_node + node)
+            nodes[node, column], nodes[node, column + 1] = total, error
     for state in range(len(reach)):
         first, end = mdp.choice_starts[state], mdp.choice_starts[state + 1]
         if first == end or reach[state] < left:

@@ -119,7 +119,7 @@ def _habit(text: str, found: Lexeme | None, before: list[Lexeme]) -> tuple[int, 
         for start in range(position, max(-1, position - length), -1):
             if len(sign := text[start : start + length]) == length and sign in habits.SIGNS:
                 return start, start + length, habits.SIGNS[sign]
-    return next(((*near[-1].span(), message) for pattern, message in habits.LINES if pattern.search(line)), None)
+    return next(((*near[-1].span(), message) for pattern, message in habits.LINES if re.search(pattern, line)), None)
 
 
 def _is_in_condition(before: list[Lexeme]) -> bool:

@@ -82,51 +82,45 @@ SIGNS = {
 """Signs at an error."""
 
 LINES = [
-    (re.compile(pattern), message)
-    for pattern, message in (
-        (r"^\s*\((define\b|:)", "this looks like PDDL, which `oomdp import` translates from a file named *.pddl"),
-        (
-            r"^\s*(domain|instance|non-fluents)\s+[\w-]+\s*\{",
-            "`domain Name` takes no braces; RDDL goes in a file named *.rddl, which `oomdp import` translates",
-        ),
-        (r"^\s*:(parameters|precondition|effect)\b", "this looks like PDDL; write `action f(a: C) requires e { … }`"),
-        (r"^\s*;+ *\w", "comments start with `#`, not `;`"),
-        (r"[(,]\s*\?\w", "a parameter has no `?`; write `name: Class`"),
-        (r"\bfor\s*\([^)]*[;:]", "write `for i in 0..n - 1 { … }`, or `for x in Class { … }`"),
-        (r"\bfor\s+\w+\s*,\s*\w+\s+in\b", "put the names in parentheses: `for (x, y) in …`"),
-        (r"\bwhile\b(?!.*\bat\s+most\b).*[{:]", "a `while` needs a limit: `while condition at most 100 { … }`"),
-        (r"^\s*class\s+\w+\s*(\(\s*\w|:\s*\w+\s*\{)", "write `class Child extends Parent { … }`"),
-        (r"^\s*(def|prop)\s+\w+\s*\([^()]*\)\s*[{:]", "a function is one expression: `def f(x: int) = …`"),
-        (
-            r"^\s*(if|else|for|class|action|effect|enum|task|init|after)\b(?!.*\b(forall|exists)\b)[^{]*:\s*$",
-            "a block stands in braces, not after a colon: `{ … }`",
-        ),
-        (
-            r"^\s*(goal|terminal|reward|discount|horizon|objective)\s*[=:]",
-            "a setting takes no `=` or `:`: `discount 0.9`",
-        ),
-        (r"^\s*(let|const)\s+\w+\s*:", "the type is inferred: write `name = value`"),
-        (r"(^|[{;,(])\s*(int|real|bool|float|double)\s+\w+\s*[;=,)}]", "write `name: type`, or `let name = value`"),
-        (r"\bobject\s+\w+\s*=", "write `object name: Class(x = 1)`"),
-        (r"\bfor\s+\w+\s+in\s+[\w.]+\s+for\b", "several binders share one `for`: `for a in A, b in B`"),
-        (r"\bnew\s+\w+\s*\((?!\s*(\)|\w+\s*=))", "`new` takes its values by name: `new Class(x = 1)`"),
-        (
-            r"([(,<>]|[=!]=|\bif)\s*new\s+\w+\s*\(",
-            "`new` is a statement, or the whole right side of a `let` or an assignment",
-        ),
-        (r"(^|[{;])\s*(new|delete)\s*[;}]", "write `new Class(x = 1)`, or `delete object`"),
-        (r"(^|[{;])\s*remove\s+\w", "write `delete`, not `remove`"),
-        (r"(^|[{;])\s*[A-Z]\w*\(\w+\s*=(?!=)", "an object is made by `new Class(x = 1)`; a call takes no names"),
-        (r"\blet\s+\w+\s*=[^,=:]*,\s*\w+\s*=(?!=)", "write `let a, b = 1, 2`, or one `let` after another"),
-        (r"^\s*(goal|terminal|reward|def|prop)\b[^{:]*\blet\b[^{:]*$", "in an expression, write `let name = value: …`"),
-        (r"^\s*capacity\b(?!\s+\w+\s*=)", "write `capacity Class = 10`"),
-        (r"\s\?\s.*\s:\s", "write `if condition then a else b`, not `? :`"),
-        (r"=\s*(?!if\b)[\w.]+\s+if\b(?!.*\bthen\b)[^{]*\belse\b", "write `if condition then a else b`"),
-        (
-            r"\{[^}]*\bthen\b(?!.*\belse\b)|^\s*if\b.*\bthen\b(?!.*\belse\b)",
-            "a statement is `if c { … }`, and a value `if c then a else b`",
-        ),
-    )
+    (r"^\s*\((define\b|:)", "this looks like PDDL, which `oomdp import` translates from a file named *.pddl"),
+    (
+        r"^\s*(domain|instance|non-fluents)\s+[\w-]+\s*\{",
+        "`domain Name` takes no braces; RDDL goes in a file named *.rddl, which `oomdp import` translates",
+    ),
+    (r"^\s*:(parameters|precondition|effect)\b", "this looks like PDDL; write `action f(a: C) requires e { … }`"),
+    (r"^\s*;+ *\w", "comments start with `#`, not `;`"),
+    (r"[(,]\s*\?\w", "a parameter has no `?`; write `name: Class`"),
+    (r"\bfor\s*\([^)]*[;:]", "write `for i in 0..n - 1 { … }`, or `for x in Class { … }`"),
+    (r"\bfor\s+\w+\s*,\s*\w+\s+in\b", "put the names in parentheses: `for (x, y) in …`"),
+    (r"\bwhile\b(?!.*\bat\s+most\b).*[{:]", "a `while` needs a limit: `while condition at most 100 { … }`"),
+    (r"^\s*class\s+\w+\s*(\(\s*\w|:\s*\w+\s*\{)", "write `class Child extends Parent { … }`"),
+    (r"^\s*(def|prop)\s+\w+\s*\([^()]*\)\s*[{:]", "a function is one expression: `def f(x: int) = …`"),
+    (
+        r"^\s*(if|else|for|class|action|effect|enum|task|init|after)\b(?!.*\b(forall|exists)\b)[^{]*:\s*$",
+        "a block stands in braces, not after a colon: `{ … }`",
+    ),
+    (r"^\s*(goal|terminal|reward|discount|horizon|objective)\s*[=:]", "a setting takes no `=` or `:`: `discount 0.9`"),
+    (r"^\s*(let|const)\s+\w+\s*:", "the type is inferred: write `name = value`"),
+    (r"(^|[{;,(])\s*(int|real|bool|float|double)\s+\w+\s*[;=,)}]", "write `name: type`, or `let name = value`"),
+    (r"\bobject\s+\w+\s*=", "write `object name: Class(x = 1)`"),
+    (r"\bfor\s+\w+\s+in\s+[\w.]+\s+for\b", "several binders share one `for`: `for a in A, b in B`"),
+    (r"\bnew\s+\w+\s*\((?!\s*(\)|\w+\s*=))", "`new` takes its values by name: `new Class(x = 1)`"),
+    (
+        r"([(,<>]|[=!]=|\bif)\s*new\s+\w+\s*\(",
+        "`new` is a statement, or the whole right side of a `let` or an assignment",
+    ),
+    (r"(^|[{;])\s*(new|delete)\s*[;}]", "write `new Class(x = 1)`, or `delete object`"),
+    (r"(^|[{;])\s*remove\s+\w", "write `delete`, not `remove`"),
+    (r"(^|[{;])\s*[A-Z]\w*\(\w+\s*=(?!=)", "an object is made by `new Class(x = 1)`; a call takes no names"),
+    (r"\blet\s+\w+\s*=[^,=:]*,\s*\w+\s*=(?!=)", "write `let a, b = 1, 2`, or one `let` after another"),
+    (r"^\s*(goal|terminal|reward|def|prop)\b[^{:]*\blet\b[^{:]*$", "in an expression, write `let name = value: …`"),
+    (r"^\s*capacity\b(?!\s+\w+\s*=)", "write `capacity Class = 10`"),
+    (r"\s\?\s.*\s:\s", "write `if condition then a else b`, not `? :`"),
+    (r"=\s*(?!if\b)[\w.]+\s+if\b(?!.*\bthen\b)[^{]*\belse\b", "write `if condition then a else b`"),
+    (
+        r"\{[^}]*\bthen\b(?!.*\belse\b)|^\s*if\b.*\bthen\b(?!.*\belse\b)",
+        "a statement is `if c { … }`, and a value `if c then a else b`",
+    ),
 ]
 """Patterns of the line with an error."""
 

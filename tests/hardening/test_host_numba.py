@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+import time
 from collections import namedtuple
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from numba.experimental import jitclass
 import oomdp_lang as oomdp
 from oomdp_lang.native.compiler.registration import register_waiting
 from oomdp_lang.native.kernel import helper, kernel, method
-from oomdp_lang.native.kernel_cache import kernel_sources
+from oomdp_lang.native.kernel_cache import kernel_sources, source_hash
 
 
 class Line(NamedTuple):
@@ -116,6 +117,21 @@ def test_the_hash_follows_imports_into_nested_folders(tmp_path):
         path.write_text(text)
     reached = [name.removeprefix("oomdp_lang.") for name in kernel_sources(tmp_path / "oomdp_lang")]
     assert reached == ["a.b.c", "d", "limits", "native.kernel"]
+
+
+def test_the_kept_hash_follows_an_edit_that_keeps_the_size_and_the_date(tmp_path, monkeypatch):
+    monkeypatch.setenv("OOMDP_CACHE", str(tmp_path / "cache"))
+    package = tmp_path / "oomdp_lang"
+    (native := package / "native").mkdir(parents=True)
+    (native / "kernel.py").touch()
+    (path := package / "a.py").write_text("import oomdp_lang.native.kernel\nMOST = 1")
+    first, before = source_hash(package), path.stat()
+    (package / "b.py").touch()
+    assert source_hash(package) == first
+    time.sleep(0.02)  # The file system's clock must tick.
+    path.write_text(path.read_text().replace("1", "2"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert source_hash(package) != first
 
 
 def test_the_hash_covers_limits_and_types_but_no_command():

@@ -28,7 +28,7 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 def fill_the_disk():
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def entries(folder):
 def test_two_first_runs_share_a_cache_that_heals_when_damaged(start, tmp_path):
     for process in [start(), start(("0.25", "2"))]:
         assert process.communicate() in (COMPILES, LOADS)
-    assert len(entries(tmp_path)) == 3
+    assert len(entries(tmp_path)) == 4  # The parser, the hash of the sources, and two kernels.
     for number, path in enumerate(entries(tmp_path)):
         data = path.read_bytes()
         half = len(data) // 2

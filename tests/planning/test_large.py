@@ -40,6 +40,7 @@ def test_large_graphs_get_the_figures_of_small_ones_on_any_number_of_cores(name,
     small = oomdp.solve(task)
     treat_as_large(monkeypatch.setattr)
     monkeypatch.setattr(expansion, "_SECONDS_BEFORE_THREADS", 0)
+    monkeypatch.setattr(expansion, "_SHARE_UNOPTIMISED", 0)
     monkeypatch.setattr("oomdp_lang.planning.blocks._MOST_ENTRIES", 100)
     for cores in (1, 3):
         monkeypatch.setattr("os.sched_getaffinity", lambda _, cores=cores: range(cores), raising=False)

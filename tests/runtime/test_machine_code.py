@@ -27,7 +27,8 @@ def test_equal_tasks_compile_once_until_their_code_is_dropped(monkeypatch, tmp_p
 
 def test_stored_code_is_not_used_on_another_processor_or_version(monkeypatch, tmp_path):
     monkeypatch.setattr(machine_code, "cache_folder", lambda name: tmp_path)
-    monkeypatch.setattr(machine_code, "host", machine_code.host.__wrapped__)
+    for name in ("host", "_processor"):
+        monkeypatch.setattr(machine_code, name, getattr(machine_code, name).__wrapped__)
     monkeypatch.setattr(machine_code, "_FILES", 1)
     monkeypatch.setattr(machine_code, "_compile", lambda *_: b"first")
     for owner, name, other in ((machine_code.binding, "get_host_cpu_name", str), (machine_code, "__version__", "0")):
