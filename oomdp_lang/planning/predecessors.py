@@ -3,15 +3,20 @@
 The components are found as in Pearce's "A space-efficient algorithm for finding strongly connected components", 2016.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from oomdp_lang.cores import core_count
 from oomdp_lang.native.kernel import scalar_kernel
+from oomdp_lang.native.threads import each
 from oomdp_lang.planning.sparse_mdp import SparseMdp, choices_of, entries_of, target_of
 
 ALL = np.zeros(0, np.bool_)
 """Stands for the marks that allow every choice."""
+_MOST_PARTS, _CACHE_LINE = 4, 16
+"""Each thread that reverses a part of the graph takes 8 bytes a state, and a line of the cache for its spare place."""
 
 
 class Predecessors(NamedTuple):
@@ -25,12 +30,28 @@ def predecessors_of(mdp: SparseMdp, allowed: np.ndarray = ALL, is_skipped: np.nd
     """Over the allowed choices of the states that are not skipped."""
     count = mdp.state_count
     is_skipped = np.zeros(count, np.bool_) if is_skipped is None else is_skipped
-    starts, latest = np.zeros(count + 2, np.int32), np.full(count, -1, np.int32)
-    _reverse(mdp, allowed, is_skipped, latest, starts[2:], latest[:0])
-    np.cumsum(starts, out=starts, dtype=np.int32)
-    sources, latest[:] = np.empty(starts[-1] + 1, np.int32), -1
-    _reverse(mdp, allowed, is_skipped, latest, starts[1:], sources)
-    return Predecessors(starts[:-1], sources)
+    parts = min(core_count(), _MOST_PARTS) if mdp.is_large else 1
+    ends = np.zeros((parts, count + 1), np.int32)
+
+    def reverse(sources: np.ndarray, part: int) -> None:
+        states = count * part // parts, count * (part + 1) // parts
+        latest, spare = np.full(count, -1, np.int32), len(sources) - 1 - _CACHE_LINE * part
+        _reverse(mdp, allowed, is_skipped, states, latest, ends[part, 1:], sources, spare)
+
+    each(partial(reverse, np.zeros(0, np.int32)), range(parts))
+    sources = np.empty(_to_starts(ends) + _CACHE_LINE * parts, np.int32)
+    each(partial(reverse, sources), range(parts))
+    return Predecessors(ends[-1] if parts == 1 else ends[-1].copy(), sources)
+
+
+@scalar_kernel
+def _to_starts(counts: np.ndarray) -> int:
+    """Column by column, replaces each count by the sum of those before it. Gives the sum of all."""
+    total = 0
+    for column in range(counts.shape[1]):
+        for row in range(len(counts)):
+            counts[row, column], total = total, total + counts[row, column]
+    return total
 
 
 @scalar_kernel
@@ -38,12 +59,14 @@ def _reverse(
     mdp: SparseMdp,
     allowed: np.ndarray,
     is_skipped: np.ndarray,
+    states: tuple[int, int],
     latest: np.ndarray,
     ends: np.ndarray,
     sources: np.ndarray,
+    spare: int,
 ) -> None:
     """Moves on each target's end once for each state that leads to it. Given room for them, it writes those states."""
-    for state in range(len(latest)):
+    for state in range(max(0, states[0]), states[1]):
         if not is_skipped[state]:
             latest[state] = state
             for choice in choices_of(mdp, state):
@@ -51,8 +74,8 @@ def _reverse(
                     for entry in entries_of(mdp, choice):
                         target = target_of(mdp, entry)
                         is_new, latest[target] = latest[target] != state, state
-                        if len(sources):  # A repeat goes to the spare last place, which is quicker than a branch.
-                            sources[np.uint32(ends[target] if is_new else len(sources) - 1)] = state
+                        if len(sources):  # A repeat goes to the spare place, which is quicker than a branch.
+                            sources[np.uint32(ends[target] if is_new else spare)] = state
                         ends[target] += is_new
 
 
