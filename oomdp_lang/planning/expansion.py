@@ -1,12 +1,7 @@
-"""The breadth-first search of a task's states, which lists every choice and its outcomes.
-
-Blocks join the graph in the order of their rows. So the states get the same numbers, however many threads fill blocks.
-"""
+"""The breadth-first search of a task's states, which lists every choice and its outcomes."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 
 import numpy as np
@@ -15,61 +10,27 @@ from oomdp_lang import limits
 from oomdp_lang.codegen.factors import has_factors
 from oomdp_lang.cores import core_count
 from oomdp_lang.native.index import new_index
-from oomdp_lang.native.kernel import kernel
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.native.threads import pool
-from oomdp_lang.planning.blocks import (
-    FAULT,
-    GO_ON,
-    NEEDS_PATHS,
-    NO_ROW,
-    START,
-    Block,
-    Functions,
-    fill,
-    new_block,
-    new_functions,
-)
+from oomdp_lang.native.threads import each
+from oomdp_lang.planning.blocks import FAULT, NEEDS_PATHS, NO_ROW, START, new_functions
 from oomdp_lang.planning.chance_nodes import ChanceNodes
 from oomdp_lang.planning.column import narrowed
-from oomdp_lang.planning.graph_arrays import Arrays, join, new_arrays, number_states, with_room
+from oomdp_lang.planning.graph_arrays import new_arrays, number_states, with_room
 from oomdp_lang.planning.ragged import starts_of
 from oomdp_lang.planning.refusals import ADVICE, TooManyStates, roughly, too_many_found, too_many_states
 from oomdp_lang.planning.sizing import Sampler
 from oomdp_lang.planning.sparse_mdp import LARGE, SparseMdp
-from oomdp_lang.runtime.outcomes import Lister, larger_lister, new_lister, too_many_paths
+from oomdp_lang.planning.workers import FILLS, JOINS, Round, Worker
+from oomdp_lang.runtime.outcomes import larger_lister, new_lister, too_many_paths
 from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.syntax.diagnostics import Diagnostic
 
-_FILLS, _JOINS = 1, 2
-_SECONDS_A_BLOCK = _SECONDS_BEFORE_THREADS = 0.02
+_SECONDS_BEFORE_THREADS = 0.02
 _SECONDS_BEFORE_SAMPLES, _SECONDS_OF_SAMPLES, _PATHS_BEFORE_SAMPLES = 2.5, 2.0, 2**14
 _SHARE_UNOPTIMISED = 0.5
 """The search runs unoptimised code for this share of the time that optimising would take. Small tasks end by then."""
 _FREE_FAILURES = 8
 """Steps are tried as factors until so many more have failed than not."""
-
-
-class _Worker:
-    """The buffers with which one thread fills a block."""
-
-    def __init__(self, task: Task, is_in_pool: bool) -> None:
-        self.functions = new_functions(task, optimises=is_in_pool)
-        self.lister = new_lister(task.tape, task.keys, keyer=task.keys.new_keyer(optimises=is_in_pool))
-        self.block, self._is_in_pool = new_block(self.lister, is_in_pool), is_in_pool
-        self.cursor, self.seconds, self.all_seconds = self.block.cursor[0], 0.0, 0.0
-
-    def run(self, arrays: Arrays, steps: int, budget: int, most_rows: int = 0, nodes: ChanceNodes | None = None) -> int:
-        functions, lister, started = self.functions, self.lister, time.thread_time()
-        if nodes is not None:
-            functions, lister = functions._replace(step=nodes.step), nodes.lister
-        result = _search(arrays, self.block, functions, lister, steps, budget, most_rows)
-        self.seconds = time.thread_time() - started
-        self.all_seconds += self.seconds
-        return result
-
-    def use(self, lister: Lister) -> None:
-        self.lister, self.block = lister, new_block(lister, self._is_in_pool, self.block.cursor)
 
 
 class _OutOfRoom(Exception):
@@ -80,7 +41,7 @@ class Expansion:
     def __init__(self, task: Task, horizon: int | None) -> None:
         """With a horizon, a state that takes all its steps to reach gets no choices."""
         self._task, self._horizon, self._arrays = task, horizon, new_arrays(task.keys.plan, task.action_count)
-        self._workers, self._fault_rows, self._rows_a_block = [_Worker(task, False)], np.array(NO_ROW), 1
+        self._workers, self._fault_rows, self._rows_a_block = [Worker(task, False)], np.array(NO_ROW), 1
         self._is_optimised = False
         self._nodes: ChanceNodes | None = None
         self._may_factor, self._failures, self._rounding = True, 0, 0.0
@@ -156,49 +117,39 @@ class Expansion:
             end = NO_ROW if self._horizon is None else len(self.keys)
             while (row := int(worker.cursor["row"])) < min(end, len(self.keys)):
                 is_long = self._is_optimised and time.thread_time() - started >= _SECONDS_BEFORE_THREADS
-                wide = self._rows_a_block if is_long and core_count() > 1 and not self._is_factoring else NO_ROW
+                wide = -(-self._rows_a_block // 2) if is_long and core_count() > 1 and not self._is_factoring else NO_ROW
                 if min(end, len(self.keys)) - row >= wide and not worker.cursor["action"]:
                     yield from self._in_parallel(row, end, budget)
                     worker = self._workers[0]
                 else:
                     worker.cursor["end"] = min(end, row + 1) if worker.cursor["action"] else end
-                    self._advance(worker, _FILLS | _JOINS, next(budget), wide)
+                    self._advance(worker, FILLS | JOINS, next(budget), wide)
                     yield
             steps += 1
 
-    def _finish(self, worker: _Worker, budget: Iterator[int]) -> Iterator[None]:
+    def _finish(self, worker: Worker, budget: Iterator[int]) -> Iterator[None]:
         while worker.cursor["row"] < worker.cursor["end"] and not self._is_factoring:
-            self._advance(worker, _FILLS | _JOINS, next(budget))
+            self._advance(worker, FILLS | JOINS, next(budget))
             yield
 
     def _in_parallel(self, row: int, end: int, budget: Iterator[int]) -> Iterator[None]:
-        """Threads fill blocks for as long as enough states wait. Chance nodes are made in one thread."""
-        self._workers += [_Worker(self._task, True) for _ in range(2 * core_count() + 1 - len(self._workers))]
-        idle, running = self._workers[1:], deque[tuple[_Worker, int, Future[int]]]()
-        try:
-            while True:
-                while idle and 3 * (waiting := min(end, len(self.keys)) - row) >= self._rows_a_block:
-                    worker, rows = idle.pop(), min(self._rows_a_block, max(self._rows_a_block, waiting) // 3 or 1)
-                    worker.cursor["row"], worker.cursor["end"], row = row, row + rows, row + rows
-                    running.append((worker, rows, pool().submit(worker.run, self._arrays, _FILLS, NO_ROW)))
-                if not running:
-                    break
-                worker, rows, future = running.popleft()
-                future.result()
-                load = max(worker.cursor["entries"] / worker.block.full, worker.seconds / _SECONDS_A_BLOCK)
-                self._rows_a_block = max(1, int(rows * 0.6 / max(load, 0.15)))
-                self._advance(worker, _JOINS, 0)
-                yield
-                yield from self._finish(worker, budget)
-                if self._is_factoring:
-                    self._workers = [worker]
-                    return
-                idle.append(worker)
-        finally:
-            wait([future for *_, future in running])
-        self._workers[0].cursor["row"] = row
+        """One round of threads, and then in this thread the blocks that they left. Only it makes chance nodes."""
+        self._workers += [Worker(self._task, True) for _ in range(core_count() + 1 - len(self._workers))]
+        shared = Round(self._arrays, row, end, self._rows_a_block)
+        each(shared.work, self._workers[1:])
+        self._rows_a_block = shared.rows_a_block
+        self._rounding = max(self._rounding, *(float(worker.cursor["rounding"]) for worker in self._workers))
+        for worker in shared.unfinished:
+            self._advance(worker, JOINS, 0)
+            yield
+            yield from self._finish(worker, budget)
+            if self._is_factoring:
+                self._workers = [worker]
+                return
+        self._workers[0].cursor["row"] = shared.row
+        yield
 
-    def _advance(self, worker: _Worker, steps: int, budget: int, most_rows: int = NO_ROW) -> None:
+    def _advance(self, worker: Worker, steps: int, budget: int, most_rows: int = NO_ROW) -> None:
         """Adds the worker's blocks to the graph, and deals with what stopped it."""
         if not self._is_optimised:
             self._optimise_when_due(worker)
@@ -213,7 +164,7 @@ class Expansion:
                 self._failures += 1
                 self._may_factor, result = (
                     self._failures <= _FREE_FAILURES,
-                    self._joined(worker, _FILLS | _JOINS, 1, 0, None),
+                    self._joined(worker, FILLS | JOINS, 1, 0, None),
                 )
         elif result == NEEDS_PATHS and self._may_factor and worker.cursor["row"] != START:
             self._may_factor = has_factors(task.model)
@@ -223,7 +174,7 @@ class Expansion:
         if result == NEEDS_PATHS:
             self._enlarge(worker)
 
-    def _optimise_when_due(self, worker: _Worker) -> None:
+    def _optimise_when_due(self, worker: Worker) -> None:
         """Until then there is no other worker."""
         task = self._task
         units = task.tape, task.keys.compiled, *([] if self._nodes is None else [task.factors])
@@ -233,7 +184,7 @@ class Expansion:
             if self._nodes is not None:
                 self._nodes.optimise()
 
-    def _enlarge(self, worker: _Worker) -> None:
+    def _enlarge(self, worker: Worker) -> None:
         task, row, lister = self._task, int(worker.cursor["row"]), worker.lister
         if len(lister.paths) >= _PATHS_BEFORE_SAMPLES and self._sampled != (
             place := (row, int(worker.cursor["action"]))
@@ -249,17 +200,17 @@ class Expansion:
                 raise too_many_paths(lister, task.tape, limits.PATHS, [*self._notes(worker), size, ADVICE])
         worker.use(larger_lister(lister, task.tape, task.keys, lambda: self._notes(worker)))
 
-    def _joined(self, worker: _Worker, steps: int, budget: int, most_rows: int, nodes: ChanceNodes | None) -> int:
+    def _joined(self, worker: Worker, steps: int, budget: int, most_rows: int, nodes: ChanceNodes | None) -> int:
         while (result := worker.run(self._arrays, steps, budget, most_rows, nodes)) > NEEDS_PATHS:
             self._make_room(result)
-            steps = _JOINS
+            steps = JOINS
         self._rounding = max(self._rounding, float(worker.cursor["rounding"]))
         self.start_rounding = max(self.start_rounding, float(worker.cursor["start_rounding"]))
         if result == FAULT:
             self._fault_rows = np.minimum(self._fault_rows, worker.functions.fault_rows)
         return result
 
-    def _number_leaves(self, worker: _Worker, nodes: ChanceNodes) -> None:
+    def _number_leaves(self, worker: Worker, nodes: ChanceNodes) -> None:
         if ways := nodes.hopeless_ways:
             message = f"one step of `{self._task.name}` has about {roughly(ways)} outcomes, too many to list"
             raise TooManyStates([Diagnostic(self._task.model.origin, message, (*self._notes(worker), ADVICE))])
@@ -274,27 +225,6 @@ class Expansion:
             raise _OutOfRoom
         self._arrays = arrays
 
-    def _notes(self, worker: _Worker) -> list[str]:
+    def _notes(self, worker: Worker) -> list[str]:
         row, action = worker.cursor["row"], int(worker.cursor["action"])
         return [AT_THE_START] if row == START else self._task.notes(self._task.state_of_key(self.keys[row]), action)
-
-
-@kernel
-def _search(
-    arrays: Arrays, block: Block, functions: Functions, lister: Lister, steps: int, budget: int, most_rows: int
-) -> int:
-    """Fills a block, or joins it to the graph. Doing both, it goes on for so many choices or waiting rows."""
-    cursor = block.cursor[0]
-    while True:
-        end = cursor.end
-        if steps & _FILLS:
-            cursor.end = min(end, arrays.states.size[0])
-            fill(block, functions, lister, arrays.states.keys, arrays.status, budget)
-            cursor.end = end
-        budget -= cursor.choices + 1
-        need = join(arrays, block) if steps & _JOINS else GO_ON
-        if need != GO_ON:
-            return need
-        waiting = min(end, arrays.states.size[0]) - cursor.row
-        if steps != _FILLS | _JOINS or cursor.result != GO_ON or budget <= 0 or not 0 < waiting < most_rows:
-            return cursor.result
