@@ -26,16 +26,21 @@ def _pool(process: int, cores: int) -> ThreadPoolExecutor:
 
 
 def each(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
-    """The result of the work for each item. The caller works too, as waking a thread can take as long as an item."""
-    results, places = dict[int, T](), iter(range(len(items)))
+    """The result of the work for each item. The caller works too, as waking a thread can take as long as an item.
 
-    def take_turns() -> None:
-        for place in places:
-            results[place] = work(items[place])
+    Each thread begins with its own stretch of the items, which may still be in its core's cache from the last call.
+    """
+    results, owners, threads = dict[int, T](), dict[int, int](), min(len(items), core_count())
 
-    others = [pool().submit(take_turns) for _ in range(min(len(items), core_count()) - 1)]
+    def take_turns(thread: int) -> None:
+        first = len(items) * thread // max(1, threads)
+        for place in (*range(first, len(items)), *reversed(range(first))):
+            if owners.setdefault(place, thread) == thread:
+                results[place] = work(items[place])
+
+    others = [pool().submit(take_turns, thread) for thread in range(1, threads)]
     try:
-        take_turns()
+        take_turns(0)
     finally:
         for other in others:
             if not other.cancel():

@@ -117,7 +117,7 @@ class Expansion:
             end = NO_ROW if self._horizon is None else len(self.keys)
             while (row := int(worker.cursor["row"])) < min(end, len(self.keys)):
                 is_long = self._is_optimised and time.thread_time() - started >= _SECONDS_BEFORE_THREADS
-                wide = -(-self._rows_a_block // 2) if is_long and core_count() > 1 and not self._is_factoring else NO_ROW
+                wide = self._rows_a_block if is_long and core_count() > 1 and not self._is_factoring else NO_ROW
                 if min(end, len(self.keys)) - row >= wide and not worker.cursor["action"]:
                     yield from self._in_parallel(row, end, budget)
                     worker = self._workers[0]

@@ -76,8 +76,8 @@ class Round:
     def _take_rows(self, worker: Worker) -> int:
         with self._changed:
             while not self._has_stopped and time.perf_counter() < self._deadline:
-                if 6 * (waiting := min(self._end, self._known) - self.row) >= self.rows_a_block:
-                    rows = min(self.rows_a_block, max(self.rows_a_block // 6, waiting // 3, 1))
+                if 3 * (waiting := min(self._end, self._known) - self.row) >= self.rows_a_block:
+                    rows = min(self.rows_a_block, max(self.rows_a_block, waiting) // 3 or 1)
                     self.unfinished.append(worker)
                     worker.cursor["row"], worker.cursor["end"], self.row = self.row, self.row + rows, self.row + rows
                     return rows
