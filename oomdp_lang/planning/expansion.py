@@ -25,7 +25,7 @@ from oomdp_lang.runtime.outcomes import larger_lister, new_lister, too_many_path
 from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.syntax.diagnostics import Diagnostic
 
-_SECONDS_BEFORE_THREADS = 0.02
+_SECONDS_BEFORE_THREADS = 0.01
 _SECONDS_BEFORE_SAMPLES, _SECONDS_OF_SAMPLES, _PATHS_BEFORE_SAMPLES = 2.5, 2.0, 2**14
 _SHARE_UNOPTIMISED = 0.5
 """The search runs unoptimised code for this share of the time that optimising would take. Small tasks end by then."""

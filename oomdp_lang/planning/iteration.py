@@ -12,10 +12,11 @@ import numpy as np
 
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.slices import budgets
+from oomdp_lang.native.threads import pool
 from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses, size_of_terms, total_excess
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, marks_of
 from oomdp_lang.planning.structure import attract, links
-from oomdp_lang.planning.topological import settle
+from oomdp_lang.planning.topological import segments_of, settle
 
 Progress = Callable[[str], None]
 Guess = Callable[[], np.ndarray]
@@ -56,8 +57,8 @@ def converge(
         return values
 
     if mdp.is_large and may_correct:
-        values = first_values()
-        if settle(mdp, values, discount, progress, tolerance=TOLERANCE * looseness):
+        segments, values = pool().submit(segments_of, mdp), first_values()
+        if settle(mdp, values, discount, progress, tolerance=TOLERANCE * looseness, segments=segments.result()):
             return values, True
     values = first_values()  # Sweeps would take long to undo a correction that overshot.
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)

@@ -41,7 +41,7 @@ def attract(mdp: SparseMdp, marked: np.ndarray, allowed: np.ndarray | None = Non
     allowed = ALL if allowed is None else allowed.copy()
     seen, order, marked_count = marked.copy(), np.empty(mdp.state_count, np.int32), int(np.count_nonzero(marked))
     order[:marked_count], count = np.flatnonzero(marked), marked_count
-    if mdp.is_large:
+    if mdp.is_large and count:
         # Its states are in an order in which most have a way to an earlier one.
         count = _sweep_back(mdp, allowed, seen, order, count)
     if count < mdp.state_count and (count > marked_count or (count and not mdp.is_large)):

@@ -34,13 +34,18 @@ class _Settled(NamedTuple):
     """Whether sweeps were too slow. Then they are not tried on the segments that wait for this one."""
 
 
-class _Segment(NamedTuple):
+class Segment(NamedTuple):
     first: int
     end: int
     needs: int
     """The last earlier state with choices that it leads to, or -1."""
     width: int
     """The greatest distance in the order between two of its states of which one leads to the other."""
+
+
+def segments_of(mdp: SparseMdp) -> list[Segment]:
+    found, least = np.empty((_MOST_SEGMENTS + 1, 4), np.int64), max(_LEAST_STATES, mdp.state_count // _MOST_SEGMENTS)
+    return [Segment(*row) for row in found[: _find_segments(mdp, least, found)].tolist()]
 
 
 def settle(
@@ -51,14 +56,13 @@ def settle(
     bonus: float = 0.0,
     tolerance: float = TOLERANCE,
     keeps_signs: bool = False,
+    segments: list[Segment] | None = None,
 ) -> bool:
     """Moves values towards the optimal ones, and says whether they settled before the sweeps began to crawl.
 
     With a bonus, each backup also gains that share of its size. The caller may know that no value will change its sign.
     """
-    found, stop = np.empty((_MOST_SEGMENTS + 1, 4), np.int64), Event()
-    least = max(_LEAST_STATES, mdp.state_count // _MOST_SEGMENTS)
-    segments = [_Segment(*row) for row in found[: _find_segments(mdp, least, found)].tolist()]
+    segments, stop = segments or segments_of(mdp), Event()
     rewards, firsts = items_of(mdp.rewards), [segment.first for segment in segments]
     aim = Aim(discount, bonus, tolerance, not keeps_signs and bool(rewards.min(initial=0) < 0 < rewards.max(initial=0)))
     futures: list[Future[_Settled]] = []
@@ -81,7 +85,7 @@ def settle(
 
 
 def _settle(
-    mdp: SparseMdp, values: np.ndarray, aim: Aim, segment: _Segment, needs_factors: bool, stop: Event
+    mdp: SparseMdp, values: np.ndarray, aim: Aim, segment: Segment, needs_factors: bool, stop: Event
 ) -> _Settled:
     first, end, _, width = segment
     policy, correction = np.full(end - first, NO_CHOICE, np.int32), None
@@ -104,7 +108,7 @@ def _settle(
     return _Settled(True, correction is not None and correction.needs_factors)
 
 
-def _bounds(segment: _Segment, parts: int) -> list[int]:
+def _bounds(segment: Segment, parts: int) -> list[int]:
     return [segment.first + (segment.end - segment.first) * part // parts for part in range(parts + 1)]
 
 
