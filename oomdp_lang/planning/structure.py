@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from oomdp_lang.native.kernel import helper, scalar_kernel
+from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import pool
-from oomdp_lang.planning.predecessors import ALL, Predecessors, components, predecessors_of, search_back
+from oomdp_lang.planning.predecessors import ALL, components, predecessors_of, search_back
+from oomdp_lang.planning.pruning import LOST, confine
 from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, target_of
-
-_LOST = np.int32(-1)
-_CHEAP_ROUNDS = 3
 
 
 class Attraction:
@@ -111,79 +109,15 @@ def _by_component(states: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def surely_reaching(mdp: SparseMdp, marked: np.ndarray) -> tuple[Attraction, np.ndarray]:
     """The states from which some policy reaches a marked one for sure, and the choices that keep to them."""
     allowed, attraction = np.ones(len(mdp.rewards), np.bool_), attract(mdp, marked)
+    rounds = 0
     while len(attraction.order) < mdp.state_count:
-        labels = np.where(attraction.reached(), np.int32(0), _LOST)
-        if not _confine(mdp, labels, marked, allowed):
+        labels, rounds = np.where(attraction.reached(), np.int32(0), LOST), rounds + 1
+        if not confine(mdp, labels, marked, allowed, rounds):
             break
         attraction = attract(mdp, marked, allowed)
     if len(attraction.order) < mdp.state_count:
         allowed &= mdp.by_choice(attraction.reached())
     return attraction, allowed
-
-
-def _confine(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray) -> bool:
-    """Forbids choices that may leave their state's label, and says whether there were any.
-
-    A state that has no way to another one left is lost, unless it is kept. That may cost other states their choices in
-    turn. A choice that only stays is never forbidden.
-    """
-    for done in range(_CHEAP_ROUNDS):
-        if not _confine_all(mdp, labels, is_kept, allowed):
-            return done > 0
-    # A long chain loses only a few states a sweep.
-    stack, ways = np.empty(mdp.state_count, np.int32), mdp.choice_starts[:-1].copy()
-    _lose_back(mdp, predecessors_of(mdp, allowed), labels, is_kept, allowed, stack, ways)
-    _confine_all(mdp, labels, is_kept, allowed)
-    return True
-
-
-@helper
-def _moves_and_leaves(mdp: SparseMdp, labels: np.ndarray, state: int, choice: int) -> tuple[bool, bool]:
-    moves = leaves = False
-    for entry in entries_of(mdp, choice):
-        moves |= target_of(mdp, entry) != state
-        leaves |= labels[target_of(mdp, entry)] != labels[state]
-    return moves, leaves | (moves & (labels[state] == _LOST))
-
-
-@scalar_kernel
-def _confine_all(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np.ndarray) -> bool:
-    has_changed = False
-    for state in range(len(labels)):
-        stays = is_kept[state]
-        for choice in choices_of(mdp, state):
-            if allowed[choice]:
-                moves, leaves = _moves_and_leaves(mdp, labels, state, choice)
-                allowed[choice], has_changed, stays = not leaves, has_changed | leaves, stays | (moves & (not leaves))
-        if not stays:
-            labels[state] = _LOST
-    return has_changed
-
-
-@scalar_kernel
-def _lose_back(
-    mdp: SparseMdp,
-    graph: Predecessors,
-    labels: np.ndarray,
-    is_kept: np.ndarray,
-    allowed: np.ndarray,
-    stack: np.ndarray,
-    ways: np.ndarray,
-) -> None:
-    """Each state's way is its first choice that may still move within its label. It never goes back."""
-    count = 0
-    for state in range(len(labels)):
-        if labels[state] == _LOST:
-            stack[count], count = state, count + 1
-    while count:
-        lost, count = stack[count - 1], count - 1
-        for state in graph.sources[graph.starts[lost] : graph.starts[lost + 1]]:
-            while labels[state] != _LOST and not is_kept[state]:
-                if ways[state] == mdp.choice_starts[state + 1]:
-                    labels[state], stack[count], count = _LOST, state, count + 1
-                elif allowed[ways[state]] and _moves_and_leaves(mdp, labels, state, ways[state]) == (True, False):
-                    break
-                ways[state] += 1
 
 
 def links(mdp: SparseMdp, weights: np.ndarray | None = None) -> Any:
@@ -210,8 +144,8 @@ def distances_to(mdp: SparseMdp, marked: np.ndarray) -> np.ndarray:
 
 def end_components(mdp: SparseMdp, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The largest sets of states that allowed choices can keep to for ever: a label a state, and those choices."""
-    allowed, is_kept = allowed.copy(), np.zeros(mdp.state_count, np.bool_)
+    allowed, is_kept, rounds = allowed.copy(), np.zeros(mdp.state_count, np.bool_), 0
     while True:
-        labels = components(predecessors_of(mdp, allowed))
-        if not _confine(mdp, labels.copy(), is_kept, allowed):
+        labels, rounds = components(predecessors_of(mdp, allowed)), rounds + 1
+        if not confine(mdp, labels.copy(), is_kept, allowed, rounds):
             return labels, places_of(allowed)
