@@ -13,6 +13,8 @@ from oomdp_lang.planning.krylov import Products, with_row
 from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
 
 _LEAST_PIVOT, _MOST_SHRINKING, _MOST_THRESHOLD = 1e-14, 0.02, 0.3
+_HEAD_START = 0.05
+"""The share of the room by which the factors may be ahead of their rows."""
 _PRESENT = 1e-300
 """Added to each weight of the row in work, so that 0 marks the columns that it does not have."""
 
@@ -37,9 +39,10 @@ class IncompleteLu:
         self._factors = _Factors(lower, upper, np.empty(count, precision))
 
     def factorise(self) -> None:
-        count, threshold = len(self._system.residuals), self._threshold
+        count, threshold, lumped = len(self._system.residuals), self._threshold, self._lumped
         work = np.zeros(count), np.empty(count, np.int32), np.empty(count, np.int32)
-        while not _factorise(self._system.parts[0], self._factors, threshold, self._lumped, *work):
+        while not _factorise(self._system.parts[0], self._factors, threshold, lumped, *work):
+            lumped = max(0.0, 1 - 3 * (1 - lumped))  # Lumping can shrink the pivots until every weight is large.
             # Under a policy that does not end, weights can overflow. Then all are dropped, but only this once.
             threshold = 3 * threshold if threshold < _MOST_THRESHOLD else np.inf
         self._threshold = threshold if threshold < np.inf else self._threshold
@@ -61,7 +64,7 @@ def _factorise(
     earlier: np.ndarray,
     later: np.ndarray,
 ) -> bool:
-    """False if the room runs out. The row in work has its weights by column, and two lists of those columns."""
+    """False if the room is running out. The row in work has its weights by column, and two lists of those columns."""
     lower, upper, inverse_pivots = factors
     lower_size = upper_size = 0
     for row in range(len(weights)):
@@ -92,7 +95,7 @@ def _factorise(
         for position in range(np.uint32(begin), np.uint32(upper_size)):
             upper.weights[position] *= inverse
         lower.starts[row + 1], upper.starts[row + 1] = lower_size, upper_size
-        if max(lower_size, upper_size) == len(lower.columns):
+        if max(lower_size, upper_size) >= len(lower.columns) * min(1.0, _HEAD_START + (row + 1) / len(weights)):
             return False
     return True
 
