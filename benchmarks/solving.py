@@ -82,7 +82,7 @@ def factors():
 
     warm_up = "n=8, LINKS=[(i, i + 1) for i in range(1, 8)]"
     sides = partial(timed, "process_time", "dense", warm_up, 40), partial(solve, "dense", "--horizon", 40), in_numpy
-    (value, ours), (_, our_whole, _), (their_value, theirs, whole) = best_in_turns(*sides, turns=5)
+    (value, ours), (_, our_whole, _), (their_value, theirs, whole) = best_in_turns(*sides, turns=9)
     assert abs(value - their_value) < 1e-9
     row("dense, once the libraries are loaded", f"{ours:.2f} s", f"NumPy: {theirs:.2f} s", theirs / ours, 1)
     row("dense, whole process", f"{our_whole:.2f} s", f"NumPy: {whole:.2f} s", whole / our_whole, 1)
@@ -93,8 +93,8 @@ def cores():
         os.sched_setaffinity(0, CORES[:count])
         return timed("perf_counter", name, small)
 
-    for name, small in (("depots", "discount=0"), ("queues", "room=30")):
-        (_, one), (_, two) = best_in_turns(*(partial(on, count, name, small) for count in (1, 2)))
+    for name, small in (("depots", "discount=0"), ("queues", "room=30"), ("reef", "size=60")):
+        (_, one), (_, two) = best_in_turns(*(partial(on, count, name, small) for count in (1, 2)), turns=7)
         row(f"{name} on two cores", f"{two:.2f} s", f"one core: {one:.2f} s", one / two, 1.6)
     os.sched_setaffinity(0, CORES[-1:])
 

@@ -22,7 +22,8 @@ Progress = Callable[[str], None]
 Guess = Callable[[], np.ndarray]
 """Makes values to start from, which the solver may overwrite. So no copy is kept for a second try."""
 
-_FIRST_SWEEPS = 200
+_FIRST_SWEEPS, _MOST_FIRST_SWEEPS, _FIRST_ENTRIES = 200, 2000, 5_000_000
+"""A tiny MDP gets more first sweeps, as they take far less time than importing SciPy."""
 _STRETCH, _WAKE_EVERY = 512, 8
 _WILDEST_ESTIMATE = 1e100
 _MOST_SOLVES, _MOST_REPEATS = 200, 2
@@ -63,7 +64,7 @@ def converge(
     values = first_values()  # Sweeps would take long to undo a correction that overshot.
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)
     is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)
-    sweeps, next_solve, solved = 0, _FIRST_SWEEPS, list[int]()
+    sweeps, next_solve, solved = 0, _first_sweeps(mdp), list[int]()
     cost = None
     for budget in budgets(100):
         sweeps = _sweeps(mdp, states, values, discount, is_moving, sweeps, min(sweeps + budget, next_solve))
@@ -72,7 +73,7 @@ def converge(
         progress(f"{mdp.state_count:,} states, sweep {sweeps:,}")
         if sweeps >= next_solve and cost is None:
             cost = sweeps_a_factorisation(mdp)
-            next_solve = min(first_solve(mdp), _FIRST_SWEEPS + cost)
+            next_solve = min(first_solve(mdp), _first_sweeps(mdp) + cost)
         if sweeps >= next_solve:
             policy = greedy_policy(mdp, values, discount)
             chain = mdp.chain(policy)
@@ -87,7 +88,11 @@ def converge(
 
 def first_solve(mdp: SparseMdp) -> int:
     """The sweeps to try before a factorisation, whose cost can grow much faster than the states."""
-    return _FIRST_SWEEPS + mdp.state_count // 20
+    return _first_sweeps(mdp) + mdp.state_count // 20
+
+
+def _first_sweeps(mdp: SparseMdp) -> int:
+    return max(_FIRST_SWEEPS, min(_MOST_FIRST_SWEEPS, _FIRST_ENTRIES // (len(mdp.targets) + 1)))
 
 
 def sweeps_a_factorisation(mdp: SparseMdp) -> int:

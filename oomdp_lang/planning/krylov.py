@@ -8,11 +8,13 @@ from typing import Protocol
 
 import numpy as np
 
-from oomdp_lang.native.intrinsics import unordered_sum
+from oomdp_lang.native.intrinsics import prefetch, unordered_sum
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
 from oomdp_lang.native.threads import each
 from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
 
+_AHEAD = 512
+"""In entries. Among the scattered reads of a sweep, the processor does not fetch the rows far enough ahead."""
 Products = tuple[float, float, float]
 """Of (I − G) times a vector: with the shadow residual, with that vector, and with itself."""
 _Vectors = tuple[np.ndarray, ...]
@@ -85,7 +87,9 @@ def _first_sweep(pair: np.ndarray, residuals: np.ndarray, rows: Rows) -> None:
 def _sweep(pair: np.ndarray, shadow: np.ndarray, rows: Rows) -> Products:
     products, zero = (0.0, 0.0, 0.0), pair.dtype.type(0)
     for place in range(len(rows.starts) - 1):
-        row = np.uint32(rows.first + place)
+        row, ahead = np.uint32(rows.first + place), rows.starts[np.uint32(place)] + _AHEAD
+        prefetch(rows.columns, ahead)
+        prefetch(rows.weights, ahead)
         pair[np.uint32(len(shadow) + row)] = new = row_times(rows, pair, place, zero)
         products = with_row(products, pair[row], new, shadow[row])
     return products
