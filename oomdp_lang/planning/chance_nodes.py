@@ -61,6 +61,8 @@ class _Hashes(NamedTuple):
     """What a word is hashed with: its offset in the first object of its cell."""
     sums: np.ndarray
     total: np.ndarray
+    of_rows: np.ndarray
+    """For each row of a factor, by its position in the table."""
 
 
 class _Resolver(NamedTuple):
@@ -72,7 +74,8 @@ class _Resolver(NamedTuple):
     table: np.ndarray
     """The context of the step."""
     levels: np.ndarray
-    """For each open factor: its position in the table, its group, its two words of hash, and the row being drawn."""
+    """For each open factor: its position in the table, its group, its two words of hash, the position of the row being
+    drawn, and the two words each of its group's sum and of the total while it is open."""
     children: np.ndarray
     """The node of each row, by its position in the table."""
 
@@ -99,7 +102,7 @@ class ChanceNodes:
                 _hashes_of(task),
                 self.lister.state,
                 self.lister.context,
-                np.empty((TABLE_END // 4, 5), np.int64),
+                np.empty((TABLE_END // 4, 9), np.int64),
                 np.empty(TABLE_END, np.int32),
             )
         )
@@ -179,7 +182,8 @@ def _hashes_of(task: Task) -> _Hashes:
             firsts = layout.words(attribute).start + (np.array(cell) - model.owners(attribute).start) * attribute.width
             offsets = firsts[:, None] + np.arange(attribute.width)
             groups[offsets], labels[offsets] = np.array(cell)[:, None] + 1, offsets[0]
-    return _Hashes(groups, labels, np.zeros((len(model.population.names) + 1, 2), np.int64), np.zeros(2, np.int64))
+    sums = np.zeros((len(model.population.names) + 1, 2), np.int64)
+    return _Hashes(groups, labels, sums, np.zeros(2, np.int64), np.empty((TABLE_END, 2), np.int64))
 
 
 def _resolve(context: Context, _: int, __: int, ___: int) -> int:
@@ -192,7 +196,7 @@ def _resolve(context: Context, _: int, __: int, ___: int) -> int:
     if cursor.ways > cursor.most_ways:
         cursor.need = _HOPELESS
         return abi.NEEDS_ROOM
-    node = _build(resolver, depth, is_symmetric)
+    node = _build(resolver, depth)
     if cursor.leaves and not cursor.need:
         cursor.need = _HAS_LEAVES
     if node == MISSING or cursor.need:
@@ -283,9 +287,9 @@ def _hash_root(resolver: _Resolver, depth: int, is_symmetric: bool) -> None:
         for level in range(depth):
             factor, own, tags = levels[level, 0], 0, 0
             for row in range(table[factor]):
-                own = mix(
-                    mix(own + table[_row(table, factor, row)]) + _row_hash(resolver, factor, row, half, is_symmetric)
-                )
+                place = _row(table, factor, row)
+                hashes.of_rows[place, half] = _row_hash(resolver, factor, row, half, is_symmetric)
+                own = mix(mix(own + table[place]) + hashes.of_rows[place, half])
             for offset in table[factor + 2 : factor + 2 + table[factor + 1]]:
                 tags += _word_hash(resolver, offset, state[offset], half, is_symmetric) if offset >= 0 else 0
             levels[level, 1], levels[level, 2 + half] = levels[level, 1] * is_symmetric, own
@@ -296,39 +300,44 @@ def _hash_root(resolver: _Resolver, depth: int, is_symmetric: bool) -> None:
 
 
 @helper
-def _draw(resolver: _Resolver, level: int, sign: int, is_symmetric: bool) -> None:
-    """Changes the hash from that with the factor open to that with its current row, or with -1 back."""
-    hashes, levels = resolver.hashes, resolver.levels
-    group = levels[level, 1]
+def _draw(hashes: _Hashes, level: np.ndarray) -> None:
+    """Changes the hash from that with a factor open to that with its current row."""
+    group, row = np.uint32(level[1]), np.uint32(level[4])
     for half in range(2):
-        change = _row_hash(resolver, levels[level, 0], levels[level, 4], half, is_symmetric) - levels[level, 2 + half]
-        hashes.total[half] -= mix(hashes.sums[group, half])
-        hashes.sums[group, half] += sign * change
-        hashes.total[half] += mix(hashes.sums[group, half])
+        before, total = hashes.sums[group, half], hashes.total[half]
+        after = before + hashes.of_rows[row, half] - level[2 + half]
+        level[5 + half], level[7 + half] = before, total
+        hashes.sums[group, half], hashes.total[half] = after, total - mix(before) + mix(after)
 
 
 @helper
-def _build(resolver: _Resolver, depth: int, is_symmetric: bool) -> int:
+def _reopen(hashes: _Hashes, level: np.ndarray) -> None:
+    for half in range(2):
+        hashes.sums[np.uint32(level[1]), half], hashes.total[half] = level[5 + half], level[7 + half]
+
+
+@helper
+def _build(resolver: _Resolver, depth: int) -> int:
     """Adds the nodes that are missing, depth first. It gives the root, or MISSING where it had to stop."""
     table, levels, level = resolver.table, resolver.levels, 0
     while True:
         node = int(find(resolver.nodes.hashes, resolver.hashes.total))
         if node == MISSING and level < depth:
-            levels[level, 4] = 0
+            levels[level, 4] = _row(table, levels[level, 0], 0)
         else:
             node = _add_leaf(resolver, depth) if node == MISSING else node
             while True:
                 if node == MISSING or not level:
                     return node
                 level -= 1
-                factor = levels[level, 0]
-                resolver.children[_row(table, factor, levels[level, 4])] = node
-                _draw(resolver, level, -1, is_symmetric)
-                levels[level, 4] += 1
-                if levels[level, 4] < table[factor]:
+                own = levels[np.uint32(level)]
+                factor, resolver.children[np.uint32(own[4])] = own[0], node
+                _reopen(resolver.hashes, own)
+                own[4] += table[factor + 1] + 1
+                if own[4] < _row(table, factor, table[factor]):
                     break
                 node = _add_node(resolver, factor)
-        _draw(resolver, level, 1, is_symmetric)
+        _draw(resolver.hashes, levels[np.uint32(level)])
         level += 1
 
 
@@ -369,7 +378,7 @@ def _add_leaf(resolver: _Resolver, depth: int) -> int:
         factor = resolver.levels[level, 0]
         for column in range(table[factor + 1]):
             if _is_open(resolver, factor, column):
-                state[table[factor + 2 + column]] = table[_row(table, factor, resolver.levels[level, 4]) + 1 + column]
+                state[table[factor + 2 + column]] = table[resolver.levels[level, 4] + 1 + column]
     status = call(leaves.arrive, leaves.context, state, 0, 0)
     node = MISSING if status < 0 else _new_node(resolver, 1)
     if node != MISSING:
