@@ -1,6 +1,5 @@
 """The root of the errors that users see, and the phrases that messages share."""
 
-import difflib
 import re
 from collections.abc import Iterable
 
@@ -37,6 +36,8 @@ def printable(text: str) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message: the known word that is nearest, if any is near."""
+    import difflib
+
     by_lower_case = {name.lower(): name for name in known if name != word}
     near = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f"; did you mean `{by_lower_case[near[0]]}`?" if near else ""

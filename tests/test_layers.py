@@ -11,7 +11,7 @@ import oomdp_lang as oomdp
 PACKAGE = ROOT / "oomdp_lang"
 ORDER = [
     *("version", "limits", "errors", "arguments", "entry_points", "progress", "files", "cache", "archive", "cores"),
-    *("syntax", "model", "check", "native", "codegen", "runtime", "api"),
+    *("value_classes", "syntax", "model", "check", "native", "codegen", "runtime", "api"),
 ]
 """The front half. All other folders come after these, in any order that has no circle."""
 

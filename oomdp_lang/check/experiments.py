@@ -1,7 +1,7 @@
 """Checks `experiment` blocks."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from oomdp_lang import limits
@@ -17,6 +17,7 @@ from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.program import Program, tasks_of
 from oomdp_lang.syntax.reserved import OBJECTIVES, SETTINGS
+from oomdp_lang.value_classes import value_class
 
 COUNTS = {
     "episodes": limits.EPISODES,
@@ -32,7 +33,7 @@ _OF_A_METHOD = ("from", "learner", "param", "map")
 _OF_AN_EXPERIMENT = ("target", "method", *COUNTS, "seed", "from", *WORDS, "param", "set", "sweep", "threshold")
 
 
-@dataclass(frozen=True)
+@value_class
 class Request:
     """What a block, or the command line, asks for: an experiment, or one of its methods or sources.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import IntEnum
 from functools import singledispatch
 from typing import TYPE_CHECKING, NoReturn
@@ -15,6 +15,7 @@ from oomdp_lang.syntax import tree
 from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.reserved import KEYWORDS
 from oomdp_lang.syntax.source import Span
+from oomdp_lang.value_classes import value_class
 
 if TYPE_CHECKING:
     from oomdp_lang.check.symbols import SymbolTable
@@ -41,7 +42,7 @@ def check_expression(node: tree.Expr, scope: "Scope") -> ir.Expr:
     raise NotImplementedError(type(node))
 
 
-@dataclass(frozen=True)
+@value_class
 class Scope:
     """The locals and the reach at one place, with the usage of the body around it."""
 

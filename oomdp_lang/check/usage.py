@@ -6,6 +6,7 @@ from enum import Enum
 from oomdp_lang.model import ir
 from oomdp_lang.syntax.diagnostics import Diagnostic
 from oomdp_lang.syntax.source import Span
+from oomdp_lang.value_classes import value_class
 
 
 class Use(Enum):
@@ -20,7 +21,7 @@ class Use(Enum):
     REQUIRE = "uses `require`, which belongs in `init`"
 
 
-@dataclass(frozen=True)
+@value_class
 class Write:
     """An assignment to an attribute."""
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from oomdp_lang.codegen.code import Value, word
 from oomdp_lang.codegen.emitter import Emitter, emit
@@ -10,9 +9,10 @@ from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS
 from oomdp_lang.model import ir, types
 from oomdp_lang.native import abi, random
 from oomdp_lang.syntax.source import Span
+from oomdp_lang.value_classes import value_class
 
 
-@dataclass(frozen=True)
+@value_class
 class Weights:
     """A table of weights in the context, and the cell of their total."""
 

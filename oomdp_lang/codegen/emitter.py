@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import partial, singledispatch
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.faults import too_many_passes
 from oomdp_lang.syntax.source import Span
+from oomdp_lang.value_classes import value_class
 
 if TYPE_CHECKING:
     from oomdp_lang.codegen.chance import Chance
@@ -29,7 +29,7 @@ def emit(node: ir.Node, code: "Emitter") -> Value:
     raise NotImplementedError(type(node))
 
 
-@dataclass(frozen=True)
+@value_class
 class Members:
     """An evaluated domain: its members lie at the positions from low to high."""
 

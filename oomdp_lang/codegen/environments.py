@@ -1,6 +1,5 @@
 """Emits the function that steps a batch of Gymnasium environments."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from oomdp_lang.codegen.action_inputs import OBSERVING, ActionInput
@@ -14,6 +13,7 @@ from oomdp_lang.codegen.observations import NUMBER_TYPES, Observation
 from oomdp_lang.codegen.state_numbers import StateNumber
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS, Unit
 from oomdp_lang.native import abi
+from oomdp_lang.value_classes import value_class
 
 STEP, RESET, REFRESH, LOOK = range(4)
 """What an environment does next. A refresh starts from a state that was put there, and a look only observes."""
@@ -27,7 +27,7 @@ MODE, FIRST, STOP, FAULTY_ENVIRONMENT, FAULTY_ACTION, ADDRESSES = range(abi.HEAD
 or OBSERVING); and then the address of each buffer."""
 
 
-@dataclass(frozen=True)
+@value_class
 class BatchPlan:
     """All that the code of a batch depends on."""
 

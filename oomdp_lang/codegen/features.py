@@ -1,6 +1,5 @@
 """Emits the function that measures a state's features, each in units of its width."""
 
-from dataclasses import dataclass
 from functools import partial
 
 from oomdp_lang.codegen.code import Value, word
@@ -9,11 +8,12 @@ from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.features import Dimension, Subset
 from oomdp_lang.model.task import TaskModel
+from oomdp_lang.value_classes import value_class
 
 FARTHEST = 2.0**30
 
 
-@dataclass(frozen=True)
+@value_class
 class Block:
     """Points that are alike and have no order: one for each object of a cell, or a single one for no object."""
 

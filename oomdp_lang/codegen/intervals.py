@@ -7,7 +7,6 @@ run as ordinary code, and counts as unknown if that faults or reads an argument 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from oomdp_lang.codegen.layout import word_range
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
+from oomdp_lang.value_classes import value_class
 
 ROUNDING = 2.0**-50
 """More than the relative error of a few operations on doubles."""
@@ -34,7 +34,7 @@ class Bounds(NamedTuple):
     high: Value
 
 
-@dataclass(frozen=True)
+@value_class
 class Alias:
     """A local that holds an expression of open arguments, with the locals of the place where that stands."""
 

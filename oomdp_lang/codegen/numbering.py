@@ -5,7 +5,6 @@ A record is known by a hash: the sum of a hash of each entry, which is a scalar 
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from oomdp_lang.codegen.search import legal_choices
 from oomdp_lang.codegen.unit import BIT, BYTE, DOUBLE, SIGNATURE, WORD, WORDS, Unit
 from oomdp_lang.model import ir, types
 from oomdp_lang.native import abi, random
+from oomdp_lang.value_classes import value_class
 
 POSITION_FACTOR, ACTION_FACTOR = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 """hash = ACTION_FACTOR × action + Σ mix(POSITION_FACTOR × position + word)"""
@@ -29,7 +29,7 @@ NO_NUMBER = -1
 _SCANNED_WORDS = 100_000
 
 
-@dataclass(frozen=True)
+@value_class
 class ActionTable:
     """Every action that some state might allow, one a row. A row's entries are padded with the position 0."""
 
@@ -46,7 +46,7 @@ class ActionTable:
         return len(self.actions)
 
 
-@dataclass(frozen=True)
+@value_class
 class NumbersByState:
     """Each state numbers its own legal actions, by their hashes once its objects are in canonical order.
 

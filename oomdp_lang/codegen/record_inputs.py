@@ -1,7 +1,6 @@
 """How an environment takes an action with real or array arguments: as a row of doubles, which it makes a record."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from math import inf
 
 import numpy as np
@@ -15,12 +14,13 @@ from oomdp_lang.codegen.observations import EXACT_IN_DOUBLE, LARGEST_FLOAT, cell
 from oomdp_lang.codegen.unit import BIT, DOUBLE, WORD, WORDS
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.task import TaskModel
+from oomdp_lang.value_classes import value_class
 
 _EFFORT = 0
 """A draw in place of an illegal action never lists the legal ones, as a step must stay quick."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Argument:
     """A parameter of an action, and where its numbers start in the row."""
 

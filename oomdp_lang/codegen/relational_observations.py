@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate
 
@@ -12,9 +11,10 @@ from oomdp_lang.codegen.layout import Layout
 from oomdp_lang.codegen.observations import Column, OfAttributes, cell_exists, each_cell, read_cell, with_zero
 from oomdp_lang.codegen.unit import BIT, WORD
 from oomdp_lang.model import ir, types
+from oomdp_lang.value_classes import value_class
 
 
-@dataclass(frozen=True)
+@value_class
 class Table:
     """A matrix within the row of an observation. Rows that are not in use are 0."""
 

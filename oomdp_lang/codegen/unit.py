@@ -1,7 +1,6 @@
 """One LLVM module in the making, with its constants, scratch space and fault sites."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from oomdp_lang.errors import OomdpError
 from oomdp_lang.model import types
 from oomdp_lang.native import abi
 from oomdp_lang.syntax.source import Span
+from oomdp_lang.value_classes import value_class
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ SIGNATURE = ll.FunctionType(WORD, [WORDS, WORDS, WORD, WORDS])
 _SMALL_TABLE = 256
 
 
-@dataclass(frozen=True)
+@value_class
 class Site:
     """A place that can fault. The value that its message shows, if any, is left in the context."""
 

@@ -1,11 +1,10 @@
 """The checked form of `features`: the quantities by which a learner generalises between states."""
 
-from dataclasses import dataclass
-
 from oomdp_lang.model import ir
+from oomdp_lang.value_classes import value_class
 
 
-@dataclass(frozen=True)
+@value_class
 class Dimension:
     """One number of a feature vector."""
 
@@ -14,7 +13,7 @@ class Dimension:
     """A tile's width or a memory's radius. Without one, only equal values are alike."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Part:
     """The dimensions of one quantity, or of each object of a class."""
 
@@ -23,7 +22,7 @@ class Part:
     owners: range = range(0)
 
 
-@dataclass(frozen=True)
+@value_class
 class Subset:
     """Features that are tiled or remembered together."""
 

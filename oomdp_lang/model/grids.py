@@ -1,9 +1,9 @@
 """Grids of characters."""
 
-from dataclasses import dataclass
+from oomdp_lang.value_classes import value_class
 
 
-@dataclass(frozen=True)
+@value_class
 class Grid:
     """A rectangle of characters. It prints as the literal that gives it."""
 

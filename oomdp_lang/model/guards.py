@@ -6,12 +6,13 @@ neither fault nor draw. So only the true cells need a pass.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.evaluate import ConstantFault, Evaluator
+from oomdp_lang.value_classes import value_class
 
 _UNKNOWN = object()
 """The value of what cannot be worked out, but can neither fault nor draw."""
@@ -34,7 +35,7 @@ class _Unsafe(Exception):
     """The expression may fault or draw."""
 
 
-@dataclass(frozen=True)
+@value_class
 class _Scope:
     """What is known of the locals that a pass binds itself."""
 

@@ -1,12 +1,13 @@
 """The checked form of a view: what is drawn for each object or value, and on what ground."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from oomdp_lang.model import ir
 from oomdp_lang.model.grids import Grid
 from oomdp_lang.model.view_styles import SHAPES
 from oomdp_lang.syntax.source import Span
+from oomdp_lang.value_classes import value_class
 
 REAL_FIELDS = ("x", "y", "to_x", "to_y", "width", "height", "angle")
 WHOLE_FIELDS = ("owner", "colour", "shape", "glyph")
@@ -14,7 +15,7 @@ Point = tuple[ir.Expr, ir.Expr]
 Limits = tuple[float, float]
 
 
-@dataclass(frozen=True)
+@value_class
 class Loop:
     """One level of the loops that repeat a mark."""
 
@@ -23,7 +24,7 @@ class Loop:
     condition: ir.Expr | None = None
 
 
-@dataclass(frozen=True)
+@value_class
 class Mark:
     """One shape for each pass of its nested loops."""
 
@@ -48,7 +49,7 @@ class Mark:
         return tuple(part for part in (*conditions, *self.fields.values(), *self.label) if isinstance(part, ir.Expr))
 
 
-@dataclass(frozen=True)
+@value_class
 class Tile:
     """How one character of a grid is drawn."""
 
@@ -56,7 +57,7 @@ class Tile:
     glyph: str = ""
 
 
-@dataclass(frozen=True)
+@value_class
 class Area:
     """The part of the plane that a board shows."""
 
@@ -66,7 +67,7 @@ class Area:
     """Whole numbers are the centres of cells, and the limits are the outermost centres."""
 
 
-@dataclass(frozen=True)
+@value_class
 class View:
     """How the states of a task are drawn: on a board if objects have positions, else as a graph or a panel."""
 

@@ -5,15 +5,16 @@ Where objects come and go, there is an id for each that there is room for, and a
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.types import Class
 from oomdp_lang.syntax.source import Span
+from oomdp_lang.value_classes import value_class
 
 
-@dataclass(frozen=True)
+@value_class
 class Group:
     """What one `object` line makes, or else the spare room of a class, which goes by the class's name."""
 
@@ -24,7 +25,7 @@ class Group:
     is_room: bool = False
 
 
-@dataclass(frozen=True)
+@value_class
 class Turnover:
     """What a task's text says about objects that come and go."""
 
@@ -41,7 +42,7 @@ class Turnover:
         return not cls.is_task and any(ancestor.name in self.deleted for ancestor in cls.lineage())
 
 
-@dataclass(frozen=True)
+@value_class
 class Population:
     """The objects: `names` and `classes` go by id, and `extents` has the ids of each class."""
 

@@ -6,12 +6,13 @@ In the model a character is its code point, an enum member its position, and a r
 import struct
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import Any, TypeAlias
 
 from oomdp_lang.model.grids import Grid
+from oomdp_lang.value_classes import value_class
 
 NO_OBJECT = -1
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
@@ -23,7 +24,7 @@ Constant: TypeAlias = "bool | int | float | Grid | tuple[Constant, ...]"
 """A value in the model. A list is a tuple too."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Class:
     """A class of objects. Those of a task class never change."""
 
@@ -52,7 +53,7 @@ class Type:
     """A type. It prints as the language writes it."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Simple(Type):
     """A type that is only its name."""
 
@@ -62,7 +63,7 @@ class Simple(Type):
         return self.name
 
 
-@dataclass(frozen=True)
+@value_class
 class Number(Type):
     """`int` or `real`, perhaps with bounds, which are both included."""
 
@@ -73,7 +74,7 @@ class Number(Type):
         return ("real" if self.is_real else "int") + (f"[{self.bounds[0]}..{self.bounds[1]}]" if self.bounds else "")
 
 
-@dataclass(frozen=True)
+@value_class
 class Enum(Type):
     """An enum, with its members in the order of declaration."""
 
@@ -89,7 +90,7 @@ class Enum(Type):
         return self.name
 
 
-@dataclass(frozen=True)
+@value_class
 class Ref(Type):
     """A reference to an object of a class. An optional one may be `none`."""
 
@@ -100,7 +101,7 @@ class Ref(Type):
         return self.cls.name + "?" * self.optional
 
 
-@dataclass(frozen=True)
+@value_class
 class Tuple(Type):
     """A tuple of scalars."""
 
@@ -110,7 +111,7 @@ class Tuple(Type):
         return f"({', '.join(map(str, self.items))})"
 
 
-@dataclass(frozen=True)
+@value_class
 class List(Type):
     """A list, with the least and the greatest length that it can have."""
 
@@ -122,7 +123,7 @@ class List(Type):
         return f"list of {self.item}"
 
 
-@dataclass(frozen=True)
+@value_class
 class Array(Type):
     """An array that is a value, as an action's argument may be. Each axis has a type, and all the values of it."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import cached_property, wraps
 from threading import local
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 
 T = TypeVar("T")
 Owner = TypeVar("Owner")
-Seed = int | np.random.SeedSequence | np.random.Generator | None
+Seed: TypeAlias = "int | np.random.SeedSequence | np.random.Generator | None"
+"""Such annotations are quoted, so that solving need not import `numpy.random`."""
 
 _SECONDS_TO_OPTIMISE_A_CHARACTER = 8e-7
 
@@ -31,7 +32,7 @@ class Fault(LocatedError):
     """Something that the language forbids happened in a run."""
 
 
-DEFAULT_SEEDS: ContextVar[np.random.Generator | None] = ContextVar("default_seeds", default=None)
+DEFAULT_SEEDS: "ContextVar[np.random.Generator | None]" = ContextVar("default_seeds", default=None)
 """Where it is set, as in a user's method, calls without a seed draw one from it."""
 
 
@@ -44,7 +45,7 @@ def seed_word(seed: Seed) -> int:
     return int(seed_sequence(seed).generate_state(1, np.uint64).view(np.int64)[0])
 
 
-def seed_sequence(seed: int | np.random.SeedSequence | None, *path: int) -> np.random.SeedSequence:
+def seed_sequence(seed: "int | np.random.SeedSequence | None", *path: int) -> "np.random.SeedSequence":
     """An independent stream for each path."""
     if isinstance(seed, np.random.SeedSequence):
         return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *path))

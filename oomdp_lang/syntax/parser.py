@@ -5,7 +5,6 @@ import re
 import sys
 from bisect import bisect_right
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import cast
@@ -22,6 +21,7 @@ from oomdp_lang.syntax.explain import explain
 from oomdp_lang.syntax.lexemes import DECLARATION_KEYWORDS, NAME, SOFT_KEYWORDS
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.syntax.tables import without_tables
+from oomdp_lang.value_classes import value_class
 
 _MOST_SYNTAX_ERRORS = 20
 _MOST_REREAD = 1_000_000
@@ -29,7 +29,7 @@ _FRAMES_PER_LEVEL = 20
 _DECLARATION_START = re.compile(rf"^([ \t]*)(?:{'|'.join(DECLARATION_KEYWORDS + SOFT_KEYWORDS)})\b", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@value_class
 class ParsedFile:
     """The declarations of one text that parse, and the errors of those that do not."""
 

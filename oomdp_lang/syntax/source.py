@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from oomdp_lang.value_classes import value_class
 
 IMPORTED, ORIGIN = "Imported from ", "from "
 """How the comment that heads an imported text starts, and those that give the foreign line of what follows them."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Source:
     """A text, and the name by which messages call it."""
 
@@ -22,7 +24,7 @@ class Source:
         return Source(name, unicodedata.normalize("NFC", text))
 
 
-@dataclass(frozen=True)
+@value_class
 class Span:
     """The characters of a text from `start` up to `end`."""
 

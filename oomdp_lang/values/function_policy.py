@@ -1,5 +1,7 @@
 """A Python function as a policy that kernels can call."""
 
+from __future__ import annotations
+
 import ctypes
 from collections.abc import Callable, Mapping
 from numbers import Real

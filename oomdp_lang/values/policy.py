@@ -1,5 +1,7 @@
 """A policy leads from a state to a legal action. A native entry point, action values and storage are optional."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -92,16 +94,16 @@ class TaskPolicy(ABC):
     def q_function(self, looks_nearby: bool = False) -> Closure:
         """The native entry point, as `Values.q_function` describes it. Without action values, the best score 0."""
 
-    def for_task(self, task: Task) -> "TaskPolicy | None":
+    def for_task(self, task: Task) -> TaskPolicy | None:
         """The policy for a task of any size, if it needs no mapping for that."""
         return self if task == self.task else None
 
     @property
-    def learned(self) -> "TaskPolicy":
+    def learned(self) -> TaskPolicy:
         """The policy without any sources that it keeps. That is what serves as a source in turn."""
         return self
 
-    def for_exact_work(self) -> "TaskPolicy":
+    def for_exact_work(self) -> TaskPolicy:
         """The policy for a task in which it treats equal states alike."""
         return self
 
@@ -165,7 +167,7 @@ class TaskPolicy(ABC):
 
         save_policy(self, as_path(path), flag(overwrite, "overwrite"))
 
-    def _for_state(self, state: State) -> "TaskPolicy":
+    def _for_state(self, state: State) -> TaskPolicy:
         return (isinstance(state, State) and state.task is not self.task and self.for_task(state.task)) or self
 
     def _best(self, state: State, steps_left: int, allows_rounding: bool) -> np.ndarray:
