@@ -80,6 +80,9 @@ def release():
     if not folder.exists():
         origin = f"git+{Path(__file__).resolve().parents[1].as_uri()}@{RELEASE[1]}"
         process(settings.peers / "bin" / "pip", "install", "--quiet", "--no-deps", "--target", folder, origin)
+        process(
+            settings.peers / "bin" / "pip", "install", "--quiet", "--target", folder, "typer"
+        )  # Only it needs this.
     return ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
 
 
