@@ -80,14 +80,16 @@ def settling_order(mdp: SparseMdp, at_goal: np.ndarray) -> np.ndarray:
     way to a goal counts before the way to another end.
     """
     seen, order = mdp.is_terminal(), np.empty(mdp.state_count, np.int32)
+    # If every state has a way back to the start, a search for components would gain nothing.
+    if (
+        mdp.is_large
+        and not seen.any()
+        and len(attract(mdp, np.arange(len(seen), dtype=np.int32) == 0).order) == len(seen)
+    ):
+        return np.arange(len(seen) - 1, -1, -1, dtype=np.int32)
     is_last = seen & ~at_goal if mdp.is_large else np.zeros_like(seen)
     last, ends, sources = int(np.count_nonzero(is_last)), int(np.count_nonzero(seen)), predecessors_of(mdp)
     order[:last], order[last:ends] = np.flatnonzero(is_last), np.flatnonzero(seen & ~is_last)
-    if mdp.is_large and not ends:
-        # If every state has a way back to the start, a search for components would gain nothing.
-        returns, order[0] = np.arange(len(seen), dtype=np.int32) == 0, 0
-        if search_back(sources, returns, order, 1) == len(order):
-            return np.arange(len(order) - 1, -1, -1, dtype=np.int32)
     labels = pool().submit(components, sources) if mdp.is_large else None
     count = last + search_back(sources, seen, order[last:], ends - last)
     if last and count < len(order):
