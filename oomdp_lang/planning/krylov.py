@@ -36,10 +36,10 @@ class GaussSeidel:
         self._system = system
 
     def constant(self, pair: np.ndarray) -> None:
-        self._system.by_part(partial(_first_sweep, pair, self._system.residuals))
+        self._system.by_colour(partial(_first_sweep, pair, self._system.residuals))
 
     def step(self, pair: np.ndarray, shadow: np.ndarray) -> Products:
-        first, second, third = map(sum, zip(*self._system.by_part(partial(_sweep, pair, shadow)), strict=True))
+        first, second, third = map(sum, zip(*self._system.by_colour(partial(_sweep, pair, shadow)), strict=True))
         return first, second, third
 
 

@@ -49,7 +49,8 @@ class PolicySystem:
     """For the states from the first of some bounds up to the last, in a part between each two.
 
     For sweeps, each state follows its likeliest successor, so that one sweep carries a change far. The column of an
-    earlier row then points into the second half of a vector, where the sweep has left its result.
+    earlier row then points into the second half of a vector, where the sweep has left its result. The even parts are
+    swept first, as in red-black ordering, so their rows count as earlier in the odd parts beside them.
     """
 
     def __init__(self, mdp: SparseMdp, bounds: list[int], precision: type, is_for_sweeps: bool) -> None:
@@ -67,6 +68,9 @@ class PolicySystem:
     def by_part(self, work: Callable[[Rows], T]) -> list[T]:
         return each(work, self.parts)
 
+    def by_colour(self, work: Callable[[Rows], T]) -> list[T]:
+        return [*each(work, self.parts[::2]), *each(work, self.parts[1::2])]
+
     def order(self, policy: np.ndarray) -> None:
         if self._whole.lead:
             self.by_part(partial(_order_rows, self._mdp, policy, self._whole))
@@ -74,9 +78,17 @@ class PolicySystem:
     def fill(self, policy: np.ndarray, values: np.ndarray, discount: float, bonus: float, least_unit: float) -> float:
         """Gives the largest residual."""
         self._whole = self._whole._replace(least_unit=least_unit)
-        largest = max(self.by_part(partial(_fill_rows, self._mdp, policy, values, discount, bonus, self._whole)))
+        fill = partial(_fill_rows, self._mdp, policy, values, discount, bonus, self._whole)
+        largest = max(each(lambda part: fill(self.parts[part], self._swept_before(part)), range(len(self.parts))))
         self.by_part(partial(_to_units, self._whole.units))
         return largest
+
+    def _swept_before(self, part: int) -> tuple[int, int]:
+        """The first row of the parts beside an odd one, and the count from there to their end."""
+        if part % 2 == 0:
+            return 0, 0
+        first, last = self.parts[part - 1].first, self.parts[min(part + 1, len(self.parts) - 1)]
+        return first, last.first + len(last.starts) - 1 - first
 
     def add(self, change: np.ndarray, values: np.ndarray) -> None:
         self.by_part(partial(_add, values[self._whole.first :], change, self._whole))
@@ -129,7 +141,14 @@ def _order_rows(mdp: SparseMdp, policy: np.ndarray, whole: _Whole, rows: Rows) -
 
 @scalar_kernel
 def _fill_rows(
-    mdp: SparseMdp, policy: np.ndarray, values: np.ndarray, discount: float, bonus: float, whole: _Whole, rows: Rows
+    mdp: SparseMdp,
+    policy: np.ndarray,
+    values: np.ndarray,
+    discount: float,
+    bonus: float,
+    whole: _Whole,
+    rows: Rows,
+    beside: tuple[int, int],
 ) -> float:
     first, count, size, largest = whole.first, np.uint32(len(policy)), np.uint32(0), 0.0
     for place in range(len(rows.starts) - 1):
@@ -151,6 +170,10 @@ def _fill_rows(
                         column = np.uint32(whole.ranks[other])
                         if np.uint32(column - rows.first) < np.uint32(place):
                             reached, column = reached + chance * whole.units[column], np.uint32(column + whole.lead)
+                        elif (np.uint32(column - rows.first) >= len(rows.starts) - 1) & (
+                            np.uint32(column - beside[0]) < beside[1]
+                        ):
+                            column = np.uint32(column + whole.lead)
                         rows.columns[size], rows.weights[size], size = column, chance, np.uint32(size + 1)
             stays = 1 / (1 - discount + discount * leaving)
             for position in range(begin, size):

@@ -92,7 +92,9 @@ def _settle(
     # Each part that is added costs sweeps, so their number grows slowly.
     parts = max(1, 2 * math.isqrt((end - first) // _LEAST_FOR_PARTS * 2))
     # Stretches that are longer than any step read only their neighbours, so every other one can be swept at once.
-    stretches = list(pairwise(_bounds(segment, 2 * parts if 1 < parts < (end - first) / (2 * width + 2) else 1)))
+    is_banded = 1 < parts < (end - first) / (2 * width + 2)
+    bounds = _bounds(segment, 2 * parts if is_banded else parts)
+    stretches = list(pairwise(bounds if is_banded else (first, end)))
 
     def improve(is_backward: bool, stretch: tuple[int, int]) -> tuple[bool, int]:
         return _improve(mdp, values, aim, stretch[0], policy[stretch[0] - first : stretch[1] - first], is_backward)
@@ -102,7 +104,7 @@ def _settle(
         if stop.is_set() or not any(moves for moves, _ in found):
             break
         if done:  # Without cycles, one sweep has done it.
-            correction = correction or Correction(mdp, _bounds(segment, parts), needs_factors)
+            correction = correction or Correction(mdp, bounds, needs_factors)
             if not correction.apply(values, aim, policy, sum(changes for _, changes in found)):
                 return _Settled(False, True)
     return _Settled(True, correction is not None and correction.needs_factors)
