@@ -13,7 +13,7 @@ import numpy as np
 from oomdp_lang.planning.incomplete_lu import IncompleteLu
 from oomdp_lang.planning.krylov import Bicgstab, GaussSeidel
 from oomdp_lang.planning.policy_system import PolicySystem
-from oomdp_lang.planning.sparse_mdp import SparseMdp
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 
 _ROUGHEST, _FINEST = 0.02, 1e-5
 """The shares of its residuals that a correction leaves. It is rough while changes of policy undo its gain."""
@@ -105,7 +105,8 @@ class Correction:
             with np.errstate(all="ignore"):
                 left = self._solver.solve(self._iteration, most, reduction)
             self._changes = 0 if is_stale else self._changes
-            if left <= reduction or (is_stale and is_last):
+            # What is left below the residuals' own rounding is not worth a dearer stage.
+            if left <= reduction or (is_stale and is_last) or (left < _ROUGHEST and left * largest < ROUNDOFF / 10):
                 break
             if is_stale:
                 self._enter(self._stage + 1)
