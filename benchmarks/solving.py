@@ -93,9 +93,9 @@ def cores():
         os.sched_setaffinity(0, CORES[:count])
         return timed("perf_counter", name, small)
 
-    for name, small, target in (("depots", "discount=0", 1.6), ("queues", "room=30", 1.6), ("reef", "size=60", None)):
+    for name, small in (("depots", "discount=0"), ("queues", "room=30"), ("reef", "size=60")):
         (_, one), (_, two) = best_in_turns(*(partial(on, count, name, small) for count in (1, 2)), turns=7)
-        row(f"{name} on two cores", f"{two:.2f} s", f"one core: {one:.2f} s", one / two, target)
+        row(f"{name} on two cores", f"{two:.2f} s", f"one core: {one:.2f} s", one / two, 1.6)
     os.sched_setaffinity(0, CORES[-1:])
 
 
