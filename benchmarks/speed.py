@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import venv
+from functools import partial
 from pathlib import Path
 
 import by_hand
@@ -79,10 +80,9 @@ def release():
     folder = settings.peers / f"release-{RELEASE[0]}"
     if not folder.exists():
         origin = f"git+{Path(__file__).resolve().parents[1].as_uri()}@{RELEASE[1]}"
-        process(settings.peers / "bin" / "pip", "install", "--quiet", "--no-deps", "--target", folder, origin)
-        process(
-            settings.peers / "bin" / "pip", "install", "--quiet", "--target", folder, "typer"
-        )  # Only it needs this.
+        install = partial(process, settings.peers / "bin" / "pip", "install", "--quiet", "--target", folder)
+        install("--no-deps", origin)
+        install("typer")  # Only the earlier release needs it.
     return ["env", f"PYTHONPATH={folder}", sys.executable, "-P"]
 
 

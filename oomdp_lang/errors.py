@@ -36,7 +36,7 @@ def printable(text: str) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message: the known word that is nearest, if any is near."""
-    import difflib
+    import difflib  # Only errors need it, and every command imports this file.
 
     by_lower_case = {name.lower(): name for name in known if name != word}
     near = difflib.get_close_matches(word.lower(), by_lower_case, n=1)

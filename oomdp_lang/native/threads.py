@@ -48,6 +48,11 @@ def each(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
     return [results[place] for place in range(len(items))]
 
 
+def red_black(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
+    """As `each`, but the even items are done before the odd ones begin. The results are in that order."""
+    return [*each(work, items[::2]), *each(work, items[1::2])]
+
+
 def in_parts(work: Callable[[int, int], T], count: int) -> list[T]:
     """The results of `work(first, end)` for each part of the numbers up to a count."""
     return each(lambda first: work(first, min(first + PART, count)), range(0, count, PART))

@@ -14,7 +14,7 @@ import numpy as np
 from oomdp_lang.native.coded import prefetch_item
 from oomdp_lang.native.intrinsics import prefetch
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
-from oomdp_lang.native.threads import each
+from oomdp_lang.native.threads import each, red_black
 from oomdp_lang.planning.bellman import UNDERFLOW
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, target_of
 
@@ -69,7 +69,7 @@ class PolicySystem:
         return each(work, self.parts)
 
     def by_colour(self, work: Callable[[Rows], T]) -> list[T]:
-        return [*each(work, self.parts[::2]), *each(work, self.parts[1::2])]
+        return red_black(work, self.parts)
 
     def order(self, policy: np.ndarray) -> None:
         if self._whole.lead:

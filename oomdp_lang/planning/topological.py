@@ -18,7 +18,7 @@ import numpy as np
 from oomdp_lang.cores import core_count
 from oomdp_lang.native.coded import items_of
 from oomdp_lang.native.kernel import scalar_kernel
-from oomdp_lang.native.threads import each
+from oomdp_lang.native.threads import red_black
 from oomdp_lang.planning.bellman import TOLERANCE, backup, choice_backup, size_of_terms
 from oomdp_lang.planning.correction import Aim, Correction
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, target_of
@@ -100,7 +100,7 @@ def _settle(
         return _improve(mdp, values, aim, stretch[0], policy[stretch[0] - first : stretch[1] - first], is_backward)
 
     for done in count():
-        found = [result for odd in (0, 1) for result in each(partial(improve, done % 2 == 1), stretches[odd::2])]
+        found = red_black(partial(improve, done % 2 == 1), stretches)
         if stop.is_set() or not any(moves for moves, _ in found):
             break
         if done:  # Without cycles, one sweep has done it.
