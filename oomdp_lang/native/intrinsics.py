@@ -1,4 +1,4 @@
-"""What kernels can do beyond Numba: call compiled tasks, draw at random, and hash."""
+"""What kernels can do beyond Numba: call compiled tasks, share words between threads, draw at random, and hash."""
 
 from typing import Any
 
@@ -14,6 +14,11 @@ def _address(types: Any, context: Any, builder: ir.IRBuilder, type_: Any, value:
     if isinstance(type_, types.Array):
         return builder.ptrtoint(context.make_array(type_)(context, builder, value).data, _WORD)
     return context.cast(builder, value, type_, types.int64)
+
+
+def _item(target: Any, builder: ir.IRBuilder, array: Any, values: Any) -> ir.Value:
+    """The pointer for an array and a position, which are the first two values."""
+    return builder.gep(target.make_array(array)(target, builder, values[0]).data, [values[1]])
 
 
 @intrinsic
@@ -64,6 +69,26 @@ def load(types: Any, pointer: Any) -> Any:
 
 
 @intrinsic
+def atomic_load(types: Any, words: Any, position: Any) -> Any:
+    """A word that other threads may change. What they wrote before they changed it can then be read."""
+
+    def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.load_atomic(_item(target, builder, words, values), "acquire", 8)
+
+    return types.int64(words, types.int64), emit
+
+
+@intrinsic
+def compare_and_swap(types: Any, words: Any, position: Any, old: Any, new: Any) -> Any:
+    """Gives a word a new value if it has the old one, and says whether it did."""
+
+    def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.extract_value(builder.cmpxchg(_item(target, builder, words, values), *values[2:], "seq_cst"), 1)
+
+    return types.boolean(words, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
 def as_real(types: Any, word: Any) -> Any:
     return types.float64(types.int64), lambda t, builder, s, values: builder.bitcast(values[0], ir.DoubleType())
 
@@ -86,10 +111,9 @@ def prefetch(types: Any, array: Any, position: Any) -> Any:
 
     def emit(target: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         item, number = (
-            builder.gep(target.make_array(array)(target, builder, values[0]).data, [values[1]]),
+            builder.bitcast(_item(target, builder, array, values), ir.IntType(8).as_pointer()),
             ir.IntType(32),
         )
-        item = builder.bitcast(item, ir.IntType(8).as_pointer())
         type_ = ir.FunctionType(ir.VoidType(), [item.type, number, number, number])
         builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=type_), [item, *map(number, (0, 3, 1))])
         return target.get_dummy_value()

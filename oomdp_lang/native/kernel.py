@@ -6,8 +6,8 @@ Their machine code needs nothing of Numba, which takes longer to import than mos
 import ctypes
 import pickle
 import struct
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Sequence
+from functools import cache, partial, wraps
 from typing import Any, NewType, TypeVar, cast
 
 import numpy as np
@@ -33,43 +33,70 @@ class _Raised(ctypes.Structure):
     _fields_ = (("address", ctypes.c_void_p), ("size", ctypes.c_int32))
 
 
+class Entry:
+    """A kernel's machine code for arguments of one description. It leaves its results in the buffer of their words."""
+
+    def __init__(self, function: Callable[..., Any], kind: str, description: Description) -> None:
+        self.address, code = loaded(function, kind, description)
+        self._run, self._gives_tuple = _KERNEL(self.address), code.gives_tuple
+        self._arguments, self._results = struct.Struct(code.argument_format), struct.Struct(code.result_format)
+        self._new_buffer = ctypes.c_int64 * (max(self._arguments.size, self._results.size) // 8)
+
+    def call(self, words: list[Any]) -> Any:
+        return self.result(buffer := self.buffer(words), self._run(buffer))
+
+    def buffer(self, words: list[Any]) -> Any:
+        buffer = self._new_buffer()
+        self._arguments.pack_into(buffer, 0, *words)
+        return buffer
+
+    def result(self, buffer: Any, raised: int | None) -> Any:
+        if raised:
+            place = _Raised.from_address(raised)
+            error, reasons, _ = pickle.loads(ctypes.string_at(place.address, place.size))
+            raise error(*reasons or ())
+        found = self._results.unpack_from(buffer)
+        return found if self._gives_tuple else found[0] if found else None
+
+
 def kernel(function: F, kind: str = "kernel") -> F:
     """A function that Python calls. It takes scalars, arrays, None and tuples of these, and gives scalars or None."""
-    callers: dict[Description, Callable[[list[Any]], Any]] = {}
+    entry_for = cache(partial(Entry, function, kind))
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
         words: list[Any] = []
         held: list[Any] = []
-        description = flatten(arguments, words, held)
-        if (caller := callers.get(description)) is None:
-            caller = callers[description] = _caller(function, kind, description)
-        return caller(words)
+        return entry_for(flatten(arguments, words, held)).call(words)
 
+    vars(call)["entry_for"] = entry_for
     return cast(F, call)
+
+
+def is_kernel(work: Callable[..., Any]) -> bool:
+    """Whether it is a kernel, or a `partial` of one."""
+    return hasattr(work.func if isinstance(work, partial) else work, "entry_for")
+
+
+class Calls:
+    """Calls of a kernel, or of a `partial` of one, whose arguments are turned into words once for many runs."""
+
+    def __init__(self, work: Callable[..., Any], items: Sequence[tuple[Any, ...]]) -> None:
+        bound, first_words = partial(work), list[Any]()
+        self._held: list[Any] = [bound, *items]
+        shared, entry_for = flatten(bound.args, first_words, self._held), vars(bound.func)["entry_for"]
+        self.each: list[tuple[Entry, list[Any]]] = []
+        for item in items:
+            words = first_words.copy()
+            self.each.append((entry_for(shared + flatten(item, words, self._held)[1:]), words))
+
+    def run(self) -> list[Any]:
+        return [entry.call(words) for entry, words in self.each]
 
 
 def scalar_kernel(function: F) -> F:
     """A kernel whose inner loops are so short that vectorising or unrolling them would slow it."""
     return kernel(function, "scalar")
-
-
-def _caller(function: Callable[..., Any], kind: str, description: Description) -> Callable[[list[Any]], Any]:
-    address, code = loaded(function, kind, description)
-    run, arguments, results = _KERNEL(address), struct.Struct(code.argument_format), struct.Struct(code.result_format)
-    new_buffer = ctypes.c_int64 * (max(arguments.size, results.size) // 8)
-
-    def call(words: list[Any]) -> Any:
-        buffer = new_buffer()
-        arguments.pack_into(buffer, 0, *words)
-        if raised := run(buffer):
-            place = _Raised.from_address(raised)
-            error, reasons, _ = pickle.loads(ctypes.string_at(place.address, place.size))
-            raise error(*reasons or ())
-        found = results.unpack_from(buffer)
-        return found if code.gives_tuple else found[0] if found else None
-
-    return call
 
 
 class Closure:

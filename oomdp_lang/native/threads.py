@@ -1,12 +1,14 @@
-"""Runs kernels on all the cores that the process may use. Callers see to it that no result depends on their number."""
+"""Runs work on all the cores that the process may use. Callers see to it that no result depends on their number."""
 
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from oomdp_lang.cores import core_count
+from oomdp_lang.native.kernel import Calls, is_kernel
+from oomdp_lang.native.team import Team
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -16,27 +18,54 @@ PART = 2**16
 
 
 def pool() -> ThreadPoolExecutor:
-    return _pool(os.getpid(), core_count())
+    return _threads(os.getpid(), core_count())[0]
 
 
 @cache
-def _pool(process: int, cores: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's threads, so it gets a pool of its own."""
-    return ThreadPoolExecutor(cores, "oomdp")
+def _threads(process: int, cores: int) -> tuple[ThreadPoolExecutor, Team]:
+    """A forked process has none of its parent's threads, so it gets its own."""
+    threads = ThreadPoolExecutor(cores, "oomdp")
+    return threads, Team(threads, cores)
 
 
 def each(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
-    """The result of the work for each item. The caller works too, as waking a thread can take as long as an item.
+    return starmap(work, [(item,) for item in items])
 
-    Each thread begins with its own stretch of the items, which may still be in its core's cache from the last call.
-    """
+
+def starmap(work: Callable[..., T], items: Sequence[tuple[Any, ...]]) -> list[T]:
+    """The result of the work for each tuple of arguments. It costs least if the work is a `partial` of a kernel."""
+    if len(items) < 2 or core_count() < 2:
+        return [work(*item) for item in items]
+    return _run(Calls(work, items)) if is_kernel(work) else _in_pool(work, items)
+
+
+def prepared(work: Callable[[S], T], *phases: Sequence[S]) -> Callable[[], list[T]]:
+    """A function that does `each` of a kernel for one list of items after another, at little cost if it is repeated."""
+    calls = [Calls(work, [(item,) for item in items]) for items in phases]
+    return lambda: [result for phase in calls for result in _run(phase)]
+
+
+def _run(calls: Calls) -> list[Any]:
+    if len(calls.each) < 2 or (cores := core_count()) < 2:
+        return calls.run()
+    team = _threads(os.getpid(), cores)[1]
+    if not team.lock.acquire(blocking=False):
+        return calls.run()  # The other cores have work.
+    try:
+        return team.run(calls, min(len(calls.each), cores))
+    finally:
+        team.lock.release()
+
+
+def _in_pool(work: Callable[..., T], items: Sequence[tuple[Any, ...]]) -> list[T]:
+    """The caller works too, as waking a thread can take as long as an item."""
     results, owners, threads = dict[int, T](), dict[int, int](), min(len(items), core_count())
 
     def take_turns(thread: int) -> None:
-        first = len(items) * thread // max(1, threads)
+        first = len(items) * thread // threads
         for place in (*range(first, len(items)), *reversed(range(first))):
             if owners.setdefault(place, thread) == thread:
-                results[place] = work(items[place])
+                results[place] = work(*items[place])
 
     others = [pool().submit(take_turns, thread) for thread in range(1, threads)]
     try:
@@ -55,4 +84,4 @@ def red_black(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
 
 def in_parts(work: Callable[[int, int], T], count: int) -> list[T]:
     """The results of `work(first, end)` for each part of the numbers up to a count."""
-    return each(lambda first: work(first, min(first + PART, count)), range(0, count, PART))
+    return starmap(work, [(first, min(first + PART, count)) for first in range(0, count, PART)])

@@ -90,12 +90,11 @@ def excess(mdp: SparseMdp, values: np.ndarray, discount: float, errors: float, s
 
 
 def best_excess(
-    mdp: SparseMdp, values: np.ndarray, discount: float, errors: float = 0.0, states: range | None = None
+    mdp: SparseMdp, values: np.ndarray, discount: float, errors: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The greatest excess of each of the states, or of all, and the first choice that has it."""
-    states = states or range(len(values))
-    found, policy = np.empty(len(states)), np.empty(len(states), np.int32)
-    in_parts(partial(_best_excess, mdp, values, discount, errors, found, policy, states.start), len(states))
+    """The greatest excess of each state, and the first choice that has it."""
+    found, policy = np.empty(len(values)), np.empty(len(values), np.int32)
+    in_parts(partial(_best_excess, mdp, values, discount, errors, found, policy), len(values))
     return found, policy
 
 
@@ -107,17 +106,16 @@ def _best_excess(
     errors: float,
     found: np.ndarray,
     policy: np.ndarray,
-    offset: int,
     first: int,
     end: int,
 ) -> None:
-    for state in range(offset + first, offset + end):
+    for state in range(first, end):
         best, chosen = 0.0, NO_CHOICE
         for choice in choices_of(mdp, state):
             gain = excess(mdp, values, discount, errors, state, choice)
             if chosen == NO_CHOICE or gain > best or np.isnan(gain):
                 best, chosen = gain, choice
-        found[state - offset], policy[state - offset] = best, chosen
+        found[state], policy[state] = best, chosen
 
 
 def excesses(mdp: SparseMdp, values: np.ndarray, discount: float, errors: float = 0.0) -> np.ndarray:

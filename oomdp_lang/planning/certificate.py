@@ -4,7 +4,7 @@ If no choice has a positive advantage under U, rounding included, then U is at l
 A lower bound on a policy's values is such a bound on its chain with the rewards negated.
 """
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.native.threads import in_parts
 from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, size_of_terms, total_excess
-from oomdp_lang.planning.iteration import Progress, first_solve
+from oomdp_lang.planning.iteration import Effort, Progress, first_solve
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of
 from oomdp_lang.planning.structure import attract
 from oomdp_lang.planning.topological import settle
@@ -24,17 +24,10 @@ _GUESS = 500 * TOLERANCE
 _OVERSHOOT = 10 * TOLERANCE
 _SLACK = 8 * ROUNDOFF
 _FIRST_SWEEPS, _FEW_SWEEPS, _MOST_SOLVES = 3, 50, 50
+_FEW = 0.1
+"""Where a greater share of a large graph's bounds fail, the first sweeps will not mend them."""
 _HOPELESS = 1e-3
 """A margin of this share of the largest value shows that the chain mixes too slowly for doubles."""
-
-
-class Effort(NamedTuple):
-    sweeps_suffice: bool
-    """Whether sweeps found the values. If they crawled there, they would here too."""
-    progress: Progress
-    may_correct: bool = True
-    looseness: float = 1.0
-    """A factor on the tolerance and the margins of a large graph."""
 
 
 def lower_bound(chain: SparseMdp, values: np.ndarray, discount: float, effort: Effort) -> np.ndarray:
@@ -51,8 +44,9 @@ def upper_bound(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Eff
         upper = _guessed(mdp, values, discount, effort)
         fails = _failures(mdp, upper, discount)
         if fails.any() and mdp.is_large and effort.may_correct and effort.sweeps_suffice:
-            holds, share = _raise(mdp, upper, discount, _FIRST_SWEEPS), min(1.0, effort.looseness)
-            if not holds and not settle(mdp, upper, discount, effort.progress, share * _OVERSHOOT, share * TOLERANCE):
+            holds = np.count_nonzero(fails) < _FEW * len(fails) and _raise(mdp, upper, discount, _FIRST_SWEEPS)
+            bonus, tolerance = (min(1.0, effort.looseness) * share for share in (_OVERSHOOT, TOLERANCE))
+            if not holds and not settle(mdp, upper, discount, effort.progress, bonus, tolerance, effort.segments):
                 upper, effort = _guessed(mdp, values, discount, effort), effort._replace(sweeps_suffice=False)
             fails = _failures(mdp, upper, discount)
         if fails.any():
@@ -74,10 +68,18 @@ def _guessed(mdp: SparseMdp, values: np.ndarray, discount: float, effort: Effort
 
 
 def _failures(mdp: SparseMdp, upper: np.ndarray, discount: float) -> np.ndarray:
-    def in_part(first: int, end: int) -> np.ndarray:
-        return ~(best_excess(mdp, upper, discount, 1.0, range(first, end))[0] <= 0) | ~np.isfinite(upper[first:end])
+    fails = np.empty(len(upper), np.bool_)
+    in_parts(partial(_mark_failures, mdp, upper, discount, fails), len(upper))
+    return fails
 
-    return np.concatenate(in_parts(in_part, len(upper)))
+
+@scalar_kernel
+def _mark_failures(mdp: SparseMdp, upper: np.ndarray, discount: float, fails: np.ndarray, first: int, end: int) -> None:
+    for state in range(first, end):
+        holds = abs(upper[state]) < np.inf
+        for choice in choices_of(mdp, state):
+            holds &= excess(mdp, upper, discount, 1.0, state, choice) <= 0
+        fails[state] = not holds
 
 
 def _raise_by_sweeps(mdp: SparseMdp, upper: np.ndarray, discount: float, effort: Effort) -> None:

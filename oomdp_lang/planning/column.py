@@ -38,7 +38,7 @@ def narrowed(numbers: np.ndarray, end: int) -> np.ndarray:
 
 
 def new_column(size: int) -> Column:
-    return Column(np.empty(size, np.uint16), new_index(1, MOST_CODES), np.zeros(0))
+    return Column(np.zeros(size, np.uint16), new_index(1, MOST_CODES), np.zeros(0))
 
 
 @helper

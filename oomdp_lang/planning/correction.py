@@ -56,8 +56,9 @@ _STAGES = (
 class Correction:
     """For the states from the first of some bounds to the last, where the values that they lead to are final."""
 
-    def __init__(self, mdp: SparseMdp, bounds: list[int], needs_factors: bool) -> None:
-        self._mdp, self._bounds, self._largest = mdp, bounds, 0.0
+    def __init__(self, mdp: SparseMdp, bounds: list[int], halves: list[int], needs_factors: bool) -> None:
+        """The bounds are those of the parts for sweeps, and the halves those for incomplete factors."""
+        self._mdp, self._bounds, self._halves, self._largest = mdp, bounds, halves, 0.0
         self._has_one_unit, self._roughest = False, _ROUGHEST
         self._enter(int(needs_factors))
 
@@ -68,10 +69,9 @@ class Correction:
     def _enter(self, stage: int) -> None:
         precision, self._steps_a_digit, threshold, room, lumped = _STAGES[stage]
         self._stage, self._changes, self._least, self._since_progress = stage, math.inf, math.inf, 0
-        bounds = [self._bounds[0], self._bounds[-1]] if stage else self._bounds
-        self._system = PolicySystem(self._mdp, bounds, precision, not stage)
-        self._solver = Bicgstab(self._system)
+        self._system = PolicySystem(self._mdp, self._halves if stage else self._bounds, precision, not stage)
         self._iteration = IncompleteLu(self._system, threshold, room, lumped) if stage else GaussSeidel(self._system)
+        self._solver = Bicgstab(self._system, self._iteration)
 
     def _fill(self, policy: np.ndarray, values: np.ndarray, aim: Aim) -> float:
         fill = partial(self._system.fill, policy, values, aim.discount, aim.bonus)
@@ -103,7 +103,7 @@ class Correction:
             reduction = min(self._roughest, max(_FINEST, gain**2, aim.tolerance / 30 / (largest or 1)))
             most = 4 - round(self._steps_a_digit * math.log10(reduction))
             with np.errstate(all="ignore"):
-                left = self._solver.solve(self._iteration, most, reduction)
+                left = self._solver.solve(most, reduction)
             self._changes = 0 if is_stale else self._changes
             # What is left below the residuals' own rounding is not worth a dearer stage.
             if left <= reduction or (is_stale and is_last) or (left < _ROUGHEST and left * largest < ROUNDOFF / 10):

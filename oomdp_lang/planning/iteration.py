@@ -7,6 +7,7 @@ It only proposes values. What they are worth is for `certificate` to say.
 
 import zlib
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from oomdp_lang.native.threads import pool
 from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses, size_of_terms, total_excess
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, marks_of
 from oomdp_lang.planning.structure import attract, links
-from oomdp_lang.planning.topological import segments_of, settle
+from oomdp_lang.planning.topological import Segment, segments_of, settle
 
 Progress = Callable[[str], None]
 Guess = Callable[[], np.ndarray]
@@ -27,6 +28,20 @@ _FIRST_SWEEPS, _MOST_FIRST_SWEEPS, _FIRST_ENTRIES = 200, 2000, 5_000_000
 _STRETCH, _WAKE_EVERY = 512, 8
 _WILDEST_ESTIMATE = 1e100
 _MOST_SOLVES, _MOST_REPEATS = 200, 2
+
+
+class Effort(NamedTuple):
+    """How to go about an MDP, and what earlier work has shown of it."""
+
+    progress: Progress
+    may_correct: bool = True
+    """Without corrections, a large MDP is only swept like a small one, which keeps level values exactly level."""
+    looseness: float = 1.0
+    """A factor on the tolerance and the margins of a large graph."""
+    segments: list[Segment] | None = None
+    """They also serve for the MDP with other rewards or fewer choices."""
+    sweeps_suffice: bool = True
+    """Whether the values took no factorisation of the whole. If sweeps crawled for them, they would for bounds too."""
 
 
 def first_estimate(mdp: SparseMdp, order: np.ndarray, discount: float) -> np.ndarray:
@@ -43,24 +58,19 @@ def estimate_from_the_end(mdp: SparseMdp, discount: float) -> np.ndarray:
     return first_estimate(mdp, order, discount)
 
 
-def converge(
-    mdp: SparseMdp, guess: Guess, discount: float, progress: Progress, may_correct: bool = True, looseness: float = 1.0
-) -> tuple[np.ndarray, bool]:
-    """Values that have moved from a guess towards the optimal ones, until they settled or doubles could do no better.
-
-    It also says whether that took no factorisation of the whole. Without corrections, a large MDP is only swept like
-    a small one, which keeps level values exactly level.
-    """
+def converge(mdp: SparseMdp, guess: Guess, discount: float, effort: Effort) -> tuple[np.ndarray, Effort]:
+    """Values that moved from a guess towards the optimal ones, until they settled or doubles could do no better."""
 
     def first_values() -> np.ndarray:
         values = guess()
         values[~np.isfinite(values) | mdp.is_terminal()] = 0.0
         return values
 
-    if mdp.is_large and may_correct:
-        segments, values = pool().submit(segments_of, mdp), first_values()
-        if settle(mdp, values, discount, progress, tolerance=TOLERANCE * looseness, segments=segments.result()):
-            return values, True
+    if mdp.is_large and effort.may_correct:
+        segments, values = pool().submit(lambda: effort.segments or segments_of(mdp)), first_values()
+        effort = effort._replace(segments=segments.result())
+        if settle(mdp, values, discount, effort.progress, 0.0, TOLERANCE * effort.looseness, effort.segments):
+            return values, effort._replace(sweeps_suffice=True)
     values = first_values()  # Sweeps would take long to undo a correction that overshot.
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)
     is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)
@@ -70,7 +80,7 @@ def converge(
         sweeps = _sweeps(mdp, states, values, discount, is_moving, sweeps, min(sweeps + budget, next_solve))
         if not is_moving.any():
             break
-        progress(f"{mdp.state_count:,} states, sweep {sweeps:,}")
+        effort.progress(f"{mdp.state_count:,} states, sweep {sweeps:,}")
         if sweeps >= next_solve and cost is None:
             cost = sweeps_a_factorisation(mdp)
             next_solve = min(first_solve(mdp), _first_sweeps(mdp) + cost)
@@ -83,7 +93,7 @@ def converge(
                 break
             values += change
             is_moving[:], next_solve = True, sweeps + 10 + min(cost or 0, mdp.state_count // 100)
-    return values, not solved
+    return values, effort._replace(sweeps_suffice=not solved)
 
 
 def first_solve(mdp: SparseMdp) -> int:

@@ -3,6 +3,7 @@
 A pair is a vector followed by G times that vector, so that the difference of its halves is (I − G) times the vector.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from oomdp_lang.native.intrinsics import prefetch, unordered_sum
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
-from oomdp_lang.native.threads import each
+from oomdp_lang.native.threads import prepared
 from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
 
 _AHEAD = 512
@@ -22,50 +23,56 @@ _Vectors = tuple[np.ndarray, ...]
 
 
 class Iteration(Protocol):
-    def constant(self, pair: np.ndarray) -> None:
-        """Given zeros, leaves c in the second half."""
+    """Each method prepares a function, which the solver then calls many times."""
 
-    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Products:
-        """Fills the second half."""
+    def constant(self, pair: np.ndarray) -> Callable[[], object]:
+        """Given zeros, it leaves c in the second half."""
+
+    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Callable[[], list[Products]]:
+        """It fills the second half, and gives the products of each part."""
 
 
 class GaussSeidel:
     """Sweeps over each part. What other parts hold is read as it was before the sweep."""
 
     def __init__(self, system: PolicySystem) -> None:
-        self._system = system
+        self._residuals, self._colours = system.residuals, (system.parts[::2], system.parts[1::2])
 
-    def constant(self, pair: np.ndarray) -> None:
-        self._system.by_colour(partial(_first_sweep, pair, self._system.residuals))
+    def constant(self, pair: np.ndarray) -> Callable[[], object]:
+        return prepared(partial(_first_sweep, pair, self._residuals), *self._colours)
 
-    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Products:
-        first, second, third = map(sum, zip(*self._system.by_colour(partial(_sweep, pair, shadow)), strict=True))
-        return first, second, third
+    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Callable[[], list[Products]]:
+        return prepared(partial(_sweep, pair, shadow), *self._colours)
 
 
 class Bicgstab:
     """It overwrites the system's residuals with c, which serves as the shadow residual."""
 
-    def __init__(self, system: PolicySystem) -> None:
+    def __init__(self, system: PolicySystem, iteration: Iteration) -> None:
         self.c, count = system.residuals, len(system.residuals)
-        self.x = np.empty_like(self.c)
-        self._p, self._r = np.empty((2, 2 * count), self.x.dtype)
-        vectors = self.x, self.c, *np.split(self._p, 2), *np.split(self._r, 2)
-        self._parts = [tuple(v[rows.first :][: len(rows.starts) - 1] for v in vectors) for rows in system.parts]
+        self.x, self._scalars = np.empty_like(self.c), np.empty(3, self.c.dtype)
+        p, r = np.empty((2, 2 * count), self.c.dtype)
+        vectors = self.x, self.c, p[:count], p[count:], r[:count], r[count:]
+        parts = [tuple(v[rows.first :][: len(rows.starts) - 1] for v in vectors) for rows in system.parts]
+        self._clear, self._begin = prepared(_clear, parts), prepared(_begin, parts)
+        self._constant = iteration.constant(r)
+        self._step_p, self._step_r = iteration.step(p, self.c), iteration.step(r, self.c)
+        self._first_half = prepared(partial(_first_half, self._scalars), parts)
+        self._second_half = prepared(partial(_second_half, self._scalars), parts)
 
-    def solve(self, iteration: Iteration, most: int, reduction: float) -> float:
+    def solve(self, most: int, reduction: float) -> float:
         """Takes up to so many steps, and gives the share of the residual that x leaves."""
-        rounded, steps = self.x.dtype.type, 1
-        self._r[: len(self.x)] = 0
-        iteration.constant(self._r)
-        first = norm = rho = float(sum(each(_begin, self._parts)))
+        self._clear()
+        self._constant()
+        first = norm = rho = float(sum(self._begin()))
+        steps = 1
         while steps < most and norm > reduction**2 * first:
-            alpha = np.divide(rho, iteration.step(self._p, self.c)[0])
-            each(partial(_first_half, rounded(alpha)), self._parts)
-            overlap, product, square = iteration.step(self._r, self.c)
-            omega, beta = product / square if square else 0.0, np.divide(-overlap * alpha, rho)
-            norm = sum(each(partial(_second_half, rounded(alpha), rounded(omega), rounded(beta)), self._parts))
-            rho, steps = -omega * overlap, steps + 2
+            self._scalars[0] = alpha = np.divide(rho, sum(products[0] for products in self._step_p()))
+            self._first_half()
+            overlap, product, square = map(sum, zip(*self._step_r(), strict=True))
+            omega = product / square if square else 0.0
+            self._scalars[1:] = omega, np.divide(-overlap * alpha, rho)
+            norm, rho, steps = sum(self._second_half()), -omega * overlap, steps + 2
         return np.sqrt(np.divide(norm, first)) if first else 0.0
 
 
@@ -104,6 +111,13 @@ def _square(vector: np.ndarray) -> float:
 
 
 @kernel
+def _clear(vectors: _Vectors) -> None:
+    r = vectors[4]
+    for row in range(len(r)):
+        r[row] = 0
+
+
+@kernel
 def _begin(vectors: _Vectors) -> float:
     x, shadow, p, _, r, c = vectors
     for row in range(len(x)):
@@ -112,15 +126,15 @@ def _begin(vectors: _Vectors) -> float:
 
 
 @kernel
-def _first_half(alpha: np.floating, vectors: _Vectors) -> None:
-    _, _, p, p_stepped, r, _ = vectors
+def _first_half(scalars: np.ndarray, vectors: _Vectors) -> None:
+    alpha, (_, _, p, p_stepped, r, _) = scalars[0], vectors
     for row in range(len(r)):
         r[row] -= alpha * (p[row] - p_stepped[row])
 
 
 @kernel
-def _second_half(alpha: np.floating, omega: np.floating, beta: np.floating, vectors: _Vectors) -> float:
-    x, _, p, p_stepped, r, r_stepped = vectors
+def _second_half(scalars: np.ndarray, vectors: _Vectors) -> float:
+    alpha, omega, beta, (x, _, p, p_stepped, r, r_stepped) = scalars[0], scalars[1], scalars[2], vectors
     for row in range(len(x)):
         direction, left = p[row], r[row] - omega * (r[row] - r_stepped[row])
         x[row] += alpha * direction + omega * r[row]

@@ -16,11 +16,12 @@ from oomdp_lang.native.intrinsics import as_word
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import in_parts
 from oomdp_lang.planning.bellman import excess
-from oomdp_lang.planning.certificate import Effort, lower_bound, upper_bound
+from oomdp_lang.planning.certificate import lower_bound, upper_bound
 from oomdp_lang.planning.figures import PRECISION, Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
 from oomdp_lang.planning.iteration import (
     TOLERANCE,
+    Effort,
     Guess,
     Progress,
     converge,
@@ -81,7 +82,7 @@ def optimise(
     Unless a policy may stay for ever where that is free, only those that surely end count at discount 1.
     """
     if discount < 1:
-        return certified(mdp, discount, start, progress, guess)
+        return certified(mdp, discount, start, guess, Effort(progress))
     if not (quotient := quotient_of(mdp, may_stay)):
         return _total(mdp, start, progress, guess)
     labels, merged_guess = quotient.labels, guess and partial(quotient.merged, guess)
@@ -107,8 +108,8 @@ def _total(mdp: SparseMdp, start: Start, progress: Progress, guess: Guess | None
     guess = guess or partial(first_estimate, safe, ending.order, 1.0)
     if safe is mdp:
         del ending, is_safe
-        return certified(mdp, 1.0, start, progress, guess)
-    best = certified(safe, 1.0, start, progress, guess)
+        return certified(mdp, 1.0, start, guess, Effort(progress))
+    best = certified(safe, 1.0, start, guess, Effort(progress))
     shortfalls = np.where(mdp.by_choice(ends), SURE_LOSS, NO_LOSS)
     shortfalls[is_safe] = best.shortfalls
     policy = np.where(ends, carried_back(best.policy, places_of(is_safe)), mdp.first_choices())
@@ -116,37 +117,33 @@ def _total(mdp: SparseMdp, start: Start, progress: Progress, guess: Guess | None
 
 
 def certified(
-    mdp: SparseMdp,
-    discount: float,
-    start: Start,
-    progress: Progress,
-    guess: Guess | None,
-    may_correct: bool = True,
-    looseness: float | None = None,
+    mdp: SparseMdp, discount: float, start: Start, guess: Guess | None, effort: Effort, is_one_sided: bool = False
 ) -> Optimum:
-    """For an MDP that is discounted, or a shortest path problem."""
+    """For an MDP that is discounted, or a shortest path problem. One-sided errors give only a lower bound."""
     guess = guess or partial(estimate_from_the_end, mdp, discount)
-    looseness = looseness or (_LOOSE if may_correct and mdp.state_count >= LARGE else 1.0)
+    if effort.may_correct and effort.looseness != _FINE and mdp.state_count >= LARGE:
+        effort = effort._replace(looseness=_LOOSE)
     with np.errstate(all="ignore"):
-        values, sweeps_suffice = converge(mdp, guess, discount, progress, may_correct, looseness)
-        effort = Effort(sweeps_suffice, progress, may_correct, looseness)
+        values, effort = converge(mdp, guess, discount, effort)
         greedy, advantages = greedy_policy(mdp, values, discount), np.zeros(0)
         for policy in (*_quick_among_ties(mdp, values, discount, greedy, effort), greedy):
             below = lower_bound(mdp.chain(policy), values, discount, effort)
             np.subtract(values, below, out=below)
             if policy is greedy or _suffices(mdp, start, values, below):
                 break
-        errors = np.maximum(below, upper_bound(mdp, values, discount, effort) - values, out=below)
+        above = 0.0 if is_one_sided else upper_bound(mdp, values, discount, effort) - values
+        errors = np.maximum(below, above, out=below)
+        del above
         errors *= 1 + ROUNDOFF
         errors[np.isnan(errors)] = np.inf
-        if mdp.is_large and may_correct and not (figure := start.figure(values, errors)).is_tight:
-            if looseness != _FINE and figure.error < _NEARLY * abs(figure.value):
-                return certified(mdp, discount, start, progress, values.copy, True, _FINE)
-            if sweeps_suffice:  # Corrections leave noise on level values.
-                return certified(mdp, discount, start, progress, guess, False)
+        if mdp.is_large and effort.may_correct and not (figure := start.figure(values, errors)).is_tight:
+            if effort.looseness != _FINE and figure.error < _NEARLY * abs(figure.value):
+                return certified(mdp, discount, start, values.copy, effort._replace(looseness=_FINE), is_one_sided)
+            if effort.sweeps_suffice:  # Corrections leave noise on level values.
+                return certified(mdp, discount, start, guess, Effort(effort.progress, False), is_one_sided)
         if not _suffices(mdp, start, values, errors):
             limit = _SIDE_OPERATIONS if start.figure(values, errors).is_tight else _most_operations(mdp)
-            for found in refinements(mdp, policy, discount, Work(limit, progress)):
+            for found in refinements(mdp, policy, discount, Work(limit, effort.progress)):
                 if start.figure(*found[:2]).is_tight or not start.figure(values, errors).is_tight:
                     values, errors, policy, advantages = found
                 if _suffices(mdp, start, values, errors):
@@ -176,8 +173,9 @@ def _quick_among_ties(
         return
     in_parts(partial(_mark_near, mdp, values, 10 * TOLERANCE * effort.looseness, greedy, is_near), len(values))
     if not (part := mdp.only(is_near)).is_chain:
-        policy = fewest_steps(part, attract(part, part.is_terminal()).order, effort.progress)[0]
-        del part
+        order = attract(part, part.is_terminal()).order
+        policy = fewest_steps(part, order, Effort(effort.progress, segments=effort.segments))[0]
+        del part, order
         yield carried_back(policy, places_of(is_near))
 
 
@@ -192,11 +190,11 @@ def _mark_near(
                 marks[choice] |= excess(mdp, values, 1.0, 0.0, state, choice) >= least
 
 
-def fewest_steps(mdp: SparseMdp, order: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+def fewest_steps(mdp: SparseMdp, order: np.ndarray, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
     """A policy that ends soonest, and minus its steps, without bounds. The order is by the distance to the end."""
     costs = mdp.paying(-1.0)
     with np.errstate(all="ignore"):
-        values = converge(costs, partial(first_estimate, costs, order, 1.0), 1.0, progress)[0]
+        values = converge(costs, partial(first_estimate, costs, order, 1.0), 1.0, effort)[0]
         return greedy_policy(costs, values, 1.0), values
 
 

@@ -4,21 +4,18 @@ Each row is in units of the size of its own terms, so that the errors of large v
 fails where values pass through 0 on their way, so rows can also have a least unit.
 """
 
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang.native.coded import prefetch_item
 from oomdp_lang.native.intrinsics import prefetch
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
-from oomdp_lang.native.threads import each, red_black
+from oomdp_lang.native.threads import each, prepared, starmap
 from oomdp_lang.planning.bellman import UNDERFLOW
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, target_of
-
-T = TypeVar("T")
 
 _AHEAD = 6
 _MOST_WEIGHT, _LEAST_SHARE = 4.0, 0.1
@@ -59,28 +56,23 @@ class PolicySystem:
         self.residuals: np.ndarray = np.empty(count, precision)
         ranks = np.empty_like(order) if is_for_sweeps else order
         self._whole = _Whole(first, order, ranks, self.residuals, np.empty(count), count * is_for_sweeps)
-        rooms = [_most_entries(mdp, *part) for part in pairwise(bounds)]
+        rooms = starmap(partial(_most_entries, mdp), list(pairwise(bounds)))
         self.parts = [
             Rows(low - first, np.empty(high - low + 1, np.int32), np.empty(room, np.int32), np.empty(room, precision))
             for low, high, room in zip(bounds, bounds[1:], rooms, strict=False)
         ]
-
-    def by_part(self, work: Callable[[Rows], T]) -> list[T]:
-        return each(work, self.parts)
-
-    def by_colour(self, work: Callable[[Rows], T]) -> list[T]:
-        return red_black(work, self.parts)
+        self._to_units = prepared(partial(_to_units, self._whole.units), self.parts)
 
     def order(self, policy: np.ndarray) -> None:
         if self._whole.lead:
-            self.by_part(partial(_order_rows, self._mdp, policy, self._whole))
+            each(partial(_order_rows, self._mdp, policy, self._whole), self.parts)
 
     def fill(self, policy: np.ndarray, values: np.ndarray, discount: float, bonus: float, least_unit: float) -> float:
         """Gives the largest residual."""
         self._whole = self._whole._replace(least_unit=least_unit)
         fill = partial(_fill_rows, self._mdp, policy, values, discount, bonus, self._whole)
-        largest = max(each(lambda part: fill(self.parts[part], self._swept_before(part)), range(len(self.parts))))
-        self.by_part(partial(_to_units, self._whole.units))
+        largest = max(starmap(fill, [(rows, self._swept_before(part)) for part, rows in enumerate(self.parts)]))
+        self._to_units()
         return largest
 
     def _swept_before(self, part: int) -> tuple[int, int]:
@@ -91,7 +83,7 @@ class PolicySystem:
         return first, last.first + len(last.starts) - 1 - first
 
     def add(self, change: np.ndarray, values: np.ndarray) -> None:
-        self.by_part(partial(_add, values[self._whole.first :], change, self._whole))
+        each(partial(_add, values[self._whole.first :], change, self._whole), self.parts)
 
 
 @helper

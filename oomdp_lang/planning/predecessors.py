@@ -30,7 +30,7 @@ def predecessors_of(mdp: SparseMdp, allowed: np.ndarray = ALL, is_skipped: np.nd
     """Over the allowed choices of the states that are not skipped."""
     count = mdp.state_count
     is_skipped = np.zeros(count, np.bool_) if is_skipped is None else is_skipped
-    parts = min(core_count(), _MOST_PARTS) if mdp.is_large else 1
+    parts = min(core_count(), _MOST_PARTS) if mdp.is_large and 2 * np.count_nonzero(is_skipped) < count else 1
     ends = np.zeros((parts, count + 1), np.int32)
 
     def reverse(sources: np.ndarray, part: int) -> None:

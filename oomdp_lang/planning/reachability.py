@@ -6,22 +6,26 @@ import numpy as np
 
 from oomdp_lang.native.coded import mapped
 from oomdp_lang.native.kernel import scalar_kernel
+from oomdp_lang.native.threads import in_parts, pool
 from oomdp_lang.planning.column import Column, new_column, put
 from oomdp_lang.planning.figures import Start
-from oomdp_lang.planning.iteration import Guess, Progress, estimate_from_the_end
+from oomdp_lang.planning.iteration import Effort, Guess, Progress, estimate_from_the_end
 from oomdp_lang.planning.optimum import SURE_LOSS, Optimum, certified, no_shortfalls
 from oomdp_lang.planning.quotient import Quotient
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of, entries_of, target_of
 from oomdp_lang.planning.structure import attract, end_components, surely_reaching
-from oomdp_lang.planning.topological import settle
+from oomdp_lang.planning.topological import segments_of, settle
 
 _ROUGH = 1e-3
 
 
 def best_chance(
-    mdp: SparseMdp, at_goal: np.ndarray, start: Start, progress: Progress, guess: np.ndarray | None = None
+    mdp: SparseMdp, at_goal: np.ndarray, start: Start, progress: Progress, claimed: np.ndarray | None = None
 ) -> Optimum:
-    """Its policy has no choice where the goal cannot be reached."""
+    """Its policy has no choice where the goal cannot be reached.
+
+    To check that it has some claimed chances, it starts from those, and its errors give only a lower bound.
+    """
     surely, is_safe = surely_reaching(mdp, at_goal)
     is_sure = surely.reached()
     is_open = ~is_sure if is_sure.all() else attract(mdp, at_goal).reached() & ~is_sure
@@ -30,11 +34,11 @@ def best_chance(
         labels, inner = end_components(mdp, mdp.by_choice(is_open))
 
     def known() -> np.ndarray:
-        return is_sure + 0.0 if guess is None else np.where(is_open, guess, is_sure)
+        return is_sure + 0.0 if claimed is None else np.where(is_open, claimed, is_sure)
 
     if is_open.any() and not len(inner) and (is_open != mdp.is_terminal()).all():  # It is its own quotient.
         del surely, is_safe, labels
-        return _chances(mdp, known, guess is not None, start, progress)
+        return _chances(mdp, known, claimed is not None, start, progress)
     best = Optimum(is_sure + 0.0, np.zeros(mdp.state_count), surely.via, no_shortfalls(len(is_safe)))
     del surely
     if is_open.any():
@@ -42,7 +46,7 @@ def best_chance(
         labels = np.arange(mdp.state_count, dtype=np.int32) if labels is None else labels
         quotient = Quotient(mdp.paying(0.0), labels, inner, False, is_open)
         labels, start = quotient.labels, start._replace(states=quotient.labels[start.states])
-        merged = _chances(quotient.mdp, partial(quotient.merged, known), guess is not None, start, progress)
+        merged = _chances(quotient.mdp, partial(quotient.merged, known), claimed is not None, start, progress)
         del quotient.mdp
         best.shortfalls[quotient.origins] = merged.shortfalls
         policy = np.where(is_open, quotient.policy(merged.policy), best.policy)
@@ -51,8 +55,8 @@ def best_chance(
     return best
 
 
-def _chances(mdp: SparseMdp, known: Guess, is_guessed: bool, start: Start, progress: Progress) -> Optimum:
-    """For an MDP in which every policy ends. `known` makes the chances of its ends, perhaps with a guess at the rest.
+def _chances(mdp: SparseMdp, known: Guess, is_claimed: bool, start: Start, progress: Progress) -> Optimum:
+    """For an MDP in which every policy ends. `known` makes the chances of its ends, perhaps with a claim for the rest.
 
     Near 1, doubles cannot tell risks apart, and sweeps crawl among the policies that seem to tie. So in a large MDP the
     likely states get their chance less 1 as their value, by potential-based shaping (Ng, Harada and Russell, 1999).
@@ -60,13 +64,15 @@ def _chances(mdp: SparseMdp, known: Guess, is_guessed: bool, start: Start, progr
     is_won = mdp.is_terminal() & (known() > 0.5)
 
     def guess() -> np.ndarray:
-        return known() - is_won if is_guessed else estimate_from_the_end(shaped, 1.0)
+        return known() - is_won if is_claimed else estimate_from_the_end(shaped, 1.0)
 
-    potential, shaped, has_settled = is_won, _shaped(mdp, is_won), False
+    has_settled, segments = False, None
     if mdp.is_large:
-        values = guess()
-        if not is_guessed:
-            settle(shaped, values, 1.0, progress, tolerance=_ROUGH)
+        found = pool().submit(segments_of, mdp)
+        shaped = mdp if is_claimed else _shaped(mdp, is_won)
+        values, segments = guess(), found.result()
+        if not is_claimed:
+            settle(shaped, values, 1.0, progress, tolerance=_ROUGH, segments=segments)
             np.clip(values, 0, 1, out=values)
             values *= 1 - 10 * _ROUGH  # From above, dawdling would seem best.
         values += is_won
@@ -74,9 +80,11 @@ def _chances(mdp: SparseMdp, known: Guess, is_guessed: bool, start: Start, progr
         values -= potential
         shaped = _shaped(mdp, potential)
         # Risks that span hundreds of digits may not settle. Without shaping, such risks are simply 0.
-        if not (has_settled := settle(shaped, values, 1.0, progress, keeps_signs=True)):
-            potential, shaped = is_won, _shaped(mdp, is_won)
-    best = certified(shaped, 1.0, start, progress, (lambda: values) if has_settled else guess, has_settled)
+        has_settled = settle(shaped, values, 1.0, progress, segments=segments, keeps_signs=True)
+    if not has_settled:
+        potential, shaped = is_won, _shaped(mdp, is_won)
+    effort = Effort(progress, has_settled, segments=segments)
+    best = certified(shaped, 1.0, start, (lambda: values) if has_settled else guess, effort, is_claimed)
     best.errors[potential & (best.values != 0)] += ROUNDOFF
     np.clip(np.add(best.values, potential, out=best.values), 0, 1, out=best.values)
     return best
@@ -84,23 +92,38 @@ def _chances(mdp: SparseMdp, known: Guess, is_guessed: bool, start: Start, progr
 
 def _shaped(mdp: SparseMdp, potential: np.ndarray) -> SparseMdp:
     """A choice's reward is the mean change of the potential, which is 0 or 1. Nothing in its sum cancels."""
-    column = new_column(len(mdp.rewards))
-    if not (longest := _shape(mdp, potential, column)):
-        longest = _shape(mdp, potential, column := column.decoded(0))
+    is_border, column = np.empty(len(potential), np.bool_), new_column(len(mdp.rewards))
+    longest = max(in_parts(partial(_find_border, mdp, potential, is_border), len(potential)))
+    if not _shape(mdp, potential, is_border, column):
+        _shape(mdp, potential, is_border, column := column.decoded(0))
     rewards, share = column.array(0, len(mdp.rewards), mdp.is_large), 2 * mdp.rounding + ROUNDOFF * longest
     return mdp._replace(rewards=rewards, reward_errors=mapped(rewards, lambda items: share * np.abs(items)))
 
 
 @scalar_kernel
-def _shape(mdp: SparseMdp, potential: np.ndarray, rewards: Column) -> int:
-    """Gives the most entries of a choice, or 0 if the codes run out."""
+def _find_border(mdp: SparseMdp, potential: np.ndarray, is_border: np.ndarray, first: int, end: int) -> int:
+    """Marks the states from which a step may change the potential, and gives the most entries of a choice."""
     longest = 1
-    for state in range(len(potential)):
+    for state in range(first, end):
+        own, differs = potential[state], False
         for choice in choices_of(mdp, state):
-            total = 0.0
-            for entry in entries_of(mdp, choice):
-                total += mdp.probabilities[entry] * (potential[target_of(mdp, entry)] != potential[state])
-            if not put(rewards, choice, -total if potential[state] and total else total):
-                return 0
             longest = max(longest, len(entries_of(mdp, choice)))
+            for entry in entries_of(mdp, choice):
+                differs |= potential[target_of(mdp, entry)] != own
+        is_border[state] = differs
     return longest
+
+
+@scalar_kernel
+def _shape(mdp: SparseMdp, potential: np.ndarray, is_border: np.ndarray, rewards: Column) -> bool:
+    """False if the codes run out. What is not written is 0, which is also the first code."""
+    put(rewards, 0, 0.0)
+    for state in range(len(potential)):
+        if is_border[state]:
+            for choice in choices_of(mdp, state):
+                total = 0.0
+                for entry in entries_of(mdp, choice):
+                    total += mdp.probabilities[entry] * (potential[target_of(mdp, entry)] != potential[state])
+                if not put(rewards, choice, -total if potential[state] and total else total):
+                    return False
+    return True

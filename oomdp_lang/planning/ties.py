@@ -11,7 +11,7 @@ import numpy as np
 
 from oomdp_lang.native.coded import items_of
 from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start, trace_of
-from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.planning.iteration import Effort, Progress
 from oomdp_lang.planning.optimum import Optimum, fewest_steps, optimise
 from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.reachability import best_chance
@@ -104,5 +104,5 @@ def quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tup
     if not is_safe.all():
         mdp = mdp.only(is_kept)
         ending = surely_reaching(mdp, mdp.is_terminal())[0]
-    policy, steps = fewest_steps(mdp, ending.order, progress)
+    policy, steps = fewest_steps(mdp, ending.order, Effort(progress))
     return carried_back(policy, places_of(is_kept)), steps

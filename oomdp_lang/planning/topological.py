@@ -25,6 +25,7 @@ from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, target_of
 
 _LEAST_STATES, _MOST_SEGMENTS = 2**13, 256
 _LEAST_FOR_PARTS = 2**19
+_LEAST_FOR_HALVES, _WIDTHS_FOR_HALVES = 2**15, 8
 _SECONDS_A_REPORT = 0.1
 
 
@@ -55,8 +56,8 @@ def settle(
     progress: Callable[[str], None],
     bonus: float = 0.0,
     tolerance: float = TOLERANCE,
-    keeps_signs: bool = False,
     segments: list[Segment] | None = None,
+    keeps_signs: bool = False,
 ) -> bool:
     """Moves values towards the optimal ones, and says whether they settled before the sweeps began to crawl.
 
@@ -93,18 +94,16 @@ def _settle(
     parts = max(1, 2 * math.isqrt((end - first) // _LEAST_FOR_PARTS * 2))
     # Stretches that are longer than any step read only their neighbours, so every other one can be swept at once.
     is_banded = 1 < parts < (end - first) / (2 * width + 2)
-    bounds = _bounds(segment, 2 * parts if is_banded else parts)
-    stretches = list(pairwise(bounds if is_banded else (first, end)))
-
-    def improve(is_backward: bool, stretch: tuple[int, int]) -> tuple[bool, int]:
-        return _improve(mdp, values, aim, stretch[0], policy[stretch[0] - first : stretch[1] - first], is_backward)
-
+    halves = _halves(segment)
+    bounds = _bounds(segment, 2 * parts if is_banded else parts) if parts > 1 else halves
     for done in count():
-        found = red_black(partial(improve, done % 2 == 1), stretches)
+        cuts = bounds if is_banded else halves if done or needs_factors else [first, end]
+        stretches = [(low, policy[low - first : high - first]) for low, high in pairwise(cuts)]
+        found = red_black(partial(_improve, mdp, values, aim, done % 2 == 1), stretches)
         if stop.is_set() or not any(moves for moves, _ in found):
             break
         if done:  # Without cycles, one sweep has done it.
-            correction = correction or Correction(mdp, bounds, needs_factors)
+            correction = correction or Correction(mdp, bounds, halves, needs_factors)
             if not correction.apply(values, aim, policy, sum(changes for _, changes in found)):
                 return _Settled(False, True)
     return _Settled(True, correction is not None and correction.needs_factors)
@@ -112,6 +111,14 @@ def _settle(
 
 def _bounds(segment: Segment, parts: int) -> list[int]:
     return [segment.first + (segment.end - segment.first) * part // parts for part in range(parts + 1)]
+
+
+def _halves(segment: Segment) -> list[int]:
+    """The bounds of two halves and of a separator, which no step crosses. Unless that is thin, those of the whole."""
+    first, end, _, width = segment
+    if end - first < max(_LEAST_FOR_HALVES, _WIDTHS_FOR_HALVES * (width + 1)):
+        return [first, end]
+    return [first, middle := (first + end - width) // 2, middle + width + 1, end]
 
 
 @scalar_kernel
@@ -132,10 +139,13 @@ def _find_segments(mdp: SparseMdp, least: int, found: np.ndarray) -> int:
 
 @scalar_kernel
 def _improve(
-    mdp: SparseMdp, values: np.ndarray, aim: Aim, first: int, policy: np.ndarray, is_backward: bool
+    mdp: SparseMdp, values: np.ndarray, aim: Aim, is_backward: bool, stretch: tuple[int, np.ndarray]
 ) -> tuple[bool, int]:
-    """One sweep, which leaves its choices in the policy. It says whether any value moved, and how many choices did."""
-    (discount, bonus, tolerance, _), moves, changes = aim, False, 0
+    """One sweep from a first state, which leaves its choices in the policy of the stretch.
+
+    It says whether any value moved, and how many choices did.
+    """
+    (discount, bonus, tolerance, _), (first, policy), moves, changes = aim, stretch, False, 0
     for turn in range(len(policy)):
         state = first + (len(policy) - 1 - turn if is_backward else turn)
         value, choice = backup(mdp, values, discount, state, False)

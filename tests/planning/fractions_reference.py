@@ -226,6 +226,8 @@ def treat_as_large(assign):
         (threads, "PART", 256),
         (topological, "_LEAST_STATES", 2),
         (topological, "_LEAST_FOR_PARTS", 1500),
+        (topological, "_LEAST_FOR_HALVES", 0),
+        (topological, "_WIDTHS_FOR_HALVES", 2),
     ):
         assign(module, name, value)
 
