@@ -6,7 +6,7 @@ Their machine code needs nothing of Numba, which takes longer to import than mos
 import ctypes
 import pickle
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any, NewType, TypeVar, cast
 
@@ -34,29 +34,31 @@ class _Raised(ctypes.Structure):
 
 
 class Entry:
-    """A kernel's machine code for arguments of one description. It leaves its results in the buffer of their words."""
+    """A kernel's machine code for arguments of one description. It leaves its results in the place of their words."""
 
     def __init__(self, function: Callable[..., Any], kind: str, description: Description) -> None:
         self.address, code = loaded(function, kind, description)
         self._run, self._gives_tuple = _KERNEL(self.address), code.gives_tuple
-        self._arguments, self._results = struct.Struct(code.argument_format), struct.Struct(code.result_format)
-        self._new_buffer = ctypes.c_int64 * (max(self._arguments.size, self._results.size) // 8)
+        self.arguments, self.results = struct.Struct(code.argument_format), struct.Struct(code.result_format)
+        self.word_count = max(self.arguments.size, self.results.size) // 8
+        self._new_buffer = ctypes.c_int64 * self.word_count
 
     def call(self, words: list[Any]) -> Any:
-        return self.result(buffer := self.buffer(words), self._run(buffer))
+        self.arguments.pack_into(buffer := self._new_buffer(), 0, *words)
+        if raised := self._run(buffer):
+            raise error_at(raised)
+        return self.result(buffer, 0)
 
-    def buffer(self, words: list[Any]) -> Any:
-        buffer = self._new_buffer()
-        self._arguments.pack_into(buffer, 0, *words)
-        return buffer
-
-    def result(self, buffer: Any, raised: int | None) -> Any:
-        if raised:
-            place = _Raised.from_address(raised)
-            error, reasons, _ = pickle.loads(ctypes.string_at(place.address, place.size))
-            raise error(*reasons or ())
-        found = self._results.unpack_from(buffer)
+    def result(self, buffer: Any, offset: int) -> Any:
+        found = self.results.unpack_from(buffer, offset)
         return found if self._gives_tuple else found[0] if found else None
+
+
+def error_at(address: int) -> BaseException:
+    """What a kernel has raised, if it gives an address."""
+    place = _Raised.from_address(address)
+    error, reasons, _ = pickle.loads(ctypes.string_at(place.address, place.size))
+    return error(*reasons or ())
 
 
 def kernel(function: F, kind: str = "kernel") -> F:
@@ -76,22 +78,6 @@ def kernel(function: F, kind: str = "kernel") -> F:
 def is_kernel(work: Callable[..., Any]) -> bool:
     """Whether it is a kernel, or a `partial` of one."""
     return hasattr(work.func if isinstance(work, partial) else work, "entry_for")
-
-
-class Calls:
-    """Calls of a kernel, or of a `partial` of one, whose arguments are turned into words once for many runs."""
-
-    def __init__(self, work: Callable[..., Any], items: Sequence[tuple[Any, ...]]) -> None:
-        bound, first_words = partial(work), list[Any]()
-        self._held: list[Any] = [bound, *items]
-        shared, entry_for = flatten(bound.args, first_words, self._held), vars(bound.func)["entry_for"]
-        self.each: list[tuple[Entry, list[Any]]] = []
-        for item in items:
-            words = first_words.copy()
-            self.each.append((entry_for(shared + flatten(item, words, self._held)[1:]), words))
-
-    def run(self) -> list[Any]:
-        return [entry.call(words) for entry, words in self.each]
 
 
 def scalar_kernel(function: F) -> F:

@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, TypeVar
 
 from oomdp_lang.cores import core_count
-from oomdp_lang.native.kernel import Calls, is_kernel
-from oomdp_lang.native.team import Team
+from oomdp_lang.native.kernel import is_kernel
+from oomdp_lang.native.team import Calls, Phase, Team
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -29,32 +29,27 @@ def _threads(process: int, cores: int) -> tuple[ThreadPoolExecutor, Team]:
 
 
 def each(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
-    return starmap(work, [(item,) for item in items])
+    return starmap(*phase(work, items))
 
 
 def starmap(work: Callable[..., T], items: Sequence[tuple[Any, ...]]) -> list[T]:
     """The result of the work for each tuple of arguments. It costs least if the work is a `partial` of a kernel."""
     if len(items) < 2 or core_count() < 2:
         return [work(*item) for item in items]
-    return _run(Calls(work, items)) if is_kernel(work) else _in_pool(work, items)
+    return run(Calls([(work, items)])) if is_kernel(work) else _in_pool(work, items)
 
 
-def prepared(work: Callable[[S], T], *phases: Sequence[S]) -> Callable[[], list[T]]:
-    """A function that does `each` of a kernel for one list of items after another, at little cost if it is repeated."""
-    calls = [Calls(work, [(item,) for item in items]) for items in phases]
-    return lambda: [result for phase in calls for result in _run(phase)]
+def run(calls: Calls) -> list[Any]:
+    return _threads(os.getpid(), core_count())[1].run(calls)
 
 
-def _run(calls: Calls) -> list[Any]:
-    if len(calls.each) < 2 or (cores := core_count()) < 2:
-        return calls.run()
-    team = _threads(os.getpid(), cores)[1]
-    if not team.lock.acquire(blocking=False):
-        return calls.run()  # The other cores have work.
-    try:
-        return team.run(calls, min(len(calls.each), cores))
-    finally:
-        team.lock.release()
+def phase(work: Callable[[S], object], items: Sequence[S]) -> Phase:
+    return work, [(item,) for item in items]
+
+
+def red_black(work: Callable[[S], object], items: Sequence[S]) -> list[Phase]:
+    """A kernel for the even items, and then for the odd ones."""
+    return [phase(work, items[::2]), phase(work, items[1::2])]
 
 
 def _in_pool(work: Callable[..., T], items: Sequence[tuple[Any, ...]]) -> list[T]:
@@ -75,11 +70,6 @@ def _in_pool(work: Callable[..., T], items: Sequence[tuple[Any, ...]]) -> list[T
             if not other.cancel():
                 other.result()
     return [results[place] for place in range(len(items))]
-
-
-def red_black(work: Callable[[S], T], items: Sequence[S]) -> list[T]:
-    """As `each`, but the even items are done before the odd ones begin. The results are in that order."""
-    return [*each(work, items[::2]), *each(work, items[1::2])]
 
 
 def in_parts(work: Callable[[int, int], T], count: int) -> list[T]:

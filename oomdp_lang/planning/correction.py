@@ -5,15 +5,14 @@ incomplete factors.
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from oomdp_lang.planning.incomplete_lu import IncompleteLu
 from oomdp_lang.planning.krylov import Bicgstab, GaussSeidel
-from oomdp_lang.planning.policy_system import PolicySystem
-from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
+from oomdp_lang.planning.policy_system import Equations, PolicySystem
+from oomdp_lang.planning.sparse_mdp import ROUNDOFF
 
 _ROUGHEST, _FINEST = 0.02, 1e-5
 """The shares of its residuals that a correction leaves. It is rough while changes of policy undo its gain."""
@@ -56,9 +55,9 @@ _STAGES = (
 class Correction:
     """For the states from the first of some bounds to the last, where the values that they lead to are final."""
 
-    def __init__(self, mdp: SparseMdp, bounds: list[int], halves: list[int], needs_factors: bool) -> None:
+    def __init__(self, equations: Equations, bounds: list[int], halves: list[int], needs_factors: bool) -> None:
         """The bounds are those of the parts for sweeps, and the halves those for incomplete factors."""
-        self._mdp, self._bounds, self._halves, self._largest = mdp, bounds, halves, 0.0
+        self._equations, self._bounds, self._halves, self._largest = equations, bounds, halves, 0.0
         self._has_one_unit, self._roughest = False, _ROUGHEST
         self._enter(int(needs_factors))
 
@@ -69,12 +68,12 @@ class Correction:
     def _enter(self, stage: int) -> None:
         precision, self._steps_a_digit, threshold, room, lumped = _STAGES[stage]
         self._stage, self._changes, self._least, self._since_progress = stage, math.inf, math.inf, 0
-        self._system = PolicySystem(self._mdp, self._halves if stage else self._bounds, precision, not stage)
+        self._system = PolicySystem(self._equations, self._halves if stage else self._bounds, precision, not stage)
         self._iteration = IncompleteLu(self._system, threshold, room, lumped) if stage else GaussSeidel(self._system)
         self._solver = Bicgstab(self._system, self._iteration)
 
-    def _fill(self, policy: np.ndarray, values: np.ndarray, aim: Aim) -> float:
-        fill = partial(self._system.fill, policy, values, aim.discount, aim.bonus)
+    def _fill(self, aim: Aim) -> float:
+        fill, values = self._system.fill, self._equations.values
         if not self._has_one_unit:
             largest = fill(0.0)
             if self._largest or largest < _FAR or not aim.signs_may_change:
@@ -86,15 +85,15 @@ class Correction:
         self._least = math.inf
         return fill(0.0)
 
-    def apply(self, values: np.ndarray, aim: Aim, policy: np.ndarray, changes: int) -> bool:
+    def apply(self, aim: Aim, changes: int) -> bool:
         """The changes are those of the policy since the last time. It gives False once it gets nowhere."""
         self._changes += changes
         while True:
-            is_stale = self._changes > (0 if self._stage else _FEW_CHANGES * len(policy))
+            is_stale = self._changes > (0 if self._stage else _FEW_CHANGES * len(self._equations.policy))
             is_last = self._stage == len(_STAGES) - 1
             if is_stale:
-                self._system.order(policy)
-            largest = self._fill(policy, values, aim)
+                self._system.order()
+            largest = self._fill(aim)
             if is_stale and isinstance(self._iteration, IncompleteLu):
                 self._iteration.factorise()
             gain = largest / (self._largest or largest or 1)
@@ -111,8 +110,9 @@ class Correction:
             if is_stale:
                 self._enter(self._stage + 1)
             self._changes = math.inf
-        # One step of the stationary iteration does no harm, even where the policy does not end.
-        self._system.add(self._solver.x if left < _USELESS else self._solver.c, values)
+        if not left < _USELESS:  # One step of the stationary iteration does no harm, even where no policy ends.
+            self._solver.x[:] = self._solver.c
+        self._system.add_solution()
         self._largest, self._since_progress = largest, self._since_progress + (1 if left <= reduction else _FAILURE)
         if largest < self._least / 10:
             self._least, self._since_progress = largest, 0

@@ -7,7 +7,6 @@ A system in two halves gets a twisted factorisation (van der Vorst, 1987): two t
 far ends, and the separator between them comes last. A row's rank is its place in that order. The factors go by rank.
 """
 
-from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -15,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.native.kernel import helper, scalar_kernel
-from oomdp_lang.native.threads import prepared, red_black
+from oomdp_lang.native.team import Calls, Phase
+from oomdp_lang.native.threads import red_black, run
 from oomdp_lang.planning.krylov import Products, with_row
 from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
 
@@ -52,12 +52,12 @@ class IncompleteLu:
     def __init__(self, system: PolicySystem, threshold: float, room: int, lumped: float) -> None:
         self._residuals, self._threshold, self._lumped = system.residuals, threshold, lumped
         count, precision, ranked = len(system.residuals), system.residuals.dtype, system.parts[::2] + system.parts[1::2]
-        self._separator = (system.parts[1].first, system.parts[2].first) if len(ranked) > 1 else (count, count)
+        separator = (system.parts[1].first, system.parts[2].first) if len(ranked) > 1 else (count, count)
         lengths, room = [len(rows.starts) - 1 for rows in ranked], min(room, 2**31 // (2 * count))
         rooms = [room * length * share for length, share in zip(lengths, (1, 1, _SEPARATOR_ROOM), strict=False)]
         firsts, ends = [0, *accumulate(lengths)], [0, *accumulate(rooms)]
         # Each part has a start more than it has rows.
-        lower, self._upper = (
+        lower, upper = (
             Rows(
                 0, np.empty(count + len(ranked), np.int32), np.empty(ends[-1], np.int32), np.empty(ends[-1], precision)
             )
@@ -70,38 +70,33 @@ class IncompleteLu:
             return Rows(firsts[part], starts, factor.columns[: ends[part + 1]], factor.weights)
 
         parts = [
-            _Part(rows, rows_of(lower, part), rows_of(self._upper, part), np.empty(lengths[part], precision), part == 1)
+            _Part(rows, rows_of(lower, part), rows_of(upper, part), np.empty(lengths[part], precision), part == 1)
             for part, rows in enumerate(ranked)
         ]
         self._parts, self._solved = parts[::2] + parts[1::2], np.empty(count, precision)
-        self._works = [_Work(np.zeros(count), *np.empty((2, count), np.int32)) for _ in parts]
+        self._settings = np.empty(2)
+        works = [_Work(np.zeros(count), *np.empty((2, count), np.int32)) for _ in parts[:2]]
+        tasks = [(part, works[place // 2]) for place, part in enumerate(self._parts)]
+        self._factorise = Calls(red_black(partial(_factorise, upper, separator, self._settings), tasks))
 
     def factorise(self) -> None:
-        threshold, lumped, parts = self._threshold, self._lumped, list(zip(self._parts, self._works, strict=True))
-        while not all(red_black(partial(_factorise, self._upper, self._separator, threshold, lumped), parts)):
+        self._settings[:] = threshold, lumped = self._threshold, self._lumped
+        while not all(run(self._factorise)):
             lumped = max(0.0, 1 - 3 * (1 - lumped))  # Lumping can shrink the pivots until every weight is large.
             # Under a policy that does not end, weights can overflow. Then all are dropped, but only this once.
             threshold = 3 * threshold if threshold < _MOST_THRESHOLD else np.inf
+            self._settings[:] = threshold, lumped
         self._threshold = threshold if threshold < np.inf else self._threshold
 
-    def constant(self, pair: np.ndarray) -> Callable[[], object]:
+    def constant(self, pair: np.ndarray) -> list[Phase]:
         return self._substitution(self._residuals, False, pair, self._residuals)
 
-    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Callable[[], list[Products]]:
+    def step(self, pair: np.ndarray, shadow: np.ndarray) -> list[Phase]:
         return self._substitution(pair, True, pair, shadow)
 
-    def _substitution(
-        self, vector: np.ndarray, is_step: bool, pair: np.ndarray, shadow: np.ndarray
-    ) -> Callable[[], list[Products]]:
-        halves, separator = self._parts[::2], self._parts[1::2]
-        forward = prepared(partial(_forward, self._solved, vector, is_step), halves, separator)
-        back = prepared(partial(_back, self._solved, pair, shadow), separator, halves)
-
-        def substitute() -> list[Products]:
-            forward()
-            return back()
-
-        return substitute
+    def _substitution(self, vector: np.ndarray, is_step: bool, pair: np.ndarray, shadow: np.ndarray) -> list[Phase]:
+        forward = red_black(partial(_forward, self._solved, vector, is_step), self._parts)
+        return forward + red_black(partial(_back, self._solved, pair, shadow), self._parts)[::-1]
 
 
 @helper
@@ -110,11 +105,9 @@ def _own_row(part: _Part, place: int) -> int:
 
 
 @scalar_kernel
-def _factorise(
-    all_upper: Rows, separator: tuple[int, int], threshold: float, lumped: float, task: tuple[_Part, _Work]
-) -> bool:
+def _factorise(all_upper: Rows, separator: tuple[int, int], settings: np.ndarray, task: tuple[_Part, _Work]) -> bool:
     """False if the room is running out. Then the rows that it did not come to are empty."""
-    (part, work), (low, high) = task, separator
+    (part, work), (low, high), threshold, lumped = task, separator, settings[0], settings[1]
     (rows, lower, upper, inverse_pivots, _), (weights, earlier, later) = part, work
     lower_size = upper_size = taken = int(lower.starts[0])
     count, room = len(weights), len(lower.columns) - taken

@@ -47,7 +47,7 @@ class Effort(NamedTuple):
 def first_estimate(mdp: SparseMdp, order: np.ndarray, discount: float) -> np.ndarray:
     """One backup of each state, in an order in which each has a way to an earlier one."""
     values = np.where(mdp.is_terminal(), 0.0, np.nan)
-    _estimate(mdp, order[np.isnan(values[order])], values, discount)
+    _estimate(mdp, order, values, discount)
     return values
 
 

@@ -3,7 +3,6 @@
 A pair is a vector followed by G times that vector, so that the difference of its halves is (I − G) times the vector.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
@@ -11,7 +10,8 @@ import numpy as np
 
 from oomdp_lang.native.intrinsics import prefetch, unordered_sum
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
-from oomdp_lang.native.threads import prepared
+from oomdp_lang.native.team import Calls, Phase
+from oomdp_lang.native.threads import phase, red_black, run
 from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
 
 _AHEAD = 512
@@ -23,56 +23,50 @@ _Vectors = tuple[np.ndarray, ...]
 
 
 class Iteration(Protocol):
-    """Each method prepares a function, which the solver then calls many times."""
+    def constant(self, pair: np.ndarray) -> list[Phase]:
+        """Given zeros, they leave c in the second half."""
 
-    def constant(self, pair: np.ndarray) -> Callable[[], object]:
-        """Given zeros, it leaves c in the second half."""
-
-    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Callable[[], list[Products]]:
-        """It fills the second half, and gives the products of each part."""
+    def step(self, pair: np.ndarray, shadow: np.ndarray) -> list[Phase]:
+        """They fill the second half, and give the products of each part."""
 
 
 class GaussSeidel:
     """Sweeps over each part. What other parts hold is read as it was before the sweep."""
 
     def __init__(self, system: PolicySystem) -> None:
-        self._residuals, self._colours = system.residuals, (system.parts[::2], system.parts[1::2])
+        self._system = system
 
-    def constant(self, pair: np.ndarray) -> Callable[[], object]:
-        return prepared(partial(_first_sweep, pair, self._residuals), *self._colours)
+    def constant(self, pair: np.ndarray) -> list[Phase]:
+        return red_black(partial(_first_sweep, pair, self._system.residuals), self._system.parts)
 
-    def step(self, pair: np.ndarray, shadow: np.ndarray) -> Callable[[], list[Products]]:
-        return prepared(partial(_sweep, pair, shadow), *self._colours)
+    def step(self, pair: np.ndarray, shadow: np.ndarray) -> list[Phase]:
+        return red_black(partial(_sweep, pair, shadow), self._system.parts)
 
 
 class Bicgstab:
     """It overwrites the system's residuals with c, which serves as the shadow residual."""
 
     def __init__(self, system: PolicySystem, iteration: Iteration) -> None:
-        self.c, count = system.residuals, len(system.residuals)
-        self.x, self._scalars = np.empty_like(self.c), np.empty(3, self.c.dtype)
+        self.c, count, self._parts = system.residuals, len(system.residuals), len(system.parts)
+        self.x, self._scalars = system.solution, np.empty(3, self.c.dtype)
         p, r = np.empty((2, 2 * count), self.c.dtype)
         vectors = self.x, self.c, p[:count], p[count:], r[:count], r[count:]
         parts = [tuple(v[rows.first :][: len(rows.starts) - 1] for v in vectors) for rows in system.parts]
-        self._clear, self._begin = prepared(_clear, parts), prepared(_begin, parts)
-        self._constant = iteration.constant(r)
-        self._step_p, self._step_r = iteration.step(p, self.c), iteration.step(r, self.c)
-        self._first_half = prepared(partial(_first_half, self._scalars), parts)
-        self._second_half = prepared(partial(_second_half, self._scalars), parts)
+        self._begin = Calls([phase(_clear, parts), *iteration.constant(r), phase(_begin, parts)])
+        self._step_p = Calls(iteration.step(p, self.c))
+        self._step_r = Calls([phase(partial(_first_half, self._scalars), parts), *iteration.step(r, self.c)])
+        self._second_half = Calls([phase(partial(_second_half, self._scalars), parts)])
 
     def solve(self, most: int, reduction: float) -> float:
         """Takes up to so many steps, and gives the share of the residual that x leaves."""
-        self._clear()
-        self._constant()
-        first = norm = rho = float(sum(self._begin()))
+        first = norm = rho = float(sum(run(self._begin)[-self._parts :]))
         steps = 1
         while steps < most and norm > reduction**2 * first:
-            self._scalars[0] = alpha = np.divide(rho, sum(products[0] for products in self._step_p()))
-            self._first_half()
-            overlap, product, square = map(sum, zip(*self._step_r(), strict=True))
+            self._scalars[0] = alpha = np.divide(rho, sum(products[0] for products in run(self._step_p)))
+            overlap, product, square = map(sum, zip(*run(self._step_r), strict=True))
             omega = product / square if square else 0.0
             self._scalars[1:] = omega, np.divide(-overlap * alpha, rho)
-            norm, rho, steps = sum(self._second_half()), -omega * overlap, steps + 2
+            norm, rho, steps = sum(run(self._second_half)), -omega * overlap, steps + 2
         return np.sqrt(np.divide(norm, first)) if first else 0.0
 
 

@@ -30,7 +30,6 @@ from oomdp_lang.planning.iteration import (
     greedy_policy,
 )
 from oomdp_lang.planning.precise import Work, refinements
-from oomdp_lang.planning.predecessors import components, predecessors_of
 from oomdp_lang.planning.quotient import Quotient, quotient_of
 from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.sparse_mdp import (
@@ -45,7 +44,7 @@ from oomdp_lang.planning.sparse_mdp import (
     marks_of,
     target_of,
 )
-from oomdp_lang.planning.structure import attract, surely_reaching
+from oomdp_lang.planning.structure import attract, has_cycle, surely_reaching
 
 NO_LOSS, SURE_LOSS = np.int8(-128), np.int8(1)
 """The least and the greatest shortfall."""
@@ -166,11 +165,9 @@ def _quick_among_ties(
     mdp: SparseMdp, values: np.ndarray, discount: float, greedy: np.ndarray, effort: Effort
 ) -> Iterator[np.ndarray]:
     """Where free steps leave values level, a greedy policy may wander for so long that no bound on it can be proved."""
-    if discount < 1 or mdp.is_chain or items_of(mdp.rewards).all():
+    if discount < 1 or mdp.is_chain or items_of(mdp.rewards).all() or not has_cycle(mdp, greedy):
         return
     is_near = marks_of(mdp, greedy)
-    if components(predecessors_of(mdp, is_near)).max() + 1 == mdp.state_count:
-        return
     in_parts(partial(_mark_near, mdp, values, 10 * TOLERANCE * effort.looseness, greedy, is_near), len(values))
     if not (part := mdp.only(is_near)).is_chain:
         order = attract(part, part.is_terminal()).order

@@ -13,12 +13,23 @@ import numpy as np
 from oomdp_lang.native.coded import prefetch_item
 from oomdp_lang.native.intrinsics import prefetch
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
-from oomdp_lang.native.threads import each, prepared, starmap
+from oomdp_lang.native.team import Calls
+from oomdp_lang.native.threads import each, phase, run, starmap
 from oomdp_lang.planning.bellman import UNDERFLOW
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, target_of
 
 _AHEAD = 6
 _MOST_WEIGHT, _LEAST_SHARE = 4.0, 0.1
+
+
+class Equations(NamedTuple):
+    """Bellman's, for the policy of a segment. The two arrays change in place."""
+
+    mdp: SparseMdp
+    policy: np.ndarray
+    values: np.ndarray
+    discount: float
+    bonus: float
 
 
 class Rows(NamedTuple):
@@ -39,7 +50,8 @@ class _Whole(NamedTuple):
     units: np.ndarray
     lead: int
     """What is added to the column of an earlier row of the same part."""
-    least_unit: float = 0.0
+    least_unit: np.ndarray
+    """One number."""
 
 
 class PolicySystem:
@@ -50,30 +62,31 @@ class PolicySystem:
     swept first, as in red-black ordering, so their rows count as earlier in the odd parts beside them.
     """
 
-    def __init__(self, mdp: SparseMdp, bounds: list[int], precision: type, is_for_sweeps: bool) -> None:
-        self._mdp, first, count = mdp, bounds[0], bounds[-1] - bounds[0]
+    def __init__(self, equations: Equations, bounds: list[int], precision: type, is_for_sweeps: bool) -> None:
+        self._equations, first, count = equations, bounds[0], bounds[-1] - bounds[0]
         order = np.arange(count, dtype=np.int32)
         self.residuals: np.ndarray = np.empty(count, precision)
+        self.solution = np.empty_like(self.residuals)
         ranks = np.empty_like(order) if is_for_sweeps else order
-        self._whole = _Whole(first, order, ranks, self.residuals, np.empty(count), count * is_for_sweeps)
-        rooms = starmap(partial(_most_entries, mdp), list(pairwise(bounds)))
+        self._whole = _Whole(first, order, ranks, self.residuals, np.empty(count), count * is_for_sweeps, np.zeros(1))
+        rooms = starmap(partial(_most_entries, equations.mdp), list(pairwise(bounds)))
         self.parts = [
             Rows(low - first, np.empty(high - low + 1, np.int32), np.empty(room, np.int32), np.empty(room, precision))
             for low, high, room in zip(bounds, bounds[1:], rooms, strict=False)
         ]
-        self._to_units = prepared(partial(_to_units, self._whole.units), self.parts)
+        parts = [(rows, self._swept_before(part)) for part, rows in enumerate(self.parts)]
+        fill = partial(_fill_rows, equations, self._whole), parts
+        self._fill = Calls([fill, phase(partial(_to_units, self._whole.units), self.parts)])
+        self._add = Calls([phase(partial(_add, equations.values[first:], self.solution, self._whole), self.parts)])
 
-    def order(self, policy: np.ndarray) -> None:
+    def order(self) -> None:
         if self._whole.lead:
-            each(partial(_order_rows, self._mdp, policy, self._whole), self.parts)
+            each(partial(_order_rows, self._equations.mdp, self._equations.policy, self._whole), self.parts)
 
-    def fill(self, policy: np.ndarray, values: np.ndarray, discount: float, bonus: float, least_unit: float) -> float:
+    def fill(self, least_unit: float) -> float:
         """Gives the largest residual."""
-        self._whole = self._whole._replace(least_unit=least_unit)
-        fill = partial(_fill_rows, self._mdp, policy, values, discount, bonus, self._whole)
-        largest = max(starmap(fill, [(rows, self._swept_before(part)) for part, rows in enumerate(self.parts)]))
-        self._to_units()
-        return largest
+        self._whole.least_unit[0] = least_unit
+        return max(run(self._fill))
 
     def _swept_before(self, part: int) -> tuple[int, int]:
         """The first row of the parts beside an odd one, and the count from there to their end."""
@@ -82,8 +95,8 @@ class PolicySystem:
         first, last = self.parts[part - 1].first, self.parts[min(part + 1, len(self.parts) - 1)]
         return first, last.first + len(last.starts) - 1 - first
 
-    def add(self, change: np.ndarray, values: np.ndarray) -> None:
-        each(partial(_add, values[self._whole.first :], change, self._whole), self.parts)
+    def add_solution(self) -> None:
+        run(self._add)
 
 
 @helper
@@ -132,22 +145,14 @@ def _order_rows(mdp: SparseMdp, policy: np.ndarray, whole: _Whole, rows: Rows) -
 
 
 @scalar_kernel
-def _fill_rows(
-    mdp: SparseMdp,
-    policy: np.ndarray,
-    values: np.ndarray,
-    discount: float,
-    bonus: float,
-    whole: _Whole,
-    rows: Rows,
-    beside: tuple[int, int],
-) -> float:
+def _fill_rows(equations: Equations, whole: _Whole, rows: Rows, beside: tuple[int, int]) -> float:
+    (mdp, policy, values, discount, bonus), least_unit = equations, max(UNDERFLOW, whole.least_unit[0])
     first, count, size, largest = whole.first, np.uint32(len(policy)), np.uint32(0), 0.0
     for place in range(len(rows.starts) - 1):
         rank = np.uint32(rows.first + place)
         _fetch_ahead(mdp, policy, values[first:], whole, rows.first + place, len(rows.starts) - 1 - place)
         row = np.uint32(whole.order[rank])
-        choice, begin, unit, residual = policy[row], size, max(UNDERFLOW, whole.least_unit), 0.0
+        choice, begin, unit, residual = policy[row], size, least_unit, 0.0
         rows.starts[place] = size
         if choice != NO_CHOICE:
             own, total, leaving, reached = values[np.uint32(first + row)], 0.0, 0.0, 0.0
@@ -207,10 +212,11 @@ def _to_units(units: np.ndarray, rows: Rows) -> None:
 
 @kernel
 def _add(values: np.ndarray, change: np.ndarray, whole: _Whole, rows: Rows) -> None:
+    keeps_signs = not whole.least_unit[0]
     for row in range(np.uint32(rows.first), np.uint32(rows.first + len(rows.starts) - 1)):
         rank, value = np.uint32(whole.ranks[row]), values[row]
         step = change[rank] * whole.units[rank]
-        if not whole.least_unit:
+        if keeps_signs:
             # A rough correction cannot tell how near to 0 a value comes, so only a sweep changes a sign.
             least = (_LEAST_SHARE - 1) * value
             step = max(step, least) if value > 0 else min(step, least) if value < 0 else step

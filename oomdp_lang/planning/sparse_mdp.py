@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oomdp_lang.native.coded import Coded, parts_of, recoded
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
 from oomdp_lang.native.threads import in_parts
 from oomdp_lang.planning.ragged import gathered, picked_starts, places_of, starts_of
 
@@ -87,8 +87,9 @@ class SparseMdp(NamedTuple):
         """The MDP with only the marked choices."""
         if is_kept.all():
             return self
-        kept = places_of(is_kept)
-        return self.of_choices(kept, np.diff(np.searchsorted(kept, self.choice_starts)))
+        counts = np.empty(self.state_count, np.int32)
+        in_parts(partial(_count_marked, self.choice_starts, is_kept, counts), self.state_count)
+        return self.of_choices(places_of(is_kept), counts)
 
     def paying(self, reward: float) -> "SparseMdp":
         """The MDP in which every choice has this reward."""
@@ -146,6 +147,15 @@ def entries_of(mdp: SparseMdp, choice: int) -> range:
 @helper
 def target_of(mdp: SparseMdp, entry: int) -> int:
     return mdp.targets[entry & _PLAIN] & _PLAIN
+
+
+@scalar_kernel
+def _count_marked(starts: np.ndarray, marks: np.ndarray, counts: np.ndarray, first: int, end: int) -> None:
+    for state in range(np.uint32(first), np.uint32(end)):
+        count = 0
+        for choice in range(np.uint32(starts[state]), np.uint32(starts[state + np.uint32(1)])):
+            count += marks[choice]
+        counts[state] = count
 
 
 def marks_of(mdp: SparseMdp, policy: np.ndarray) -> np.ndarray:

@@ -10,7 +10,10 @@ from oomdp_lang.native.threads import pool
 from oomdp_lang.planning.predecessors import ALL, components, predecessors_of, search_back
 from oomdp_lang.planning.pruning import LOST, confine
 from oomdp_lang.planning.ragged import places_of
-from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, target_of
+from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, entries_of, marks_of, target_of
+
+_MOST_SWEEPS, _MOST = 4, 0.9
+"""Once this share of the states is found, a further sweep costs little."""
 
 
 class Attraction:
@@ -39,10 +42,12 @@ def attract(mdp: SparseMdp, marked: np.ndarray, allowed: np.ndarray | None = Non
     allowed = ALL if allowed is None else allowed.copy()
     seen, order, marked_count = marked.copy(), np.empty(mdp.state_count, np.int32), int(np.count_nonzero(marked))
     order[:marked_count], count = np.flatnonzero(marked), marked_count
-    if mdp.is_large and count:
-        # Its states are in an order in which most have a way to an earlier one.
-        count = _sweep_back(mdp, allowed, seen, order, count)
-    if count < mdp.state_count and (count > marked_count or (count and not mdp.is_large)):
+    before = 0
+    # The states of a large MDP are in an order in which most have a way to an earlier one.
+    for done in range(_MOST_SWEEPS * mdp.is_large):
+        if before < count < len(seen) and (not done or count > _MOST * len(seen)):
+            before, count = count, _sweep_back(mdp, allowed, seen, order, count)
+    if before < count < len(seen):
         count = search_back(predecessors_of(mdp, allowed, seen), seen, order, count)
     return Attraction(mdp, allowed, order[:count], marked_count)
 
@@ -144,9 +149,35 @@ def distances_to(mdp: SparseMdp, marked: np.ndarray) -> np.ndarray:
     return np.floor(dijkstra(steps.T, indices=np.flatnonzero(marked), min_only=True)[: mdp.state_count])
 
 
+def has_cycle(mdp: SparseMdp, policy: np.ndarray) -> bool:
+    """Whether a policy may come back to a state that it has left."""
+    if mdp.is_large and _steps_back(mdp, policy):
+        return True
+    return bool(components(predecessors_of(mdp, marks_of(mdp, policy))).max() + 1 < mdp.state_count)
+
+
+@scalar_kernel
+def _steps_back(mdp: SparseMdp, policy: np.ndarray) -> bool:
+    """Whether some state and the last one that it leads to lead to each other."""
+    found = False
+    for state in range(len(policy)):
+        last = state
+        if policy[state] != NO_CHOICE:
+            for entry in entries_of(mdp, policy[state]):
+                last = max(last, target_of(mdp, entry))
+        if last > state and policy[last] != NO_CHOICE:
+            for entry in entries_of(mdp, policy[last]):
+                found |= target_of(mdp, entry) == state
+        if found:
+            break
+    return found
+
+
 def end_components(mdp: SparseMdp, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The largest sets of states that allowed choices can keep to for ever: a label a state, and those choices."""
     allowed, is_kept, rounds = allowed.copy(), np.zeros(mdp.state_count, np.bool_), 0
+    if mdp.is_large:  # This often leaves the search for components next to nothing.
+        confine(mdp, np.zeros(mdp.state_count, np.int32), is_kept, allowed, 1)
     while True:
         labels, rounds = components(predecessors_of(mdp, allowed)), rounds + 1
         if not confine(mdp, labels.copy(), is_kept, allowed, rounds):

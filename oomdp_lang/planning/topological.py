@@ -8,7 +8,7 @@ import math
 from bisect import bisect
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import partial
+from functools import cache, partial
 from itertools import count, pairwise
 from threading import Event
 from typing import NamedTuple
@@ -18,9 +18,11 @@ import numpy as np
 from oomdp_lang.cores import core_count
 from oomdp_lang.native.coded import items_of
 from oomdp_lang.native.kernel import scalar_kernel
-from oomdp_lang.native.threads import red_black
+from oomdp_lang.native.team import Calls
+from oomdp_lang.native.threads import red_black, run
 from oomdp_lang.planning.bellman import TOLERANCE, backup, choice_backup, size_of_terms
 from oomdp_lang.planning.correction import Aim, Correction
+from oomdp_lang.planning.policy_system import Equations
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, target_of
 
 _LEAST_STATES, _MOST_SEGMENTS = 2**13, 256
@@ -96,15 +98,20 @@ def _settle(
     is_banded = 1 < parts < (end - first) / (2 * width + 2)
     halves = _halves(segment)
     bounds = _bounds(segment, 2 * parts if is_banded else parts) if parts > 1 else halves
-    for done in count():
-        cuts = bounds if is_banded else halves if done or needs_factors else [first, end]
+    equations = Equations(mdp, policy, values, aim.discount, aim.bonus)
+
+    @cache
+    def sweep(is_backward: bool, *cuts: int) -> Calls:
         stretches = [(low, policy[low - first : high - first]) for low, high in pairwise(cuts)]
-        found = red_black(partial(_improve, mdp, values, aim, done % 2 == 1), stretches)
+        return Calls(red_black(partial(_improve, mdp, values, aim, is_backward), stretches))
+
+    for done in count():
+        found = run(sweep(done % 2 == 1, *(bounds if is_banded else halves if done or needs_factors else (first, end))))
         if stop.is_set() or not any(moves for moves, _ in found):
             break
         if done:  # Without cycles, one sweep has done it.
-            correction = correction or Correction(mdp, bounds, halves, needs_factors)
-            if not correction.apply(values, aim, policy, sum(changes for _, changes in found)):
+            correction = correction or Correction(equations, bounds, halves, needs_factors)
+            if not correction.apply(aim, sum(changes for _, changes in found)):
                 return _Settled(False, True)
     return _Settled(True, correction is not None and correction.needs_factors)
 
