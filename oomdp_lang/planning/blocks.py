@@ -21,7 +21,7 @@ START = -1
 NO_ROW = 2**62
 GO_ON, FAULT, NEEDS_PATHS = range(3)
 
-_MOST_ENTRIES, _MOST_WORDS = 2**16, 2**18
+_ENTRIES, _WORDS = 2**12, 2**14
 _CURSOR = np.dtype(
     [(name, "i8") for name in ("row", "action", "end", "choices", "entries", "result")]
     + [(name, "f8") for name in ("rounding", "start_rounding")]
@@ -74,13 +74,10 @@ def new_functions(task: Task, optimises: bool) -> Functions:
     )
 
 
-def new_block(lister: Lister, is_handed_over: bool, cursor: np.ndarray | None = None) -> Block:
-    """An empty one, in which the outcomes of a last choice always fit.
-
-    A small one fills sooner, but one that goes from thread to thread must be large enough to pay for that.
-    """
+def new_block(lister: Lister, scale: int = 1, cursor: np.ndarray | None = None) -> Block:
+    """An empty one, in which the outcomes of a last choice always fit."""
     paths, words = lister.keys.shape
-    full = max(1, min(_MOST_ENTRIES, _MOST_WORDS // words) // (1 if is_handed_over else 8))
+    full = max(1, scale * min(_ENTRIES, _WORDS // words))
     room = full + paths
     return Block(
         np.zeros(1, _CURSOR) if cursor is None else cursor,

@@ -11,16 +11,16 @@ from oomdp_lang.codegen.factors import has_factors
 from oomdp_lang.cores import core_count
 from oomdp_lang.native.index import new_index
 from oomdp_lang.native.slices import budgets
-from oomdp_lang.native.threads import each
 from oomdp_lang.planning.blocks import FAULT, NEEDS_PATHS, NO_ROW, START, new_functions
 from oomdp_lang.planning.chance_nodes import ChanceNodes
 from oomdp_lang.planning.column import narrowed
 from oomdp_lang.planning.graph_arrays import new_arrays, number_states, with_room
+from oomdp_lang.planning.parallel_search import ParallelSearch
 from oomdp_lang.planning.ragged import starts_of
 from oomdp_lang.planning.refusals import ADVICE, TooManyStates, roughly, too_many_found, too_many_states
 from oomdp_lang.planning.sizing import Sampler
 from oomdp_lang.planning.sparse_mdp import LARGE, SparseMdp
-from oomdp_lang.planning.workers import FILLS, JOINS, Round, Worker
+from oomdp_lang.planning.workers import FILLS, JOINS, Worker
 from oomdp_lang.runtime.outcomes import larger_lister, new_lister, too_many_paths
 from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.syntax.diagnostics import Diagnostic
@@ -41,7 +41,7 @@ class Expansion:
     def __init__(self, task: Task, horizon: int | None) -> None:
         """With a horizon, a state that takes all its steps to reach gets no choices."""
         self._task, self._horizon, self._arrays = task, horizon, new_arrays(task.keys.plan, task.action_count)
-        self._workers, self._fault_rows, self._rows_a_block = [Worker(task, False)], np.array(NO_ROW), 1
+        self._workers, self._fault_rows, self._parallel = [Worker(task, False)], np.array(NO_ROW), ParallelSearch()
         self._is_optimised = False
         self._nodes: ChanceNodes | None = None
         self._may_factor, self._failures, self._rounding = True, 0, 0.0
@@ -117,7 +117,8 @@ class Expansion:
             end = NO_ROW if self._horizon is None else len(self.keys)
             while (row := int(worker.cursor["row"])) < min(end, len(self.keys)):
                 is_long = self._is_optimised and time.thread_time() - started >= _SECONDS_BEFORE_THREADS
-                wide = self._rows_a_block if is_long and core_count() > 1 and not self._is_factoring else NO_ROW
+                may_share = is_long and core_count() > 1 and not self._is_factoring
+                wide = self._parallel.rows_a_block if may_share else NO_ROW
                 if min(end, len(self.keys)) - row >= wide and not worker.cursor["action"]:
                     yield from self._in_parallel(row, end, budget)
                     worker = self._workers[0]
@@ -135,18 +136,16 @@ class Expansion:
     def _in_parallel(self, row: int, end: int, budget: Iterator[int]) -> Iterator[None]:
         """One round of threads, and then in this thread the blocks that they left. Only it makes chance nodes."""
         self._workers += [Worker(self._task, True) for _ in range(core_count() + 1 - len(self._workers))]
-        shared = Round(self._arrays, row, end, self._rows_a_block)
-        each(shared.work, self._workers[1:])
-        self._rows_a_block = shared.rows_a_block
+        row, unfinished = self._parallel.round(self._arrays, self._workers[1:], row, end)
         self._rounding = max(self._rounding, *(float(worker.cursor["rounding"]) for worker in self._workers))
-        for worker in shared.unfinished:
+        for worker in unfinished:
             self._advance(worker, JOINS, 0)
             yield
             yield from self._finish(worker, budget)
             if self._is_factoring:
                 self._workers = [worker]
                 return
-        self._workers[0].cursor["row"] = shared.row
+        self._workers[0].cursor["row"] = row
         yield
 
     def _advance(self, worker: Worker, steps: int, budget: int, most_rows: int = NO_ROW) -> None:
@@ -178,7 +177,7 @@ class Expansion:
         """Until then there is no other worker."""
         task = self._task
         units = task.tape, task.keys.compiled, *([] if self._nodes is None else [task.factors])
-        if worker.all_seconds >= _SHARE_UNOPTIMISED * sum(unit.seconds_to_optimise for unit in units):
+        if worker.seconds >= _SHARE_UNOPTIMISED * sum(unit.seconds_to_optimise for unit in units):
             self._is_optimised, worker.functions = True, new_functions(task, optimises=True)
             worker.lister = worker.lister._replace(keyer=task.keys.new_keyer())
             if self._nodes is not None:

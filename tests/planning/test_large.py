@@ -41,7 +41,7 @@ def test_large_graphs_get_the_figures_of_small_ones_on_any_number_of_cores(name,
     treat_as_large(monkeypatch.setattr)
     monkeypatch.setattr(expansion, "_SECONDS_BEFORE_THREADS", 0)
     monkeypatch.setattr(expansion, "_SHARE_UNOPTIMISED", 0)
-    monkeypatch.setattr("oomdp_lang.planning.blocks._MOST_ENTRIES", 100)
+    monkeypatch.setattr("oomdp_lang.planning.blocks._ENTRIES", 20)
     for cores in (1, 3):
         monkeypatch.setattr("os.sched_getaffinity", lambda _, cores=cores: range(cores), raising=False)
         found.append(oomdp.solve(task))
