@@ -13,12 +13,15 @@ from scipy.sparse.linalg import spsolve
 
 import oomdp_lang as oomdp
 from oomdp_lang import limits
-from oomdp_lang.native.coded import Coded
 from oomdp_lang.planning import expansion
 from oomdp_lang.planning.correction import Correction
+from oomdp_lang.planning.incomplete_lu import IncompleteLu
 from oomdp_lang.planning.iteration import estimate_from_the_end
+from oomdp_lang.planning.krylov import Bicgstab
+from oomdp_lang.planning.policy_system import Equations, PolicySystem
 from oomdp_lang.planning.predecessors import components, predecessors_of
 from oomdp_lang.planning.sizing import Sampler
+from oomdp_lang.planning.sparse_mdp import SparseMdp
 from oomdp_lang.planning.structure import links
 from oomdp_lang.planning.topological import settle
 
@@ -34,25 +37,22 @@ def test_bounds_hold_against_exact_fractions(monkeypatch):
         check(seed)
 
 
-@pytest.mark.parametrize(("name", "overrides"), [("queues", {"room": 9}), ("reef", {"size": 14, "planks": 5})])
-def test_large_graphs_get_the_figures_of_small_ones_on_any_number_of_cores(name, overrides, monkeypatch):
-    task, found = oomdp.load(MODELS / f"{name}.oomdp").task(**overrides), []
-    small = oomdp.solve(task)
-    treat_as_large(monkeypatch.setattr)
-    monkeypatch.setattr(expansion, "_SECONDS_BEFORE_THREADS", 0)
-    monkeypatch.setattr(expansion, "_SHARE_UNOPTIMISED", 0)
-    monkeypatch.setattr("oomdp_lang.planning.blocks._ENTRIES", 20)
-    for cores in (1, 3):
-        monkeypatch.setattr("os.sched_getaffinity", lambda _, cores=cores: range(cores), raising=False)
-        found.append(oomdp.solve(task))
-    one, three = found
-    assert isinstance(one.graph.mdp.probabilities, Coded)
-    assert abs(one.value - small.value) <= one.error_bound + small.error_bound
-    assert np.sort(one.V) == pytest.approx(np.sort(small.V), 1e-6)
-    assert one.policy(task.reset(0)) in small.policy.best_actions(task.reset(0))
-    assert np.array_equal(one.graph.keys, three.graph.keys)
-    assert np.array_equal(one.V, three.V)
-    assert one.expected_steps == three.expected_steps
+@pytest.mark.parametrize("bounds", [[0, 60], [0, 25, 29, 60], [0, 40, 44, 60]])
+def test_factors_that_drop_nothing_solve_the_system_also_in_two_halves(bounds):
+    generator, count = np.random.default_rng(0), bounds[-1]
+    targets = np.clip(np.arange(count)[:, None] + [-3, -1, 2, 3], 0, count - 1).astype(np.int32).ravel()
+    chances, rewards = generator.dirichlet(np.ones(4), count).ravel(), 1 + generator.random(count)
+    starts = np.arange(count + 1, dtype=np.int32)
+    mdp, values = SparseMdp(starts, 4 * starts, targets, chances, rewards), np.full(count, 5.0)
+    system = PolicySystem(Equations(mdp, starts[:-1], values, 0.9, 0.0), bounds, np.float64, False)
+    system.fill(1.0)
+    factors = IncompleteLu(system, 0.0, count, 0.0)
+    factors.factorise()
+    solver = Bicgstab(system, factors)
+    solver.solve(0, 1.0)  # With no step, only the factors have worked.
+    solver.x[:] = solver.c
+    system.add_solution()
+    assert values == pytest.approx(spsolve((eye_array(count) - 0.9 * links(mdp, chances)).tocsc(), rewards), 1e-12)
 
 
 def test_a_random_walk_settles_by_incomplete_factors_at_the_values_of_a_direct_solve():

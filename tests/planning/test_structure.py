@@ -38,8 +38,10 @@ def largest_fixed_point(count, choices, keeps):
             return kept
 
 
+@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("cheap_rounds", [0, pruning._CHEAP_ROUNDS])
-def test_the_choices_that_are_left_are_those_of_the_definitions(cheap_rounds, monkeypatch):
+def test_the_choices_that_are_left_are_those_of_the_definitions(cheap_rounds, is_large, monkeypatch):
+    monkeypatch.setattr(SparseMdp, "is_large", is_large)
     monkeypatch.setattr(pruning, "_CHEAP_ROUNDS", cheap_rounds)
 
     def within_components(graph):
@@ -58,6 +60,22 @@ def test_the_choices_that_are_left_are_those_of_the_definitions(cheap_rounds, mo
         assert inner.tolist() == largest_fixed_point(count, choices, within_components)
         allowed = structure.surely_reaching(mdp, np.arange(count) == goal)[1]
         assert np.flatnonzero(allowed).tolist() == largest_fixed_point(count, choices, within_reach)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_policy_has_a_cycle_where_networkx_finds_one(is_large, monkeypatch):
+    monkeypatch.setattr(SparseMdp, "is_large", is_large)
+    answers = []
+    for seed in range(60):
+        count, choices = random_choices(seed)
+        # Few steps go back, so that both answers occur.
+        choices = [(state, targets) for state, targets in choices if min(targets) >= state or state % 9 == 0]
+        mdp = mdp_of(count, choices)
+        policy = mdp.first_choices()
+        steps = [(choices[c][0], target) for c in policy[policy >= 0] for target in choices[c][1] - {choices[c][0]}]
+        answers.append(structure.has_cycle(mdp, policy))
+        assert answers[-1] != nx.is_directed_acyclic_graph(nx.DiGraph(steps))
+    assert set(answers) == {False, True}
 
 
 def test_a_long_chain_of_small_cycles_takes_few_rounds(monkeypatch):
