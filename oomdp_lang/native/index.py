@@ -93,7 +93,7 @@ def enter(index: Index, key: np.ndarray) -> int:
         index.size[0] += 1
         index.slots[slot] = row
         for word in range(index.keys.shape[1]):
-            index.keys[row, word] = key[word]
+            index.keys[np.uint64(row), word] = key[word]
     return row
 
 

@@ -157,9 +157,10 @@ def _add_choice(block: Block, functions: Functions, lister: Lister, count: int) 
                 entry,
                 target,
             )
-        block.probabilities[np.uint64(end)] = 0.0
-        block.probabilities[np.uint64(entry)] += outcome.probability
-        end += entry == end
+        if entry == end:
+            block.probabilities[np.uint64(end)], end = outcome.probability, end + 1
+        else:
+            block.probabilities[np.uint64(entry)] += outcome.probability
         reward += outcome.probability * outcome.reward
         magnitude += outcome.probability * (abs(outcome.reward) + outcome.averaged)
         is_mean |= (outcome.reward != lister.outcomes[0].reward) | (outcome.averaged != 0)

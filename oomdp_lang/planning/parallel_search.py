@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from oomdp_lang.native.intrinsics import atomic_load, call, compare_and_swap
-from oomdp_lang.native.kernel import helper, kernel
+from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.team import YIELD
 from oomdp_lang.native.threads import starmap
 from oomdp_lang.planning.blocks import GO_ON, NO_ROW, Block, Functions, fill
@@ -53,7 +53,7 @@ class ParallelSearch:
         return int(shared[_ROW]), [workers[place] for _, place in unfinished]
 
 
-@kernel
+@scalar_kernel
 def _take_turns(
     arrays: Arrays,
     shared: np.ndarray,

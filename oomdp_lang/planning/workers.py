@@ -2,7 +2,7 @@
 
 import time
 
-from oomdp_lang.native.kernel import kernel
+from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.planning.blocks import GO_ON, Block, Functions, fill, new_block, new_functions
 from oomdp_lang.planning.chance_nodes import ChanceNodes
 from oomdp_lang.planning.graph_arrays import Arrays, join
@@ -35,7 +35,7 @@ class Worker:
         self.block = new_block(lister, self.scale, self.block.cursor)
 
 
-@kernel
+@scalar_kernel
 def _search(
     arrays: Arrays, block: Block, functions: Functions, lister: Lister, steps: int, budget: int, most_rows: int
 ) -> int:

@@ -78,8 +78,8 @@ def run_path(lister: Lister, function: int, state: np.ndarray, action: int, path
     """Runs the function with the choices of a path, and gives its result."""
     lister.context[abi.TAPE_LENGTH] = depth
     for position in range(depth - 1, -1, -1):
-        lister.tape[position] = lister.paths[path].choice
-        path = lister.paths[path].parent
+        own = lister.paths[np.uint64(path)]
+        lister.tape[np.uint64(position)], path = own.choice, own.parent
     return call(function, lister.context, state, action, lister.state)
 
 
@@ -96,10 +96,11 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
         clear(lister.digests)
         total = end
         for number in range(start, end):
-            path = paths[number]
+            path = paths[np.uint64(number)]
             if depth:
-                path.probability *= paths[path.parent].probability
-                path.surplus, path.averaged = paths[path.parent].surplus, paths[path.parent].averaged
+                parent = paths[np.uint64(path.parent)]
+                path.probability *= parent.probability
+                path.surplus, path.averaged = parent.surplus, parent.averaged
             status = run_path(lister, function, state, action, number, depth)
             path.reward = as_real(context[abi.REWARD])
             if status == abi.NEEDS_ROOM:
@@ -111,13 +112,13 @@ def list_outcomes(lister: Lister, function: int, state: np.ndarray, action: int,
                     return abi.NEEDS_ROOM
                 total = _branch(lister, number, total)
             elif status != abi.REJECTED:
-                outcome = lister.outcomes[count]
+                outcome, key = lister.outcomes[np.uint64(count)], lister.keys[np.uint64(count)]
                 outcome.path, outcome.status, outcome.averaged = number, status, path.averaged
                 outcome.probability, outcome.reward = path.probability, path.reward + path.surplus
                 if status == abi.FACTORED:
-                    lister.keys[count, 0], outcome.averaged = context[abi.NODE], as_real(context[abi.AVERAGED])
+                    key[0], outcome.averaged = context[abi.NODE], as_real(context[abi.AVERAGED])
                 elif status >= 0:
-                    call(lister.keyer.function, lister.keyer.context, lister.state, 0, lister.keys[count])
+                    call(lister.keyer.function, lister.keyer.context, lister.state, 0, key)
                 count += 1
         start, end, depth = end, total, depth + 1
     return count
@@ -157,11 +158,11 @@ def _branch(lister: Lister, parent: int, total: int) -> int:
     count, weights = context[abi.OPTION_COUNT], context[abi.OPTION_WEIGHTS]
     whole = 0.0
     for option in range(count):
-        whole += as_real(context[weights + option]) if weights else 1.0
+        whole += as_real(context[np.uint64(weights + option)]) if weights else 1.0
     for option in range(count):
-        weight = as_real(context[weights + option]) if weights else 1.0
+        weight = as_real(context[np.uint64(weights + option)]) if weights else 1.0
         if weight > 0:
-            path = lister.paths[total]
+            path = lister.paths[np.uint64(total)]
             path.parent, path.choice, path.probability = parent, context[abi.FIRST_OPTION] + option, weight / whole
             total += 1
     return total
