@@ -89,6 +89,22 @@ class _HelperLower(lowering.Lower):
         self._singly_assigned_vars = single
         self._blk_local_varmap: dict[str, Any] = {}
 
+    def lower_expr(self, result_type: Any, expression: Any) -> Any:
+        if expression.op == "iternext" and isinstance(self.typeof(expression.value.name), types.RangeIteratorType):
+            return self._next_in_range(expression.value.name, result_type)
+        return super().lower_expr(result_type, expression)
+
+    def _next_in_range(self, name: str, result_type: Any) -> Any:
+        """Numba counts the turns that are left. Compared with its stop, an index has bounds that LLVM can use."""
+        builder, result = self.builder, self.context.make_helper(self.builder, result_type)
+        iterator = self.context.make_helper(builder, self.typeof(name), self.loadvar(name))
+        value, step, stop = builder.load(iterator.iter), iterator.step, iterator.stop
+        is_rising = builder.icmp_signed(">", step, step.type(0))
+        goes_on = builder.select(is_rising, *(builder.icmp_signed(order, value, stop) for order in "<>"))
+        builder.store(builder.add(value, step, flags=["nsw"]), iterator.iter)
+        result.first, result.second = value, goes_on
+        return result._getvalue()
+
     def alloca_lltype(self, name: str, lltype: Any, datamodel: Any = None) -> Any:
         """Without the variable's size for a debugger, which Numba finds by building a module."""
         return cgutils.alloca_once(self.builder, lltype, name=name)
