@@ -16,6 +16,16 @@ def helper(function: F) -> F:
     return function
 
 
+def compiled_as(body: Callable[..., Any]) -> Callable[[F], F]:
+    """A helper that Python calls too, and for which kernels have another body."""
+
+    def declare(function: F) -> F:
+        vars(function)["oomdp_body"] = body
+        return helper(function)
+
+    return declare
+
+
 def method(function: F) -> F:
     """A helper that is a method of a named tuple, so that kernels can be generic over several kinds of tuple."""
     WAITING.append(("method", function))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oomdp_lang.native.coded import Coded, parts_of, recoded
+from oomdp_lang.native.declarations import compiled_as
 from oomdp_lang.native.kernel import helper, kernel, scalar_kernel
 from oomdp_lang.native.threads import in_parts
 from oomdp_lang.planning.ragged import gathered, picked_starts, places_of, starts_of
@@ -15,8 +16,6 @@ ROUNDOFF = float(np.finfo(np.float64).eps)
 """More than the relative error of one operation on doubles."""
 CANCELLED = 1e-14
 """A mean reward below this share of its terms is 0. At discount 1 it matters whether a cycle earns exactly nothing."""
-_PLAIN = 2**31 - 1
-"""Masked with this, an index is known not to count from the end, which saves a kernel a test."""
 LARGE = 2**18
 MANY_STATES = 2**15
 """From so many entries on, or so many states, it pays to compile kernels that save memory and passes."""
@@ -134,19 +133,29 @@ class SparseMdp(NamedTuple):
         return SparseMdp._make((self.choice_starts, self.entry_starts, self.targets, *doubles, self.rounding))
 
 
+def _unsigned_at(indexes: np.ndarray, position: int) -> np.int64:
+    """Neither index can count from the end, which saves a kernel two tests."""
+    return np.int64(np.uint32(indexes[np.uint64(position)]))
+
+
+@compiled_as(_unsigned_at)
+def _index_at(indexes: np.ndarray, position: int) -> int:
+    return indexes[position]
+
+
 @helper
 def choices_of(mdp: SparseMdp, state: int) -> range:
-    return range(mdp.choice_starts[state & _PLAIN] & _PLAIN, mdp.choice_starts[(state & _PLAIN) + 1] & _PLAIN)
+    return range(_index_at(mdp.choice_starts, state), _index_at(mdp.choice_starts, state + 1))
 
 
 @helper
 def entries_of(mdp: SparseMdp, choice: int) -> range:
-    return range(mdp.entry_starts[choice & _PLAIN] & _PLAIN, mdp.entry_starts[(choice & _PLAIN) + 1] & _PLAIN)
+    return range(_index_at(mdp.entry_starts, choice), _index_at(mdp.entry_starts, choice + 1))
 
 
 @helper
 def target_of(mdp: SparseMdp, entry: int) -> int:
-    return mdp.targets[entry & _PLAIN] & _PLAIN
+    return _index_at(mdp.targets, entry)
 
 
 @scalar_kernel

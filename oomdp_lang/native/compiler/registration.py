@@ -32,7 +32,7 @@ def _register(function: Callable[..., Any], typed: Callable[[Any, Any], Any], em
 
 
 def _register_helper(function: Callable[..., Any]) -> None:
-    compiler = cache(lambda: function_compiler(function, HelperCompiler))
+    compiler = cache(lambda: function_compiler(vars(function).get("oomdp_body", function), HelperCompiler))
     compiled = cache(lambda argument_types: compiler().compile(argument_types, None))
 
     def typed(arguments: Any, keywords: Any) -> Any:
