@@ -16,7 +16,6 @@ import numpy as np
 from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.team import Calls, Phase
 from oomdp_lang.native.threads import red_black, run
-from oomdp_lang.planning.krylov import Products, with_row
 from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
 
 _LEAST_PIVOT, _MOST_SHRINKING, _MOST_THRESHOLD = 1e-14, 0.02, 0.3
@@ -89,14 +88,14 @@ class IncompleteLu:
         self._threshold = threshold if threshold < np.inf else self._threshold
 
     def constant(self, pair: np.ndarray) -> list[Phase]:
-        return self._substitution(self._residuals, False, pair, self._residuals)
+        return self._substitution(self._residuals, False, pair)
 
-    def step(self, pair: np.ndarray, shadow: np.ndarray) -> list[Phase]:
-        return self._substitution(pair, True, pair, shadow)
+    def step(self, pair: np.ndarray) -> list[Phase]:
+        return self._substitution(pair, True, pair)
 
-    def _substitution(self, vector: np.ndarray, is_step: bool, pair: np.ndarray, shadow: np.ndarray) -> list[Phase]:
+    def _substitution(self, vector: np.ndarray, is_step: bool, pair: np.ndarray) -> list[Phase]:
         forward = red_black(partial(_forward, self._solved, vector, is_step), self._parts)
-        return forward + red_black(partial(_back, self._solved, pair, shadow), self._parts)[::-1]
+        return forward + red_black(partial(_back, self._solved, pair), self._parts)[::-1]
 
 
 @helper
@@ -176,12 +175,9 @@ def _forward(solved: np.ndarray, vector: np.ndarray, is_step: bool, part: _Part)
 
 
 @scalar_kernel
-def _back(solved: np.ndarray, pair: np.ndarray, shadow: np.ndarray, part: _Part) -> Products:
+def _back(solved: np.ndarray, pair: np.ndarray, part: _Part) -> None:
     """Substitutes in U, and fills the second half of the pair with the sum of that and the first."""
-    products = 0.0, 0.0, 0.0
     for place in range(len(part.inverse_pivots) - 1, -1, -1):
         rank, row = np.uint32(part.upper.first + place), np.uint32(part.rows.first + _own_row(part, place))
         solved[rank] = change = row_times(part.upper, solved, place, solved[rank])
-        pair[np.uint32(len(shadow) + row)] = new = pair[row] + change
-        products = with_row(products, pair[row], new, shadow[row])
-    return products
+        pair[np.uint32(len(solved) + row)] = pair[row] + change

@@ -16,8 +16,6 @@ from oomdp_lang.planning.policy_system import PolicySystem, Rows, row_times
 
 _AHEAD = 512
 """In entries. Among the scattered reads of a sweep, the processor does not fetch the rows far enough ahead."""
-Products = tuple[float, float, float]
-"""Of (I − G) times a vector: with the shadow residual, with that vector, and with itself."""
 _Vectors = tuple[np.ndarray, ...]
 """One part of x, of the shadow residual, and of the halves of the pairs p and r."""
 
@@ -26,8 +24,8 @@ class Iteration(Protocol):
     def constant(self, pair: np.ndarray) -> list[Phase]:
         """Given zeros, they leave c in the second half."""
 
-    def step(self, pair: np.ndarray, shadow: np.ndarray) -> list[Phase]:
-        """They fill the second half, and give the products of each part."""
+    def step(self, pair: np.ndarray) -> list[Phase]:
+        """They fill the second half."""
 
 
 class GaussSeidel:
@@ -39,8 +37,8 @@ class GaussSeidel:
     def constant(self, pair: np.ndarray) -> list[Phase]:
         return red_black(partial(_first_sweep, pair, self._system.residuals), self._system.parts)
 
-    def step(self, pair: np.ndarray, shadow: np.ndarray) -> list[Phase]:
-        return red_black(partial(_sweep, pair, shadow), self._system.parts)
+    def step(self, pair: np.ndarray) -> list[Phase]:
+        return red_black(partial(_sweep, pair), self._system.parts)
 
 
 class Bicgstab:
@@ -53,8 +51,10 @@ class Bicgstab:
         vectors = self.x, self.c, p[:count], p[count:], r[:count], r[count:]
         parts = [tuple(v[rows.first :][: len(rows.starts) - 1] for v in vectors) for rows in system.parts]
         self._begin = Calls([phase(_clear, parts), *iteration.constant(r), phase(_begin, parts)])
-        self._step_p = Calls(iteration.step(p, self.c))
-        self._step_r = Calls([phase(partial(_first_half, self._scalars), parts), *iteration.step(r, self.c)])
+        self._step_p = Calls([*iteration.step(p), phase(_products_of_p, parts)])
+        self._step_r = Calls(
+            [phase(partial(_first_half, self._scalars), parts), *iteration.step(r), phase(_products_of_r, parts)]
+        )
         self._second_half = Calls([phase(partial(_second_half, self._scalars), parts)])
 
     def solve(self, most: int, reduction: float) -> float:
@@ -62,7 +62,7 @@ class Bicgstab:
         first = norm = rho = float(sum(run(self._begin)[-self._parts :]))
         steps = 1
         while steps < most and norm > reduction**2 * first:
-            self._scalars[0] = alpha = np.divide(rho, sum(products[0] for products in run(self._step_p)))
+            self._scalars[0] = alpha = np.divide(rho, sum(run(self._step_p)))
             overlap, product, square = map(sum, zip(*run(self._step_r), strict=True))
             omega = product / square if square else 0.0
             self._scalars[1:] = omega, np.divide(-overlap * alpha, rho)
@@ -70,11 +70,23 @@ class Bicgstab:
         return np.sqrt(np.divide(norm, first)) if first else 0.0
 
 
-@helper
-def with_row(products: Products, old: np.floating, new: np.floating, shadow: np.floating) -> Products:
-    """The products with one more row, in which a step turned the old into the new."""
-    image = np.float64(old - new)
-    return products[0] + image * shadow, products[1] + image * old, products[2] + image * image
+@kernel
+def _products_of_p(vectors: _Vectors) -> float:
+    (_, shadow, p, stepped, _, _), overlap = vectors, 0.0
+    for row in range(len(p)):
+        overlap = unordered_sum(overlap, np.float64(p[row] - stepped[row]) * shadow[row])
+    return overlap
+
+
+@kernel
+def _products_of_r(vectors: _Vectors) -> tuple[float, float, float]:
+    """Of (I − G) r: with the shadow residual, with r, and with itself."""
+    (_, shadow, _, _, r, stepped), overlap, product, square = vectors, 0.0, 0.0, 0.0
+    for row in range(len(r)):
+        image = np.float64(r[row] - stepped[row])
+        overlap, product = unordered_sum(overlap, image * shadow[row]), unordered_sum(product, image * r[row])
+        square = unordered_sum(square, image * image)
+    return overlap, product, square
 
 
 @scalar_kernel
@@ -85,15 +97,13 @@ def _first_sweep(pair: np.ndarray, residuals: np.ndarray, rows: Rows) -> None:
 
 
 @scalar_kernel
-def _sweep(pair: np.ndarray, shadow: np.ndarray, rows: Rows) -> Products:
-    products, zero = (0.0, 0.0, 0.0), pair.dtype.type(0)
+def _sweep(pair: np.ndarray, rows: Rows) -> None:
+    zero = pair.dtype.type(0)
     for place in range(len(rows.starts) - 1):
         row, ahead = np.uint32(rows.first + place), rows.starts[np.uint32(place)] + _AHEAD
         prefetch(rows.columns, ahead)
         prefetch(rows.weights, ahead)
-        pair[np.uint32(len(shadow) + row)] = new = row_times(rows, pair, place, zero)
-        products = with_row(products, pair[row], new, shadow[row])
-    return products
+        pair[np.uint32(len(pair) // 2 + row)] = row_times(rows, pair, place, zero)
 
 
 @helper
