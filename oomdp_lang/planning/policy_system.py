@@ -20,6 +20,8 @@ from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, choices_of, ent
 
 _AHEAD = 6
 _MOST_WEIGHT, _LEAST_SHARE = 4.0, 0.1
+_SHORT_ROW, _MOST_PADDING = 4, 1.1
+"""Short rows are swept sooner at one length, as in ELLPACK's format, since the processor then foresees their ends."""
 
 
 class Equations(NamedTuple):
@@ -50,6 +52,8 @@ class _Whole(NamedTuple):
     units: np.ndarray
     lead: int
     """What is added to the column of an earlier row of the same part."""
+    width: int
+    """Rows are padded with zeros to this length."""
     least_unit: np.ndarray
     """One number."""
 
@@ -68,8 +72,14 @@ class PolicySystem:
         self.residuals: np.ndarray = np.empty(count, precision)
         self.solution = np.empty_like(self.residuals)
         ranks = np.empty_like(order) if is_for_sweeps else order
-        self._whole = _Whole(first, order, ranks, self.residuals, np.empty(count), count * is_for_sweeps, np.zeros(1))
-        rooms = starmap(partial(_most_entries, equations.mdp), list(pairwise(bounds)))
+        rooms, widths = zip(*starmap(partial(_most_entries, equations.mdp), list(pairwise(bounds))), strict=True)
+        width = max(widths)
+        if is_for_sweeps and width <= _SHORT_ROW and count * width < _MOST_PADDING * sum(rooms):
+            rooms = tuple(width * (high - low) for low, high in pairwise(bounds))
+        else:
+            width = 0
+        lead = count * is_for_sweeps
+        self._whole = _Whole(first, order, ranks, self.residuals, np.empty(count), lead, width, np.zeros(1))
         self.parts = [
             Rows(low - first, np.empty(high - low + 1, np.int32), np.empty(room, np.int32), np.empty(room, precision))
             for low, high, room in zip(bounds, bounds[1:], rooms, strict=False)
@@ -108,15 +118,15 @@ def row_times(rows: Rows, vector: np.ndarray, row: int, total: np.floating) -> n
 
 
 @scalar_kernel
-def _most_entries(mdp: SparseMdp, first: int, end: int) -> int:
-    """That a policy can have in these states."""
-    total = 0
+def _most_entries(mdp: SparseMdp, first: int, end: int) -> tuple[int, int]:
+    """That a policy can have in these states, and in one of them."""
+    total, width = 0, 0
     for state in range(first, end):
         most = 0
         for choice in choices_of(mdp, state):
             most = max(most, len(entries_of(mdp, choice)))
-        total += most
-    return total
+        total, width = total + most, max(width, most)
+    return total, width
 
 
 @scalar_kernel
@@ -179,6 +189,8 @@ def _fill_rows(equations: Equations, whole: _Whole, rows: Rows, beside: tuple[in
             if abs(found) < np.inf:
                 unit = max(terms + abs(own), reached * discount * stays, unit)
                 residual = found / unit
+        while size < begin + whole.width:
+            rows.columns[size], rows.weights[size], size = rank, 0.0, np.uint32(size + 1)
         whole.residuals[rank], whole.units[rank], largest = residual, unit, max(largest, abs(residual))
     rows.starts[-1] = size
     return largest
