@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.native import abi
-from oomdp_lang.native.index import Index, enter, new_index
+from oomdp_lang.native.index import Index, enter, new_index, prefetch_slot
 from oomdp_lang.native.intrinsics import call
 from oomdp_lang.native.kernel import helper
 from oomdp_lang.planning.sparse_mdp import CANCELLED, ROUNDOFF
@@ -140,6 +140,8 @@ def _add_choice(block: Block, functions: Functions, lister: Lister, count: int) 
     if count == 0:
         _note_fault(functions, lister.context[abi.DRAW_SITE], cursor)
     end, reward, magnitude, is_mean = first, 0.0, 0.0, False
+    for number in range(np.uint64(count)):
+        prefetch_slot(block.found, lister.keys[number])
     for number in range(np.uint64(count)):
         outcome, known = lister.outcomes[number], block.found.size[0]
         if outcome.status < 0:

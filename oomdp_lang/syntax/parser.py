@@ -1,6 +1,7 @@
 """Parses files and formulas. After a syntax error it goes on with the next declaration."""
 
 import io
+import pickle
 import re
 import sys
 from bisect import bisect_right
@@ -11,6 +12,7 @@ from typing import cast
 
 import lark
 from lark import Lark, UnexpectedInput
+from lark.parsers.lalr_analysis import Reduce, Shift
 
 from oomdp_lang import limits
 from oomdp_lang.cache import cache_folder, keep, recall
@@ -22,11 +24,15 @@ from oomdp_lang.syntax.lexemes import DECLARATION_KEYWORDS, NAME, SOFT_KEYWORDS
 from oomdp_lang.syntax.source import Source
 from oomdp_lang.syntax.tables import without_tables
 from oomdp_lang.value_classes import value_class
+from oomdp_lang.version import __version__
 
 _MOST_SYNTAX_ERRORS = 20
 _MOST_REREAD = 1_000_000
 _FRAMES_PER_LEVEL = 20
 _DECLARATION_START = re.compile(rf"^([ \t]*)(?:{'|'.join(DECLARATION_KEYWORDS + SOFT_KEYWORDS)})\b", re.MULTILINE)
+_SINGLETONS = re, Shift, Reduce
+"""The parts of a parser that must not be copied."""
+_SINGLETON_NUMBERS = {id(part): number for number, part in enumerate(_SINGLETONS)}
 
 
 @value_class
@@ -101,13 +107,22 @@ def _parser(keeps_signs: bool = False) -> Lark:
 
 @cache
 def cached_parser(name: str, starts: tuple[str, ...], keeps_signs: bool = False) -> Lark:
-    """The parser of a grammar in `grammar/`. Its tables are kept on disk."""
+    """The parser of a grammar in `grammar/`. It is kept on disk whole, as `Lark.load` takes seven times as long."""
     grammar = files("oomdp_lang.grammar").joinpath(f"{name}.lark").read_text(encoding="utf-8")
-    folder, key = cache_folder("parser"), f"{lark.__version__} {sys.version} {keeps_signs} {grammar}"
-    if tables := recall(folder, key):
-        return Lark.load(io.BytesIO(tables))
-    saved = io.BytesIO()
+    folder, key = cache_folder("parser"), f"{__version__} {lark.__version__} {sys.version} {keeps_signs} {grammar}"
+    if pickled := recall(folder, key):
+        return cast(Lark, _Unpickler(io.BytesIO(pickled)).load())
     parser = Lark(grammar, parser="lalr", start=list(starts), propagate_positions=True, keep_all_tokens=keeps_signs)
-    parser.save(saved)
+    _Pickler(saved := io.BytesIO()).dump(parser)
     keep(folder, key, saved.getvalue())
     return parser
+
+
+class _Pickler(pickle.Pickler):
+    def persistent_id(self, part: object) -> int | None:
+        return _SINGLETON_NUMBERS.get(id(part))
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, number: int) -> object:
+        return _SINGLETONS[number]
