@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from oomdp_lang.cores import core_count
+from oomdp_lang.native.intrinsics import prefetch
 from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import each
 from oomdp_lang.planning.sparse_mdp import SparseMdp, choices_of, entries_of, target_of
 
 ALL = np.zeros(0, np.bool_)
 """Stands for the marks that allow every choice."""
+_AHEAD = 8
 _MOST_PARTS, _CACHE_LINE = 4, 16
 """Each thread that reverses a part of the graph takes 8 bytes a state, and a line of the cache for its spare place."""
 
@@ -84,6 +86,8 @@ def search_back(graph: Predecessors, seen: np.ndarray, order: np.ndarray, count:
     """Adds to the first so many of the order all states that can reach them, and gives the new count."""
     position = 0
     while position < count:
+        prefetch(graph.starts, order[np.uint32(min(position + 2 * _AHEAD, count - 1))])
+        prefetch(graph.sources, graph.starts[np.uint32(order[np.uint32(min(position + _AHEAD, count - 1))])])
         target = np.uint32(order[np.uint32(position)])
         for place in range(graph.starts[target], graph.starts[target + 1]):
             state = np.uint32(graph.sources[np.uint32(place)])

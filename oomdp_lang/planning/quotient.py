@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from oomdp_lang.native.coded import items_of
 from oomdp_lang.planning.ragged import gathered, picked_starts, places_of, starts_of
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, renumber
 from oomdp_lang.planning.structure import attract, end_components
@@ -60,8 +61,7 @@ class Quotient:
 
 def quotient_of(mdp: SparseMdp, may_stay: bool = True) -> Quotient | None:
     """None where no policy can stay for free. Unless it may stay, a component has no stop."""
-    is_free = mdp.rewards == 0
-    if not is_free.any():
+    if items_of(mdp.rewards).all():
         return None
-    labels, inner = end_components(mdp, is_free)
+    labels, inner = end_components(mdp, mdp.rewards == 0)
     return Quotient(mdp, labels, inner, may_stay) if len(inner) else None

@@ -118,7 +118,7 @@ class SparseMdp(NamedTuple):
     @property
     def is_chain(self) -> bool:
         """Whether no state has two choices."""
-        return bool(np.diff(self.choice_starts).max(initial=0) <= 1)
+        return len(self.rewards) <= self.state_count and bool(np.diff(self.choice_starts).max(initial=0) <= 1)
 
     def first_choices(self) -> np.ndarray:
         return np.where(self.is_terminal(), NO_CHOICE, self.choice_starts[:-1]).astype(np.int32)
@@ -169,9 +169,9 @@ def _count_marked(starts: np.ndarray, marks: np.ndarray, counts: np.ndarray, fir
 
 def marks_of(mdp: SparseMdp, policy: np.ndarray) -> np.ndarray:
     """Which choices a policy takes."""
-    is_chosen = np.zeros(len(mdp.rewards), np.bool_)
-    is_chosen[policy[policy != NO_CHOICE]] = True
-    return is_chosen
+    is_chosen = np.zeros(len(mdp.rewards) + 1, np.bool_)
+    is_chosen.put(policy, True)
+    return is_chosen[:NO_CHOICE]
 
 
 def carried_back(policy: np.ndarray, origins: np.ndarray) -> np.ndarray:

@@ -17,15 +17,13 @@ _MOST_SWEEPS, _MOST = 4, 0.9
 
 
 class Attraction:
-    def __init__(self, mdp: SparseMdp, allowed: np.ndarray, order: np.ndarray, marked_count: int) -> None:
-        self._mdp, self._allowed, self._marked_count = mdp, allowed, marked_count
+    def __init__(self, mdp: SparseMdp, allowed: np.ndarray, seen: np.ndarray, order: np.ndarray, marked: int) -> None:
+        self._mdp, self._allowed, self._seen, self._marked_count = mdp, allowed, seen, marked
         self.order = order
         """The states that can reach the marked ones: those first, and then each with a way to an earlier one."""
 
     def reached(self) -> np.ndarray:
-        reached = np.zeros(self._mdp.state_count, np.bool_)
-        reached[self.order] = True
-        return reached
+        return self._seen.copy()
 
     @cached_property
     def via(self) -> np.ndarray:
@@ -49,7 +47,7 @@ def attract(mdp: SparseMdp, marked: np.ndarray, allowed: np.ndarray | None = Non
             before, count = count, _sweep_back(mdp, allowed, seen, order, count)
     if before < count < len(seen):
         count = search_back(predecessors_of(mdp, allowed, seen), seen, order, count)
-    return Attraction(mdp, allowed, order[:count], marked_count)
+    return Attraction(mdp, allowed, seen, order[:count], marked_count)
 
 
 @scalar_kernel
