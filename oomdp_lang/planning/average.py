@@ -14,7 +14,7 @@ from oomdp_lang.planning.bias import bias_of, stationary_mean
 from oomdp_lang.planning.component_gains import Gains, advantages, by_label, component_gains, recurrent_classes
 from oomdp_lang.planning.figures import Decision, Figure, Start, trace_of
 from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
-from oomdp_lang.planning.iteration import Effort, Progress, converge, estimate_from_the_end, greedy_policy
+from oomdp_lang.planning.iteration import Effort, Progress, converge, estimate_from_the_end
 from oomdp_lang.planning.optimum import Optimum, optimise, unmerged
 from oomdp_lang.planning.quotient import Quotient, quotient_of
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, marks_of
@@ -144,6 +144,5 @@ def _estimated(mdp: SparseMdp, known: np.ndarray, progress: Progress) -> tuple[n
     merged, labels = (quotient.mdp, quotient.labels) if quotient else (mdp, np.arange(mdp.state_count))
     values = estimate_from_the_end(merged, 1.0)
     values[labels] = np.where(np.isfinite(known), known, values[labels])
-    values = converge(merged, values.copy, 1.0, Effort(progress))[0]
-    policy = greedy_policy(merged, values, 1.0)
+    values, policy, _ = converge(merged, values.copy, 1.0, Effort(progress))
     return quotient.policy(policy) if quotient else policy, values[labels]

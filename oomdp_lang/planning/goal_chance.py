@@ -26,10 +26,9 @@ class GoalChance(InfiniteHorizon):
         mdp, best = self._mdp, self._optimum
         is_hopeless = best.policy == NO_CHOICE
         plain = np.where(is_hopeless, mdp.first_choices(), best.policy)
-        is_chosen = marks_of(mdp, plain)
         for width in np.cumprod([1.0, *NARROWINGS]):
-            is_tied = is_chosen | best.ties(width)
-            if (is_tied == is_chosen).all():
+            is_tied = marks_of(mdp, plain) | best.ties(width)
+            if np.count_nonzero(is_tied) == np.count_nonzero(plain != NO_CHOICE):
                 break
             quick, steps = quickest(mdp.only(is_tied), is_hopeless, self._progress)
             quick = np.where(quick == NO_CHOICE, plain, carried_back(quick, places_of(is_tied)))
@@ -39,7 +38,7 @@ class GoalChance(InfiniteHorizon):
             errors, falls_short = compared(best, own)
             if not falls_short.any():
                 return TieBreak(quick, errors, is_tied, steps)
-        return TieBreak(plain, best.errors, is_chosen)
+        return TieBreak(plain, best.errors, marks_of(mdp, plain))
 
     @property
     def goal_chance(self) -> Figure:

@@ -58,8 +58,11 @@ def estimate_from_the_end(mdp: SparseMdp, discount: float) -> np.ndarray:
     return first_estimate(mdp, order, discount)
 
 
-def converge(mdp: SparseMdp, guess: Guess, discount: float, effort: Effort) -> tuple[np.ndarray, Effort]:
-    """Values that moved from a guess towards the optimal ones, until they settled or doubles could do no better."""
+def converge(mdp: SparseMdp, guess: Guess, discount: float, effort: Effort) -> tuple[np.ndarray, np.ndarray, Effort]:
+    """Values that moved from a guess towards the optimal ones, until they settled or doubles could do no better.
+
+    With them comes a greedy policy.
+    """
 
     def first_values() -> np.ndarray:
         values = guess()
@@ -68,9 +71,11 @@ def converge(mdp: SparseMdp, guess: Guess, discount: float, effort: Effort) -> t
 
     if mdp.is_large and effort.may_correct:
         segments, values = pool().submit(lambda: effort.segments or segments_of(mdp)), first_values()
-        effort = effort._replace(segments=segments.result())
-        if settle(mdp, values, discount, effort.progress, 0.0, TOLERANCE * effort.looseness, effort.segments):
-            return values, effort._replace(sweeps_suffice=True)
+        effort, policy = effort._replace(segments=segments.result()), np.empty(mdp.state_count, np.int32)
+        tolerance = TOLERANCE * effort.looseness
+        if settle(mdp, values, discount, effort.progress, 0.0, tolerance, effort.segments, policy=policy):
+            np.maximum(policy, mdp.first_choices(), out=policy)  # A sweep chooses nothing where all choices fail.
+            return values, _ending(mdp, values, discount, policy), effort._replace(sweeps_suffice=True)
     values = first_values()  # Sweeps would take long to undo a correction that overshot.
     states = np.flatnonzero(~mdp.is_terminal()).astype(np.int32)
     is_moving = np.ones(-(-len(states) // _STRETCH), np.bool_)
@@ -85,7 +90,7 @@ def converge(mdp: SparseMdp, guess: Guess, discount: float, effort: Effort) -> t
             cost = sweeps_a_factorisation(mdp)
             next_solve = min(first_solve(mdp), _first_sweeps(mdp) + cost)
         if sweeps >= next_solve:
-            policy = greedy_policy(mdp, values, discount)
+            policy = _greedy_policy(mdp, values, discount)
             chain = mdp.chain(policy)
             solved.append(zlib.crc32(policy.tobytes()))
             change = total_excess(chain, discount, best_excess(chain, values, discount)[0])
@@ -93,7 +98,7 @@ def converge(mdp: SparseMdp, guess: Guess, discount: float, effort: Effort) -> t
                 break
             values += change
             is_moving[:], next_solve = True, sweeps + 10 + min(cost or 0, mdp.state_count // 100)
-    return values, effort._replace(sweeps_suffice=not solved)
+    return values, _greedy_policy(mdp, values, discount), effort._replace(sweeps_suffice=not solved)
 
 
 def first_solve(mdp: SparseMdp) -> int:
@@ -115,12 +120,15 @@ def sweeps_a_factorisation(mdp: SparseMdp) -> int:
     return int(mdp.state_count * width**2 / len(mdp.targets))
 
 
-def greedy_policy(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.ndarray:
+def _greedy_policy(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.ndarray:
+    return (
+        mdp.first_choices() if mdp.is_chain else _ending(mdp, values, discount, best_excess(mdp, values, discount)[1])
+    )
+
+
+def _ending(mdp: SparseMdp, values: np.ndarray, discount: float, policy: np.ndarray) -> np.ndarray:
     """At discount 1 it surely ends: where rounding hides the cost of circling, it takes a choice that leads on."""
-    if mdp.is_chain:
-        return mdp.first_choices()
-    policy = best_excess(mdp, values, discount)[1]
-    if discount == 1:
+    if discount == 1 and not mdp.is_chain:
         ends = attract(mdp, mdp.is_terminal(), marks_of(mdp, policy)).reached()
         for share in (ROUNDOFF, 100 * TOLERANCE, np.inf):
             if not ends.all():

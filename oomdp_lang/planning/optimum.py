@@ -27,7 +27,6 @@ from oomdp_lang.planning.iteration import (
     converge,
     estimate_from_the_end,
     first_estimate,
-    greedy_policy,
 )
 from oomdp_lang.planning.precise import Work, refinements
 from oomdp_lang.planning.quotient import Quotient, quotient_of
@@ -123,8 +122,7 @@ def certified(
     if effort.may_correct and effort.looseness != _FINE and mdp.state_count >= LARGE:
         effort = effort._replace(looseness=_LOOSE)
     with np.errstate(all="ignore"):
-        values, effort = converge(mdp, guess, discount, effort)
-        greedy, advantages = greedy_policy(mdp, values, discount), np.zeros(0)
+        (values, greedy, effort), advantages = converge(mdp, guess, discount, effort), np.zeros(0)
         for policy in (*_quick_among_ties(mdp, values, discount, greedy, effort), greedy):
             below = lower_bound(mdp.chain(policy), values, discount, effort)
             np.subtract(values, below, out=below)
@@ -191,8 +189,8 @@ def fewest_steps(mdp: SparseMdp, order: np.ndarray, effort: Effort) -> tuple[np.
     """A policy that ends soonest, and minus its steps, without bounds. The order is by the distance to the end."""
     costs = mdp.paying(-1.0)
     with np.errstate(all="ignore"):
-        values = converge(costs, partial(first_estimate, costs, order, 1.0), 1.0, effort)[0]
-        return greedy_policy(costs, values, 1.0), values
+        values, policy, _ = converge(costs, partial(first_estimate, costs, order, 1.0), 1.0, effort)
+    return policy, values
 
 
 def _suffices(mdp: SparseMdp, start: Start, values: np.ndarray, errors: np.ndarray) -> bool:

@@ -85,7 +85,7 @@ def _chances(mdp: SparseMdp, known: Guess, is_claimed: bool, start: Start, progr
         potential, shaped = is_won, _shaped(mdp, is_won)
     effort = Effort(progress, has_settled, segments=segments)
     best = certified(shaped, 1.0, start, (lambda: values) if has_settled else guess, effort, is_claimed)
-    best.errors[potential & (best.values != 0)] += ROUNDOFF
+    np.add(best.errors, ROUNDOFF, out=best.errors, where=potential & (best.values != 0))
     np.clip(np.add(best.values, potential, out=best.values), 0, 1, out=best.values)
     return best
 

@@ -121,7 +121,7 @@ class SparseMdp(NamedTuple):
         return len(self.rewards) <= self.state_count and bool(np.diff(self.choice_starts).max(initial=0) <= 1)
 
     def first_choices(self) -> np.ndarray:
-        return np.where(self.is_terminal(), NO_CHOICE, self.choice_starts[:-1]).astype(np.int32)
+        return np.where(self.is_terminal(), NO_CHOICE, self.choice_starts[:-1]).astype(np.int32, copy=False)
 
     def chain(self, policy: np.ndarray) -> "SparseMdp":
         """The MDP with only the policy's choice in each state."""

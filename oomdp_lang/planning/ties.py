@@ -100,9 +100,8 @@ def _candidates(
 def quickest(mdp: SparseMdp, is_hopeless: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
     """A policy with the fewest steps, and minus those. It has no choice where no goal is in reach and no end sure."""
     ending, is_safe = surely_reaching(mdp, mdp.is_terminal())
-    is_kept = is_safe | ~mdp.by_choice(is_hopeless)
-    if not is_safe.all():
-        mdp = mdp.only(is_kept)
-        ending = surely_reaching(mdp, mdp.is_terminal())[0]
-    policy, steps = fewest_steps(mdp, ending.order, Effort(progress))
+    if is_safe.all():
+        return fewest_steps(mdp, ending.order, Effort(progress))
+    mdp = mdp.only(is_kept := is_safe | ~mdp.by_choice(is_hopeless))
+    policy, steps = fewest_steps(mdp, surely_reaching(mdp, mdp.is_terminal())[0].order, Effort(progress))
     return carried_back(policy, places_of(is_kept)), steps

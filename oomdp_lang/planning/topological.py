@@ -9,7 +9,7 @@ from bisect import bisect
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
-from itertools import count, pairwise
+from itertools import count, pairwise, zip_longest
 from threading import Event
 from typing import NamedTuple
 
@@ -60,27 +60,40 @@ def settle(
     tolerance: float = TOLERANCE,
     segments: list[Segment] | None = None,
     keeps_signs: bool = False,
+    policy: np.ndarray | None = None,
 ) -> bool:
     """Moves values towards the optimal ones, and says whether they settled before the sweeps began to crawl.
 
     With a bonus, each backup also gains that share of its size. The caller may know that no value will change its sign.
+    Given a policy, it leaves there the choices of the last sweeps.
     """
     segments, stop = segments or segments_of(mdp), Event()
     rewards, firsts = items_of(mdp.rewards), [segment.first for segment in segments]
     aim = Aim(discount, bonus, tolerance, not keeps_signs and bool(rewards.min(initial=0) < 0 < rewards.max(initial=0)))
     futures: list[Future[_Settled]] = []
 
+    def report() -> None:
+        progress(f"{mdp.state_count:,} states, sweeping from state {firsts[len(futures) - 1]:,}")
+
     def wait_for(count: int) -> None:
         while wait(futures[:count], _SECONDS_A_REPORT).not_done:
-            progress(f"{mdp.state_count:,} states, sweeping from state {firsts[len(futures) - 1]:,}")
+            report()
 
     # These threads are not the pool's, as they hand the parts of their segments to that.
     with ThreadPoolExecutor(core_count(), "oomdp-segment") as threads:
         try:
-            for segment in segments:
+            for segment, following in zip_longest(segments, segments[1:]):
                 wait_for(needed := bisect(firsts, segment.needs))
                 needs_factors = needed > 0 and futures[needed - 1].result().needs_factors
-                futures.append(threads.submit(_settle, mdp, values, aim, segment, needs_factors, stop))
+                first, end = segment[:2]
+                own = np.empty(end - first, np.int32) if policy is None else policy[first:end]
+                work = partial(_settle, Equations(mdp, own, values, discount, bonus), aim, segment, needs_factors)
+                may_overlap = following and following.needs < first or not all(future.done() for future in futures)
+                if may_overlap and core_count() > 1:
+                    futures.append(threads.submit(work, stop.is_set))
+                else:  # Another thread would keep a heap of its own.
+                    futures.append(Future())
+                    futures[-1].set_result(work(report))
             wait_for(len(futures))
             return all(future.result().has_settled for future in futures)
         finally:
@@ -88,17 +101,17 @@ def settle(
 
 
 def _settle(
-    mdp: SparseMdp, values: np.ndarray, aim: Aim, segment: Segment, needs_factors: bool, stop: Event
+    equations: Equations, aim: Aim, segment: Segment, needs_factors: bool, poll: Callable[[], bool | None]
 ) -> _Settled:
-    first, end, _, width = segment
-    policy, correction = np.full(end - first, NO_CHOICE, np.int32), None
+    """It polls after each sweep, and stops if told to."""
+    (mdp, policy, values, *_), (first, end, _, width), correction = equations, segment, None
+    policy[:] = NO_CHOICE
     # Each part that is added costs sweeps, so their number grows slowly.
     parts = max(1, 2 * math.isqrt((end - first) // _LEAST_FOR_PARTS * 2))
     # Stretches that are longer than any step read only their neighbours, so every other one can be swept at once.
     is_banded = 1 < parts < (end - first) / (2 * width + 2)
     halves = _halves(segment)
     bounds = _bounds(segment, 2 * parts if is_banded else parts) if parts > 1 else halves
-    equations = Equations(mdp, policy, values, aim.discount, aim.bonus)
 
     @cache
     def sweep(is_backward: bool, *cuts: int) -> Calls:
@@ -107,7 +120,7 @@ def _settle(
 
     for done in count():
         found = run(sweep(done % 2 == 1, *(bounds if is_banded else halves if done or needs_factors else (first, end))))
-        if stop.is_set() or not any(moves for moves, _ in found):
+        if poll() or not any(moves for moves, _ in found):
             break
         if done:  # Without cycles, one sweep has done it.
             correction = correction or Correction(equations, bounds, halves, needs_factors)
