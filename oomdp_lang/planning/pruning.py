@@ -50,11 +50,12 @@ def confine(mdp: SparseMdp, labels: np.ndarray, is_kept: np.ndarray, allowed: np
 
 @helper
 def _moves_and_leaves(mdp: SparseMdp, labels: np.ndarray, state: int, choice: int) -> tuple[bool, bool]:
-    moves = leaves = False
+    own, moves = labels[state], False
     for entry in entries_of(mdp, choice):
+        if labels[target_of(mdp, entry)] != own:
+            return True, True
         moves |= target_of(mdp, entry) != state
-        leaves |= labels[target_of(mdp, entry)] != labels[state]
-    return moves, leaves | (moves & (labels[state] == LOST))
+    return moves, moves & (own == LOST)
 
 
 @scalar_kernel

@@ -26,9 +26,9 @@ def best_chance(
 
     To check that it has some claimed chances, it starts from those, and its errors give only a lower bound.
     """
-    surely, is_safe = surely_reaching(mdp, at_goal)
-    is_sure = surely.reached()
-    is_open = ~is_sure if is_sure.all() else attract(mdp, at_goal).reached() & ~is_sure
+    surely, is_safe = surely_reaching(mdp, at_goal, maybe := attract(mdp, at_goal))
+    is_open = maybe.reached() & ~(is_sure := surely.reached())
+    del maybe
     labels, inner = None, np.zeros(0, np.int32)
     if is_open.any() and not mdp.is_chain:  # A chain cannot stay among states that have a way to the goal.
         labels, inner = end_components(mdp, mdp.by_choice(is_open))

@@ -111,9 +111,14 @@ def _by_component(states: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return states[np.argsort(labels.astype(np.min_scalar_type(labels.max(initial=0))), kind="stable")]
 
 
-def surely_reaching(mdp: SparseMdp, marked: np.ndarray) -> tuple[Attraction, np.ndarray]:
-    """The states from which some policy reaches a marked one for sure, and the choices that keep to them."""
-    allowed, attraction = np.ones(len(mdp.rewards), np.bool_), attract(mdp, marked)
+def surely_reaching(
+    mdp: SparseMdp, marked: np.ndarray, maybe: Attraction | None = None
+) -> tuple[Attraction, np.ndarray]:
+    """The states from which some policy reaches a marked one for sure, and the choices that keep to them.
+
+    The caller may have found the states that can reach one at all.
+    """
+    allowed, attraction = np.ones(len(mdp.rewards), np.bool_), maybe or attract(mdp, marked)
     rounds = 0
     while len(attraction.order) < mdp.state_count:
         labels, rounds = np.where(attraction.reached(), np.int32(0), LOST), rounds + 1
