@@ -28,6 +28,8 @@ _FIRST_SWEEPS, _MOST_FIRST_SWEEPS, _FIRST_ENTRIES = 200, 2000, 5_000_000
 _STRETCH, _WAKE_EVERY = 512, 8
 _WILDEST_ESTIMATE = 1e100
 _MOST_SOLVES, _MOST_REPEATS = 200, 2
+_DISSECTION = 10
+"""Nested dissection takes this many times the cube of a separator's size (George, 1973)."""
 
 
 class Effort(NamedTuple):
@@ -111,13 +113,14 @@ def _first_sweeps(mdp: SparseMdp) -> int:
 
 
 def sweeps_a_factorisation(mdp: SparseMdp) -> int:
-    """About as many as cost what a factorisation does within the band of the Cuthill-McKee order."""
+    """About as many as cost what a factorisation does: in the band of the Cuthill-McKee order, or by dissection."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
     steps = links(mdp)
     places, pairs = np.argsort(reverse_cuthill_mckee(steps)), steps.tocoo()
     width = float(np.abs(places[pairs.row] - places[pairs.col]).max())
-    return int(mdp.state_count * width**2 / len(mdp.targets))
+    dissected = _DISSECTION * width * max(mdp.state_count, width**2)
+    return int(min(mdp.state_count * width**2, dissected) / len(mdp.targets))
 
 
 def _greedy_policy(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.ndarray:
