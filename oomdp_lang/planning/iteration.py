@@ -124,9 +124,9 @@ def sweeps_a_factorisation(mdp: SparseMdp) -> int:
 
 
 def _greedy_policy(mdp: SparseMdp, values: np.ndarray, discount: float) -> np.ndarray:
-    return (
-        mdp.first_choices() if mdp.is_chain else _ending(mdp, values, discount, best_excess(mdp, values, discount)[1])
-    )
+    if mdp.is_chain:
+        return mdp.first_choices()
+    return _ending(mdp, values, discount, best_excess(mdp, values, discount)[1])
 
 
 def _ending(mdp: SparseMdp, values: np.ndarray, discount: float, policy: np.ndarray) -> np.ndarray:

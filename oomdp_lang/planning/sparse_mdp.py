@@ -170,8 +170,8 @@ def _count_marked(starts: np.ndarray, marks: np.ndarray, counts: np.ndarray, fir
 def marks_of(mdp: SparseMdp, policy: np.ndarray) -> np.ndarray:
     """Which choices a policy takes."""
     is_chosen = np.zeros(len(mdp.rewards) + 1, np.bool_)
-    is_chosen.put(policy, True)
-    return is_chosen[:NO_CHOICE]
+    is_chosen.put(policy, True)  # NO_CHOICE marks the spare one at the end.
+    return is_chosen[:-1]
 
 
 def carried_back(policy: np.ndarray, origins: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from oomdp_lang import limits
 from oomdp_lang.planning import expansion
 from oomdp_lang.planning.correction import Correction
 from oomdp_lang.planning.incomplete_lu import IncompleteLu
-from oomdp_lang.planning.iteration import estimate_from_the_end
+from oomdp_lang.planning.iteration import estimate_from_the_end, sweeps_a_factorisation
 from oomdp_lang.planning.krylov import Bicgstab
 from oomdp_lang.planning.policy_system import Equations, PolicySystem
 from oomdp_lang.planning.predecessors import components, predecessors_of
@@ -53,6 +53,12 @@ def test_factors_that_drop_nothing_solve_the_system_also_in_two_halves(bounds):
     solver.x[:] = solver.c
     system.add_solution()
     assert values == pytest.approx(spsolve((eye_array(count) - 0.9 * links(mdp, chances)).tocsc(), rewards), 1e-12)
+
+
+def test_a_grid_is_priced_by_its_separator_and_not_by_its_band():
+    text = "class P { x, y: int[0..149] = 0 } object p: P discount 0.9 action go(dx: int[-1..1], dy: int[-1..1]) "
+    mdp = oomdp.explore(task_of(text + "{ p.x, p.y = clamp(p.x + dx, 0, 149), clamp(p.y + dy, 0, 149) }")).mdp
+    assert 150**3 < sweeps_a_factorisation(mdp) * len(mdp.targets) < 150**4
 
 
 def test_a_random_walk_settles_by_incomplete_factors_at_the_values_of_a_direct_solve():

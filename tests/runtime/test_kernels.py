@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,21 @@ def _corner_and_sum(weighted):
 @kernel
 def _same(value):
     return value
+
+
+@kernel
+def _turns(start, stop, step):
+    count, last = 0, 0
+    for number in range(start, stop, step):
+        count, last = count + 1, number
+    return count, last
+
+
+@pytest.mark.parametrize("kind", [int, np.int32])
+def test_loops_count_as_in_python(kind):
+    for bounds in product(range(-4, 5), range(-4, 5), (-3, -1, 1, 2)):
+        assert _turns(*map(kind, bounds)) == (len(range(*bounds)), [0, *range(*bounds)][-1])
+    assert _turns(*map(kind, (2**31 - 3, 2**31 - 1, 1))) == (2, 2**31 - 2)
 
 
 def test_arrays_of_any_layout_are_read_as_numpy_reads_them():
