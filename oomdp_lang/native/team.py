@@ -7,7 +7,7 @@ for a millisecond or two, as those of OpenMP do. The caller makes every call tha
 import ctypes
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
 from functools import partial
 from threading import Lock
 from typing import Any
@@ -63,7 +63,9 @@ class Calls:
 
 class Team:
     def __init__(self, pool: Executor, size: int) -> None:
-        self._pool, self._size, self._helpers = pool, size, dict[int, Future[None]]()
+        self._pool, self._size = pool, size
+        self._is_helping = np.zeros(size, np.bool_)
+        """A helper clears this itself, since its future ends only once it has the interpreter lock."""
         self._lock, self._queue = Lock(), _new_queue(_CALLS_A_THREAD * size)
 
     def run(self, calls: Calls) -> list[Any]:
@@ -72,8 +74,9 @@ class Team:
             return calls.run(_new_queue(1))
         try:
             for thread in range(1, threads):
-                if thread not in self._helpers or self._helpers[thread].done():
-                    self._helpers[thread] = self._pool.submit(_help, self._queue, thread / threads, YIELD)
+                if not self._is_helping[thread]:
+                    self._is_helping[thread] = True
+                    self._pool.submit(_help, self._queue, thread / threads, YIELD, self._is_helping[thread:])
             return calls.run(self._queue)
         finally:
             self._lock.release()
@@ -111,11 +114,12 @@ def _fork_and_join(table: np.ndarray, buffers: np.ndarray, queue: np.ndarray, yi
 
 
 @scalar_kernel
-def _help(queue: np.ndarray, share: float, yield_: int) -> None:
+def _help(queue: np.ndarray, share: float, yield_: int, is_helping: np.ndarray) -> None:
     idle = 0
     while idle < _SPINS:
         idle = 0 if _take_turns(queue, share) else idle + 1
         call(yield_, 0, 0, 0, 0)
+    is_helping[0] = False
 
 
 @helper
