@@ -2,9 +2,11 @@
 
 import sys
 import time
+from collections.abc import Callable
 from threading import Lock
 from typing import Any
 
+Progress = Callable[[str], None]
 QUIET_SECONDS, _INTERVAL = 1.0, 0.2
 
 

@@ -4,11 +4,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from oomdp_lang.cli.main import collect_garbage_rarely
+import oomdp_lang.cli  # noqa: F401  It makes the garbage collector run rarely.
 
 # The workers fill the cores, so BLAS's own threads would only spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-collect_garbage_rarely()
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

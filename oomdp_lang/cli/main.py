@@ -49,14 +49,8 @@ def execute(arguments: Sequence[str], only_run: bool = False) -> int:
     return INPUT_AT_FAULT
 
 
-def collect_garbage_rarely() -> None:
-    """For a process of our own. Imports, trees and IR are many small objects, which Python would scan over and over."""
-    gc.set_threshold(300_000)
-
-
 def main(only_run: bool = False) -> NoReturn:
     """The work runs in a second thread, so that this one hears Ctrl-C even while LLVM is busy."""
-    collect_garbage_rarely()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     statuses = [INPUT_AT_FAULT]

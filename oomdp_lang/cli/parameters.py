@@ -28,9 +28,13 @@ class Option(NamedTuple):
 
 class Command(click.Command):
     def __init__(self, function: Callable[..., None]) -> None:
-        self._arguments = list[Argument]()
-        parameters = list(map(self._parameter, signature(function).parameters.values()))
-        super().__init__(function.__name__, callback=function, params=parameters, help=function.__doc__)
+        self._function, self._arguments = function, list[Argument]()
+        super().__init__(function.__name__, callback=function, help=function.__doc__)
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        """Only the command that runs makes them."""
+        self.params = self.params or list(map(self._parameter, signature(self._function).parameters.values()))
+        return super().get_params(ctx)
 
     def _parameter(self, parameter: Parameter) -> click.Parameter:
         kind, declared = get_args(parameter.annotation)

@@ -11,7 +11,7 @@ from oomdp_lang.errors import OomdpError
 from oomdp_lang.experiment.threads import in_threads, worker_count
 from oomdp_lang.learning.driver import EPISODE
 from oomdp_lang.learning.rollouts import play
-from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.progress import Progress
 from oomdp_lang.runtime.compiled import seed_sequence, seed_word
 from oomdp_lang.values.policy import TaskPolicy
 

@@ -14,9 +14,8 @@ from oomdp_lang.learning.rollouts import play
 from oomdp_lang.model.objectives import DISCOUNTING
 from oomdp_lang.planning import solution
 from oomdp_lang.planning.graph import StateGraph, checked_horizon
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.objectives import horizon_of
-from oomdp_lang.progress import show_progress
+from oomdp_lang.progress import Progress, show_progress
 from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.statistics import Estimate, estimate, estimate_of_share

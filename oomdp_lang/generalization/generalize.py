@@ -12,8 +12,7 @@ from oomdp_lang.generalization.racing import Race
 from oomdp_lang.generalization.search import chosen, fits
 from oomdp_lang.generalization.summary import Summary
 from oomdp_lang.generalization.teachers import Source, advisor_of, teachers_for
-from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.progress import show_progress
+from oomdp_lang.progress import Progress, show_progress
 from oomdp_lang.runtime.compiled import seed_sequence
 from oomdp_lang.runtime.task import Task
 

@@ -8,7 +8,7 @@ from oomdp_lang.generalization.advice import Advisor
 from oomdp_lang.generalization.policy import GeneralizedPolicy, Term
 from oomdp_lang.learning.objectives import episode_scores
 from oomdp_lang.learning.rollouts import play
-from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.progress import Progress
 from oomdp_lang.runtime.task import Task
 
 _LEAST_COST = 150_000

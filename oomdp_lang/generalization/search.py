@@ -17,7 +17,7 @@ from oomdp_lang.generalization.policy import VETO, Term
 from oomdp_lang.generalization.pool import concept_pool
 from oomdp_lang.generalization.racing import Race
 from oomdp_lang.generalization.shield import shield
-from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.progress import Progress
 from oomdp_lang.runtime.task import Task
 
 Terms = tuple[Term, ...]

@@ -9,9 +9,9 @@ import numpy as np
 from oomdp_lang.generalization.imitation import Factors, product_of
 from oomdp_lang.methods.optima import with_rewards_of
 from oomdp_lang.native import abi
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.solution import Solution, solve
 from oomdp_lang.planning.structure import surely_reaching
+from oomdp_lang.progress import Progress
 
 PENALTY = 1e6
 """Of an unsafe action, in multiples of the task's largest value."""

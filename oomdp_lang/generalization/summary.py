@@ -9,7 +9,7 @@ from oomdp_lang.generalization.policy import GeneralizedPolicy
 from oomdp_lang.learning.objectives import episode_scores, scoring_of
 from oomdp_lang.learning.rollouts import play
 from oomdp_lang.methods.optima import best_score
-from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.progress import Progress
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.statistics import Estimate, estimate
 from oomdp_lang.tables import aligned

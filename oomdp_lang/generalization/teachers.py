@@ -13,8 +13,8 @@ from oomdp_lang.methods.learn import learn
 from oomdp_lang.methods.optima import graded_solution
 from oomdp_lang.planning.following import stages_of
 from oomdp_lang.planning.graph import StateGraph, explore
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.structure import links
+from oomdp_lang.progress import Progress
 from oomdp_lang.runtime.domain import Domain
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.task_mapping.dominance import incompatibility

@@ -7,10 +7,10 @@ import numpy as np
 from oomdp_lang.learning.objectives import proxy_of, scoring_of
 from oomdp_lang.native import abi
 from oomdp_lang.planning.graph import StateGraph, explore
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.objectives import weighted
 from oomdp_lang.planning.solution import Solution, solve
 from oomdp_lang.planning.sparse_mdp import SparseMdp
+from oomdp_lang.progress import Progress
 from oomdp_lang.runtime.task import Task
 
 

@@ -14,12 +14,13 @@ from oomdp_lang.planning.bias import bias_of, stationary_mean
 from oomdp_lang.planning.component_gains import Gains, advantages, by_label, component_gains, recurrent_classes
 from oomdp_lang.planning.figures import Decision, Figure, Start, trace_of
 from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
-from oomdp_lang.planning.iteration import Effort, Progress, converge, estimate_from_the_end
+from oomdp_lang.planning.iteration import Effort, converge, estimate_from_the_end
 from oomdp_lang.planning.optimum import Optimum, optimise, unmerged
 from oomdp_lang.planning.quotient import Quotient, quotient_of
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, marks_of
 from oomdp_lang.planning.structure import end_components
 from oomdp_lang.planning.ties import TieBreak, compared
+from oomdp_lang.progress import Progress
 
 _TIE = 1e-11
 """Relative values that differ by less than this share of their terms are equal."""

@@ -12,9 +12,9 @@ from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.planning.bellman import choice_values
 from oomdp_lang.planning.component_gains import Gains, by_label, component_gains, recurrent_classes
 from oomdp_lang.planning.figures import PRECISION, Start, unit_of
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.optimum import optimise
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of, entries_of, target_of
+from oomdp_lang.progress import Progress
 
 _STEPS_A_STATE = 30
 _NARROW = PRECISION / 100

@@ -14,10 +14,11 @@ from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.native.slices import budgets
 from oomdp_lang.native.threads import in_parts
 from oomdp_lang.planning.bellman import TOLERANCE, best_excess, excess, size_of_terms, total_excess
-from oomdp_lang.planning.iteration import Effort, Progress, first_solve
+from oomdp_lang.planning.iteration import Effort, first_solve
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of
 from oomdp_lang.planning.structure import attract
 from oomdp_lang.planning.topological import settle
+from oomdp_lang.progress import Progress
 
 _GUESS = 500 * TOLERANCE
 """The first margin, as a share of each value. It suffices where all steps cost about alike and number a few hundred."""

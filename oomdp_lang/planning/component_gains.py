@@ -17,11 +17,12 @@ from oomdp_lang.native.kernel import kernel
 from oomdp_lang.planning.bellman import UNDERFLOW, advantage, choice_values
 from oomdp_lang.planning.elimination import NeverEnds
 from oomdp_lang.planning.figures import PRECISION, trace_of, unit_of
-from oomdp_lang.planning.iteration import TOLERANCE, Progress, first_solve, sweeps_a_factorisation
+from oomdp_lang.planning.iteration import TOLERANCE, first_solve, sweeps_a_factorisation
 from oomdp_lang.planning.precise import DIGITS, PolicyIteration, TooFewDigits, TooMuchWork, Work, as_decimals, precision
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, carried_back
 from oomdp_lang.planning.structure import attract, links
 from oomdp_lang.planning.topological import settle
+from oomdp_lang.progress import Progress
 
 _STEP = 0.75
 """The share of a backup that a sweep takes. Whole steps would never settle on a periodic model."""

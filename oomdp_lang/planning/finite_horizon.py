@@ -17,9 +17,9 @@ from oomdp_lang.errors import OomdpError
 from oomdp_lang.native.kernel import helper, scalar_kernel
 from oomdp_lang.planning.bellman import UNDERFLOW
 from oomdp_lang.planning.figures import Decision, Figure, Start
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.precise import DIGITS, TooMuchWork, Work, as_decimals, precision
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, entries_of, target_of
+from oomdp_lang.progress import Progress
 
 _VALUE, _GOAL, _STEPS, _COLUMNS = 0, 2, 4, 6
 """Each figure's column in a table by state. Its error follows it."""

@@ -8,10 +8,10 @@ from oomdp_lang import limits
 from oomdp_lang.native.coded import items_of
 from oomdp_lang.planning.bellman import best_excess, choice_values, excesses
 from oomdp_lang.planning.elimination import NeverEnds
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.precise import DIGITS, PolicyIteration, TooFewDigits, TooMuchWork, Work, as_decimals, precision
 from oomdp_lang.planning.sparse_mdp import SparseMdp
 from oomdp_lang.planning.structure import attract, end_components
+from oomdp_lang.progress import Progress
 
 
 class EndlessReward(Exception):

@@ -9,11 +9,11 @@ import numpy as np
 
 from oomdp_lang.planning.figures import Figure, Start
 from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.reachability import best_chance
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, marks_of
 from oomdp_lang.planning.ties import NARROWINGS, TieBreak, compared, quickest
+from oomdp_lang.progress import Progress
 
 
 class GoalChance(InfiniteHorizon):

@@ -14,11 +14,11 @@ from oomdp_lang.planning.figures import Decision, Figure, Start
 from oomdp_lang.planning.gain import EndlessReward
 from oomdp_lang.planning.goal_chance import GoalChance
 from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.optimum import Optimum, optimise
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, carried_back
 from oomdp_lang.planning.structure import end_components, links, surely_reaching
 from oomdp_lang.planning.ties import TieBreak, compared
+from oomdp_lang.progress import Progress
 
 _CANCELLED = 1e-12
 """A step of a cycle is free if, once shaped, it costs less than this share of its terms."""

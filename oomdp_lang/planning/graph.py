@@ -14,13 +14,12 @@ from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING, Index, index_of, row_of
 from oomdp_lang.planning.blocks import START
 from oomdp_lang.planning.expansion import Expansion
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.products import multiplied_out
 from oomdp_lang.planning.ragged import gathered, moved_entry_starts, picked_starts
 from oomdp_lang.planning.refusals import ADVICE, TooManyStates
 from oomdp_lang.planning.sparse_mdp import SparseMdp, renumber
 from oomdp_lang.planning.structure import distances_to, settling_order
-from oomdp_lang.progress import show_progress
+from oomdp_lang.progress import Progress, show_progress
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import State

@@ -6,11 +6,11 @@ import numpy as np
 
 from oomdp_lang.planning.bellman import choice_values
 from oomdp_lang.planning.figures import Decision, Figure, Start
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.optimum import Optimum, optimise
 from oomdp_lang.planning.reachability import best_chance
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
 from oomdp_lang.planning.ties import TieBreak, break_ties, step_cost
+from oomdp_lang.progress import Progress
 
 _LONG_EPISODE = 1e4
 

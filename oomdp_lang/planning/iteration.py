@@ -18,8 +18,8 @@ from oomdp_lang.planning.bellman import TOLERANCE, backup, best_excess, excesses
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp, marks_of
 from oomdp_lang.planning.structure import attract, links
 from oomdp_lang.planning.topological import Segment, segments_of, settle
+from oomdp_lang.progress import Progress
 
-Progress = Callable[[str], None]
 Guess = Callable[[], np.ndarray]
 """Makes values to start from, which the solver may overwrite. So no copy is kept for a second try."""
 

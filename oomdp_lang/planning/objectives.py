@@ -1,28 +1,25 @@
 """What each objective asks of the solver."""
 
 from numbers import Real
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from oomdp_lang.arguments import A_TASK, expect, shown
 from oomdp_lang.errors import OomdpError, unknown
 from oomdp_lang.model.objectives import DISCOUNTING
-from oomdp_lang.planning.average import Average
 from oomdp_lang.planning.bellman import choice_values
 from oomdp_lang.planning.figures import Start
 from oomdp_lang.planning.finite_horizon import Stages
-from oomdp_lang.planning.goal_chance import GoalChance
-from oomdp_lang.planning.goal_cost import GoalCost
 from oomdp_lang.planning.graph import checked_horizon
-from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp
+from oomdp_lang.progress import Progress
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.syntax.reserved import OBJECTIVES
 from oomdp_lang.values.policy import Policy, TaskPolicy
 
-_SOLVERS = {"average": Average, "goal_chance": GoalChance, "goal_cost": GoalCost}
+if TYPE_CHECKING:
+    from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
 
 
 class Criterion(NamedTuple):
@@ -72,10 +69,13 @@ def within_horizon(objective: str, stages: Stages, horizon: int, at_goal: np.nda
 
 def over_whole_episodes(
     objective: str, mdp: SparseMdp, discount: float, at_goal: np.ndarray, start: Start, progress: Progress
-) -> InfiniteHorizon:
-    if objective in _SOLVERS:
-        return _SOLVERS[objective](mdp, at_goal, start, progress)
-    return InfiniteHorizon(mdp, discount, at_goal, start, progress)
+) -> "InfiniteHorizon":
+    from oomdp_lang.planning import average, goal_chance, goal_cost, infinite_horizon  # A horizon needs none of them.
+
+    solvers = {"average": average.Average, "goal_chance": goal_chance.GoalChance, "goal_cost": goal_cost.GoalCost}
+    if objective in solvers:
+        return solvers[objective](mdp, at_goal, start, progress)
+    return infinite_horizon.InfiniteHorizon(mdp, discount, at_goal, start, progress)
 
 
 def weighted(mdp: SparseMdp, weight: float, endings: np.ndarray) -> SparseMdp:

@@ -19,15 +19,7 @@ from oomdp_lang.planning.bellman import excess
 from oomdp_lang.planning.certificate import lower_bound, upper_bound
 from oomdp_lang.planning.figures import PRECISION, Start, is_tight, trace_of
 from oomdp_lang.planning.gain import EndlessReward, refuse_endless_reward
-from oomdp_lang.planning.iteration import (
-    TOLERANCE,
-    Effort,
-    Guess,
-    Progress,
-    converge,
-    estimate_from_the_end,
-    first_estimate,
-)
+from oomdp_lang.planning.iteration import TOLERANCE, Effort, Guess, converge, estimate_from_the_end, first_estimate
 from oomdp_lang.planning.precise import Work, refinements
 from oomdp_lang.planning.quotient import Quotient, quotient_of
 from oomdp_lang.planning.ragged import places_of
@@ -44,6 +36,7 @@ from oomdp_lang.planning.sparse_mdp import (
     target_of,
 )
 from oomdp_lang.planning.structure import attract, has_cycle, surely_reaching
+from oomdp_lang.progress import Progress
 
 NO_LOSS, SURE_LOSS = np.int8(-128), np.int8(1)
 """The least and the greatest shortfall."""

@@ -14,8 +14,8 @@ import numpy as np
 
 from oomdp_lang.planning.bellman import advantage
 from oomdp_lang.planning.elimination import Elimination, NeverEnds
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, ROUNDOFF, SparseMdp
+from oomdp_lang.progress import Progress
 
 DIGITS = (50, 200, 800, 3200)
 _GUARD_DIGITS = 12

@@ -9,12 +9,13 @@ from oomdp_lang.native.kernel import scalar_kernel
 from oomdp_lang.native.threads import in_parts, pool
 from oomdp_lang.planning.column import Column, new_column, put
 from oomdp_lang.planning.figures import Start
-from oomdp_lang.planning.iteration import Effort, Guess, Progress, estimate_from_the_end
+from oomdp_lang.planning.iteration import Effort, Guess, estimate_from_the_end
 from oomdp_lang.planning.optimum import SURE_LOSS, Optimum, certified, no_shortfalls
 from oomdp_lang.planning.quotient import Quotient
 from oomdp_lang.planning.sparse_mdp import ROUNDOFF, SparseMdp, choices_of, entries_of, target_of
 from oomdp_lang.planning.structure import attract, end_components, surely_reaching
 from oomdp_lang.planning.topological import segments_of, settle
+from oomdp_lang.progress import Progress
 
 _ROUGH = 1e-3
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -11,23 +11,23 @@ from oomdp_lang.arguments import expect_function
 from oomdp_lang.errors import OomdpError, counted
 from oomdp_lang.model.objectives import DISCOUNTING
 from oomdp_lang.native import abi
-from oomdp_lang.planning.average import Average
 from oomdp_lang.planning.figures import Figure, Start, unit_of
 from oomdp_lang.planning.finite_horizon import FiniteHorizon, Stages
 from oomdp_lang.planning.following import stages_of
-from oomdp_lang.planning.gain import EndlessReward
-from oomdp_lang.planning.graph import Progress, StateGraph, TooManyStates, checked_horizon, explore
-from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
+from oomdp_lang.planning.graph import StateGraph, TooManyStates, checked_horizon, explore
 from oomdp_lang.planning.objectives import Criterion, criterion_of, horizon_of, over_whole_episodes, within_horizon
 from oomdp_lang.planning.precise import TooMuchWork
 from oomdp_lang.planning.tabulation import scheduled_values, table_values
-from oomdp_lang.progress import show_progress
+from oomdp_lang.progress import Progress, show_progress
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import AT_THE_START, Task
 from oomdp_lang.syntax.diagnostics import Diagnostic, LocatedError
 from oomdp_lang.values.policy import Experience, GreedyPolicy, Policy, TaskPolicy, Values
+
+if TYPE_CHECKING:
+    from oomdp_lang.planning.infinite_horizon import InfiniteHorizon
 
 
 class NoFiniteValue(LocatedError):
@@ -132,6 +132,8 @@ class Evaluation:
 
     @property
     def _biases(self) -> tuple[np.ndarray, np.ndarray]:
+        from oomdp_lang.planning.average import Average
+
         if not isinstance(self._result, Average):
             raise OomdpError("there is a bias only under `objective average`, and without a horizon")
         return self._result.bias
@@ -147,7 +149,9 @@ class Evaluation:
             raise OomdpError(f"this state has no value, because {reason}\n  {notes[0]}")
         return row
 
-    def _unlimited(self) -> InfiniteHorizon:
+    def _unlimited(self) -> "InfiniteHorizon":
+        from oomdp_lang.planning.gain import EndlessReward
+
         graph = self.graph
         try:
             mdp, at_goal = self._stages.mdp_at(1), graph.status == abi.GOAL

@@ -11,12 +11,13 @@ import numpy as np
 
 from oomdp_lang.native.coded import items_of
 from oomdp_lang.planning.figures import NEGLIGIBLE, PRECISION, Start, trace_of
-from oomdp_lang.planning.iteration import Effort, Progress
+from oomdp_lang.planning.iteration import Effort
 from oomdp_lang.planning.optimum import Optimum, fewest_steps, optimise
 from oomdp_lang.planning.ragged import places_of
 from oomdp_lang.planning.reachability import best_chance
 from oomdp_lang.planning.sparse_mdp import NO_CHOICE, SparseMdp, carried_back, marks_of
 from oomdp_lang.planning.structure import surely_reaching
+from oomdp_lang.progress import Progress
 
 NARROWINGS = (1e-3, 1e-9, 1e-24)
 _HARMLESS = PRECISION / 100

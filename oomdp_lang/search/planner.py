@@ -13,8 +13,7 @@ from oomdp_lang.arguments import A_TASK, expect, expect_function, shown, whole
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.generalization.teachers import Source, task_beside
 from oomdp_lang.native.kernel import Closure
-from oomdp_lang.planning.iteration import Progress
-from oomdp_lang.progress import show_progress
+from oomdp_lang.progress import Progress, show_progress
 from oomdp_lang.runtime.actions import Action
 from oomdp_lang.runtime.compiled import Fault, compiled_once, seed_sequence, seed_word
 from oomdp_lang.runtime.state import State

@@ -14,8 +14,8 @@ from oomdp_lang.generalization.generalize import generalized
 from oomdp_lang.generalization.policy import GeneralizedPolicy
 from oomdp_lang.generalization.teachers import Source, smaller_tasks
 from oomdp_lang.learning.objectives import Proxy
-from oomdp_lang.planning.iteration import Progress
 from oomdp_lang.planning.solution import solve
+from oomdp_lang.progress import Progress
 from oomdp_lang.search.budget import Budget, clock
 from oomdp_lang.search.encoding import encoding_of
 from oomdp_lang.search.goal_count import NO_COUNTER, GoalCount

@@ -10,7 +10,7 @@ import numpy as np
 
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.learning.objectives import episode_scores
-from oomdp_lang.planning.iteration import Progress
+from oomdp_lang.progress import Progress
 from oomdp_lang.runtime.state import State
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.search.budget import SIMULATIONS_A_SECOND, Budget, clock

@@ -10,8 +10,8 @@ from oomdp_lang.methods.registry import AUTO, OPT, RTPI, VALUE
 from oomdp_lang.model import ir, types
 from oomdp_lang.model.likeness import are_alike, cells_read, cells_written, moves_alike
 from oomdp_lang.model.task import TaskModel
-from oomdp_lang.planning.graph import Progress, explore
-from oomdp_lang.progress import show_progress
+from oomdp_lang.planning.graph import explore
+from oomdp_lang.progress import Progress, show_progress
 from oomdp_lang.runtime.compiled import Fault
 from oomdp_lang.runtime.task import Task
 from oomdp_lang.spectral.alignment import Alignment

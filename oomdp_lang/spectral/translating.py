@@ -11,8 +11,8 @@ from oomdp_lang.arguments import expect, expect_function, whole
 from oomdp_lang.errors import OomdpError
 from oomdp_lang.native import abi
 from oomdp_lang.native.index import MISSING
-from oomdp_lang.planning.graph import Progress, explore
-from oomdp_lang.progress import show_progress
+from oomdp_lang.planning.graph import explore
+from oomdp_lang.progress import Progress, show_progress
 from oomdp_lang.runtime.compiled import address
 from oomdp_lang.runtime.rows import call_on_rows
 from oomdp_lang.runtime.task import Task

@@ -254,7 +254,7 @@ class ScalarCompiler(KernelCompiler):
     library_class = _ScalarLibrary
 
 
-class ClosureCompiler(KernelCompiler):
+class ClosureCompiler(ScalarCompiler):
     """The pipeline of a function that native code calls by its address."""
 
     lowering_pass = _LowerClosure
